@@ -1,0 +1,57 @@
+"""Errors that are meant for people. Their text never holds a patient value."""
+
+import traceback
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from gatekeeper.core.frozen import Frozen
+
+
+class Problem(Frozen):
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}".strip()
+
+
+class GatekeeperError(Exception):
+    """One or more problems, each with its cause and its fix."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, fix: str = "", *, more: Iterable[Problem] = ()) -> None:
+        self.problems = (Problem(cause=cause, fix=fix), *more)
+        super().__init__("\n".join(map(str, self.problems)))
+
+    @classmethod
+    def raise_if_any(cls, problems: Iterable[Problem]) -> None:
+        found = list(problems)
+        if found:
+            raise cls(found[0].cause, found[0].fix, more=found[1:])
+
+
+class InputError(GatekeeperError):
+    """Bad usage or input."""
+
+    exit_code = 2
+
+
+class VerificationError(GatekeeperError):
+    """A report or file is not what its signature says."""
+
+    exit_code = 4
+
+
+def describe(error: BaseException) -> str:
+    """Say what went wrong without a library's message, which can quote patient rows."""
+    if isinstance(error, GatekeeperError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if "gatekeeper" in PurePath(frame.filename).parts[-4:]]
+    places = [
+        f"{'/'.join(PurePath(frame.filename).parts[-2:])}:{frame.lineno}"
+        for frame in frames[-1:] + ours[-1:]
+    ]
+    where = ", called from ".join(dict.fromkeys(places))
+    return f"{type(error).__name__} at {where}" if where else type(error).__name__

@@ -1,0 +1,198 @@
+"""The record of a run. The report is rendered from it alone, and `verify` replays it.
+
+It holds no patient value: only column names, counts, and aggregates over whole cells.
+"""
+
+from datetime import date, datetime
+from typing import Literal
+
+from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.gate import Outcome
+from gatekeeper.core.measurement import Finding, Measurement
+from gatekeeper.core.policy import Policy
+from gatekeeper.core.request import Effort, Language, Request
+from gatekeeper.core.schema import ColumnType, Role, TaskKind
+from gatekeeper.core.usefulness import Usefulness
+
+Verdict = Literal["pass", "fail", "inconclusive", "error", "not_assessed"]
+RunStatus = Literal["released", "awaiting_signoff", "refused"]
+# Reasons for which no candidate may be released, however it measures.
+Obstacle = Literal[
+    "control_not_caught",
+    "no_holdout",
+    "cohort_too_small",
+    "release_cap",
+    "attempt_cap",
+    "epsilon_cap",
+]
+
+
+class Terms(Frozen):
+    purpose: str
+    recipient: str
+    legal_basis: str
+    ethics_reference: str
+    conditions: tuple[str, ...] = ()
+
+
+class ColumnTreatment(Frozen):
+    name: str
+    type: ColumnType
+    role: Role
+    coarsened: str | None = None
+    pooled_categories: int = 0  # categories under the cell size
+    changed_cells: int = 0  # training cells pooled or top-coded
+
+
+class Cohort(Frozen):
+    rows: int  # after opt-outs
+    patients: int
+    opted_out: int | None  # patients; None without a list
+    train_rows: int
+    train_patients: int
+    holdout_rows: int
+    holdout_patients: int
+    split_by: Literal["patient_id", "row", "supplied"]
+    target: str
+    task: TaskKind
+    columns: tuple[ColumnTreatment, ...]
+    clinical_rules: tuple[str, ...] = ()  # as formulas over column names, without any value
+    fingerprint: str | None = None
+    simulated: bool = False
+
+
+class PrivacyBudget(Frozen):
+    """An (ε, δ) guarantee for adding or removing one patient with up to so many rows."""
+
+    epsilon: float
+    delta: float
+    rows_per_patient: int = 1
+
+
+class Candidate(Frozen):
+    name: str  # the model's, with a suffix for a further ε or a refit
+    model: str  # a catalogue name, or "external" for an audited file
+    title: str
+    in_study: bool = True
+    rung: int = 0  # its step on the privacy ladder
+    budget: PrivacyBudget | None = None
+    # Screening can fail a candidate; only a full audit can pass it.
+    stage: Literal["crashed", "screened", "audited"]
+    error: str | None = None
+    rows: int | None = None
+    changed_cells: int = 0  # by cleaning and by the clinical rules
+    notes: tuple[str, ...] = ()  # what was repaired in an outside file
+    measurements: tuple[Measurement, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    seconds: dict[str, float] = {}
+
+
+class Control(Frozen):
+    """A leak planted in this very table, which the gate has to catch."""
+
+    leak: str
+    share: float  # of the training patients that it exposes
+    findings: tuple[Finding, ...]
+
+
+class TrustCheck(Frozen):
+    check: Literal["variance", "opposition", "agreement", "stability", "scaling"]
+    value: float
+    threshold: float
+    passed: bool
+
+
+class Components(Frozen):
+    """The principal components of the screening scores. Privacy is positive on the first."""
+
+    explained: tuple[float, float]
+    positions: dict[str, tuple[float, float]]  # by candidate
+    loadings: dict[str, float]  # on PC1, by metric
+
+
+class Ranking(Frozen):
+    method: Literal["pc1", "full"]
+    reason: str | None = None  # why the shortcut was not taken
+    cause: Literal["requested", "too_few_candidates", "untrusted"] | None = None
+    screening_metrics: tuple[str, ...] = ()
+    components: Components | None = None
+    checks: tuple[TrustCheck, ...] = ()
+    order: tuple[str, ...] = ()  # best first
+    scores: dict[str, float] = {}  # the policy's score of each fully measured candidate
+
+
+class EarlierRelease(Frozen):
+    run_id: str
+    date: date
+    recipient: str
+    policy: str
+    shared_patients: int
+    epsilon: float | None = None
+    withdrawn: bool = False
+
+
+class History(Frozen):
+    """What the site's ledger knew of these patients before this run."""
+
+    releases: tuple[EarlierRelease, ...] = ()
+    # Each of these is the largest total over the cohort's patients.
+    release_count: int = 0
+    attempts: int = 0
+    epsilon: float = 0
+
+
+class Assessment(Frozen):
+    verdict: Verdict
+    outcomes: tuple[Outcome, ...] = ()
+    # A bar that the policy puts on this candidate apart from its measurements.
+    barred: Literal["dp_required", "epsilon_cap"] | None = None
+
+
+class Decision(Frozen):
+    status: RunStatus  # when the report was sealed; sign-off adds signatures, not a new record
+    selected: str | None
+    assessments: dict[str, Assessment]  # by candidate
+    control: tuple[Outcome, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+    patients_needed: int | None = None
+
+
+class ReleasedFile(Frozen):
+    name: str
+    sha256: str
+    rows: int
+    columns: int
+
+
+class Record(Frozen):
+    version: Literal[1] = 1
+    edition: Literal["dossier", "shareable"] = "dossier"
+    kind: Literal["run", "audit"] = "run"
+    run_id: str
+    created: datetime
+    expires: date
+    language: Language = "en"
+    hospital: str
+    trial: bool
+    terms: Terms
+    request: Request | None  # None in the shareable edition
+    policy: Policy
+    effort: Effort
+    seed: int
+    cohort: Cohort
+    history: History = History()
+    candidates_tried: int
+    alpha: float  # the error rate of each bound: 5% shared among the candidates the run may try
+    baseline: tuple[Measurement, ...] = ()  # real rows, scored as if synthetic
+    control: Control | None = None
+    candidates: tuple[Candidate, ...]
+    ranking: Ranking
+    decision: Decision
+    usefulness: Usefulness | None = None  # of the selected candidate, else of the nearest miss
+    usefulness_of: str | None = None
+    file: ReleasedFile | None = None
+    seconds: dict[str, float] = {}
+    versions: dict[str, str] = {}
+
+    def candidate(self, name: str) -> Candidate:
+        return next(candidate for candidate in self.candidates if candidate.name == name)

@@ -1,0 +1,63 @@
+"""What a table's columns are.
+
+Every layer passes tables as pandas frames in one form, with a default index:
+
+| Type | dtype | A gap is |
+|---|---|---|
+| integer, number | float64 | NaN |
+| category, boolean, text | object, holding the source's labels as `str` | None |
+| date, datetime | datetime64[ns] | NaT |
+"""
+
+from typing import Literal
+
+from gatekeeper.core.frozen import Frozen
+
+ColumnType = Literal["integer", "number", "category", "boolean", "date", "datetime", "text"]
+Role = Literal["patient_id", "identifier", "quasi", "sensitive", "other", "drop"]
+TaskKind = Literal["binary", "multiclass", "numeric"]
+
+RELEASED_ROLES: tuple[Role, ...] = ("quasi", "sensitive", "other")
+
+
+class Domain(Frozen):
+    """The values that a column may take. Dates are bounded in seconds since 1970."""
+
+    low: float | None = None
+    high: float | None = None
+    categories: tuple[str, ...] | None = None
+    decimals: int | None = None
+
+
+class Column(Frozen):
+    name: str
+    type: ColumnType
+    role: Role = "other"
+    # Only what a person declared to be public knowledge. The DP models may use it for free.
+    public: Domain = Domain()
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.type in ("category", "boolean", "text")
+
+    @property
+    def is_temporal(self) -> bool:
+        return self.type in ("date", "datetime")
+
+
+class Schema(Frozen):
+    """The released columns, in the source's order. It says nothing about any row."""
+
+    columns: tuple[Column, ...]
+    target: str
+    task: TaskKind
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def column(self, name: str) -> Column:
+        return self.columns[self.names.index(name)]
+
+    def with_role(self, role: Role) -> list[str]:
+        return [column.name for column in self.columns if column.role == role]

@@ -1,0 +1,1 @@
+"""Reading, profiling, preparing, splitting and writing patient tables."""

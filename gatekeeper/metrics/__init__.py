@@ -1,0 +1,1 @@
+"""Measurements of a candidate. Nothing here knows a limit."""

@@ -1,0 +1,1 @@
+"""Stages, workers, resumption and publication."""

@@ -1,0 +1,1 @@
+"""The site folder, its keys, and the signatures on a report."""
