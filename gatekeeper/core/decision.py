@@ -1,0 +1,139 @@
+"""The decision: one pure function of measurements and policy, which `verify` replays."""
+
+from collections.abc import Iterable, Sequence
+
+from gatekeeper.core.gate import Outcome, judge, overall
+from gatekeeper.core.policy import Policy
+from gatekeeper.core.record import (
+    Assessment,
+    Candidate,
+    Control,
+    Decision,
+    History,
+    Obstacle,
+    Record,
+    RunStatus,
+    Verdict,
+)
+
+
+def decide(
+    candidates: Iterable[Candidate],
+    order: Sequence[str],
+    control: Control | None,
+    policy: Policy,
+    history: History,
+    *,
+    has_holdout: bool = True,
+    patients_needed: int | None = None,
+) -> Decision:
+    """Select the first candidate in `order` that passes, unless an obstacle stands in the way.
+
+    `patients_needed` is given for a cohort that is likely too small. It explains a refusal, and
+    never causes one.
+    """
+    assessments = {
+        candidate.name: assess(candidate, policy, history)
+        for candidate in sorted(candidates, key=lambda candidate: candidate.name)
+    }
+    control_outcomes = _measured(judge(control.findings, policy), control) if control else ()
+    obstacles = list(reached_caps(policy, history))
+    if not has_holdout:
+        obstacles.append("no_holdout")
+    elif not any(o.kind == "privacy" and o.verdict == "fail" for o in control_outcomes):
+        if assessments:
+            obstacles.append("control_not_caught")
+        # A gate that missed the planted leak has not shown that anything passes.
+        assessments = {
+            name: found.model_copy(update={"verdict": "inconclusive"})
+            if found.verdict == "pass"
+            else found
+            for name, found in assessments.items()
+        }
+
+    passed = [n for n in order if n in assessments and assessments[n].verdict == "pass"]
+    selected = passed[0] if passed and not obstacles else None
+    status: RunStatus = "awaiting_signoff" if policy.signoff else "released"
+    if selected is None:
+        status = "refused"
+        if patients_needed:
+            obstacles.append("cohort_too_small")
+        if any(found.barred == "epsilon_cap" for found in assessments.values()):
+            obstacles.append("epsilon_cap")
+    return Decision(
+        status=status,
+        selected=selected,
+        assessments=assessments,
+        control=control_outcomes,
+        obstacles=tuple(obstacles),
+        patients_needed=None if selected else patients_needed,
+    )
+
+
+def reached_caps(policy: Policy, history: History) -> tuple[Obstacle, ...]:
+    """The caps that forbid any further run on these patients."""
+    reached: list[Obstacle] = []
+    if policy.caps.releases is not None and history.release_count >= policy.caps.releases:
+        reached.append("release_cap")
+    if policy.caps.attempts is not None and history.attempts >= policy.caps.attempts:
+        reached.append("attempt_cap")
+    return tuple(reached)
+
+
+def assess(candidate: Candidate, policy: Policy, history: History) -> Assessment:
+    """One candidate's verdict. Only a full audit in which nothing crashed can give a pass."""
+    if candidate.stage == "crashed":
+        return Assessment(verdict="error")
+    outcomes = judge(candidate.findings, policy)
+    if candidate.stage == "screened":
+        outcomes = _measured(outcomes, candidate)
+    verdict: Verdict = overall(outcomes)
+    if verdict == "pass":
+        if candidate.error or any(m.status == "failed" for m in candidate.measurements):
+            verdict = "inconclusive"
+        elif candidate.stage == "screened":
+            verdict = "not_assessed"
+
+    cap, budget = policy.caps.epsilon, candidate.budget
+    if budget is None and policy.differential_privacy.required:
+        return Assessment(verdict="fail", outcomes=outcomes, barred="dp_required")
+    if budget is not None and cap is not None and history.epsilon + budget.epsilon > cap:
+        return Assessment(verdict="fail", outcomes=outcomes, barred="epsilon_cap")
+    return Assessment(verdict=verdict, outcomes=outcomes)
+
+
+def replay(record: Record) -> list[str]:
+    """Where the recorded decision differs from the one that its own measurements give."""
+    recorded = record.decision
+    replayed = decide(
+        record.candidates,
+        record.ranking.order,
+        record.control,
+        record.policy,
+        record.history,
+        has_holdout=record.cohort.holdout_rows > 0,
+    )
+    differences = []
+    if (replayed.status, replayed.selected) != (recorded.status, recorded.selected):
+        differences.append(
+            f"The record says {recorded.status} ({recorded.selected or 'no candidate'}), but its "
+            f"measurements give {replayed.status} ({replayed.selected or 'no candidate'})."
+        )
+    for name in sorted(replayed.assessments.keys() | recorded.assessments.keys()):
+        if _essence(replayed.assessments.get(name)) != _essence(recorded.assessments.get(name)):
+            differences.append(f"The verdicts on {name} do not follow from its measurements.")
+    if (record.file is None) != (replayed.selected is None):
+        differences.append("The record names a file exactly when it should not.")
+    return differences
+
+
+def _essence(assessment: Assessment | None) -> object:
+    return assessment and (
+        assessment.verdict,
+        [(outcome.rule, outcome.limit, outcome.verdict) for outcome in assessment.outcomes],
+    )
+
+
+def _measured(outcomes: Iterable[Outcome], holder: Candidate | Control) -> tuple[Outcome, ...]:
+    tried = {finding.rule for finding in holder.findings}
+    return tuple(outcome for outcome in outcomes if outcome.rule in tried)
