@@ -99,6 +99,8 @@ def assess(candidate: Candidate, policy: Policy, history: History) -> Assessment
         return Assessment(verdict="fail", outcomes=outcomes, barred="dp_required")
     if budget is not None and cap is not None and history.epsilon + budget.epsilon > cap:
         return Assessment(verdict="fail", outcomes=outcomes, barred="epsilon_cap")
+    if candidate.rule_breaks:
+        return Assessment(verdict="fail", outcomes=outcomes, barred="clinical_rules")
     return Assessment(verdict=verdict, outcomes=outcomes)
 
 

@@ -81,6 +81,8 @@ class Candidate(Frozen):
     error: str | None = None
     rows: int | None = None
     changed_cells: int = 0  # by cleaning and by the clinical rules
+    # Rows that still break a clinical rule: a DP candidate is repaired by public rules only.
+    rule_breaks: int = 0
     notes: tuple[str, ...] = ()  # what was repaired in an outside file
     measurements: tuple[Measurement, ...] = ()
     findings: tuple[Finding, ...] = ()
@@ -145,7 +147,7 @@ class Assessment(Frozen):
     verdict: Verdict
     outcomes: tuple[Outcome, ...] = ()
     # A bar that the policy puts on this candidate apart from its measurements.
-    barred: Literal["dp_required", "epsilon_cap"] | None = None
+    barred: Literal["dp_required", "epsilon_cap", "clinical_rules"] | None = None
 
 
 class Decision(Frozen):
@@ -169,6 +171,7 @@ class Record(Frozen):
     edition: Literal["dossier", "shareable"] = "dossier"
     kind: Literal["run", "audit"] = "run"
     run_id: str
+    inputs: str | None = None  # a keyed digest of the data, request, policy, options and version
     created: datetime
     expires: date
     language: Language = "en"
