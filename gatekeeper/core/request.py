@@ -1,41 +1,127 @@
 """A request: which table, what its columns are, and whom it is for."""
 
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.schema import ColumnType, Role
+from gatekeeper.core.schema import ColumnType, Domain, Role
 
 Language = Literal["en", "de"]
 Effort = Literal["quick", "standard", "full"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Statement = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 
 
-class Source(Frozen):
-    path: str | None = None  # relative to the request file
+class Database(Frozen):
+    # The URL holds a password, so a request only names the variable that holds the URL.
+    url_env: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    query: str = Field(min_length=1)
+
+
+class Reading(Frozen):
+    """Settings for what a file leaves ambiguous. Each is worked out from the file if unset."""
+
+    sheet: Text | None = None
+    encoding: str | None = None
+    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
+    header_row: int | None = Field(default=None, ge=1)  # counted from 1, empty rows included
+    decimal: Literal[".", ","] | None = None
+    date_order: DateOrder | None = None
+    # A two-digit year is read as the latest year with those digits that is not after this one.
+    last_year: int | None = Field(default=None, ge=1900, le=2200)
+    missing: tuple[Text, ...] = ()  # further spellings of a gap
+    not_missing: tuple[Text, ...] = ()  # usual spellings of a gap that are labels here
+    duplicate_headers: Literal["refuse", "number"] = "refuse"
+    unreadable: Literal["refuse", "gap"] = "refuse"  # a cell that does not fit its column's type
+
+
+class Source(Reading):
+    path: Text | None = None  # relative to the request file
+    database: Database | None = None
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        if self.path is not None and self.database is not None:
+            raise ValueError("name either `path` or `database`, not both")
+        return self
+
+
+class Coarsening(Frozen):
+    """How to make a column less precise before any model sees it."""
+
+    to: Literal["year", "month", "day"] | None = None  # dates
+    prefix: int | None = Field(default=None, ge=1)  # codes: keep so many leading characters
+    step: float | None = Field(default=None, gt=0)  # numbers: round down to a multiple
+
+    @model_validator(mode="after")
+    def _is_one_way(self) -> Self:
+        if sum(way is not None for way in (self.to, self.prefix, self.step)) != 1:
+            raise ValueError("give exactly one of `to`, `prefix` and `step`")
+        return self
+
+    def __str__(self) -> str:
+        if self.prefix:
+            return f"first {self.prefix} characters"
+        return self.to or f"steps of {self.step:g}"
 
 
 class ColumnSpec(Frozen):
     type: ColumnType
     role: Role = "other"
+    coarsen: Coarsening | None = None
+    public: Domain = Domain()  # what is known without the data; the DP models use it for free
+    missing: tuple[Text, ...] = ()  # further spellings of a gap in this column, such as 999
+
+    @field_validator("public", mode="before")
+    @classmethod
+    def _as_people_write_it(cls, domain: object) -> object:
+        if not isinstance(domain, dict):
+            return domain
+        domain = dict(domain)
+        for side in ("low", "high"):
+            if isinstance(bound := domain.get(side), str) and bound[4:5] == "-":
+                domain[side] = datetime.fromisoformat(bound).replace(tzinfo=UTC).timestamp()
+        if isinstance(domain.get("categories"), list):
+            domain["categories"] = [as_text(label) for label in domain["categories"]]
+        return domain
+
+
+class OptOut(Frozen):
+    """A list of patient ids to leave out: one a line, or a table with them in `column`."""
+
+    path: Text
+    column: Text | None = None
 
 
 class Output(Frozen):
     format: Literal["csv", "xlsx", "parquet"] = "csv"
-    rows: int | None = Field(default=None, gt=0)
+    # `source` spells a CSV as the data was: delimiter, decimal sign, dates and encoding.
+    dialect: Literal["standard", "source"] = "standard"
+    rows: int | None = Field(default=None, gt=0, le=5_000_000)
 
 
 class Request(Frozen):
     version: Literal[1] = 1
     data: Source
     columns: dict[str, ColumnSpec]
-    target: str
+    target: Text
+    # Says that a column which looks like a patient id is none, and each row is another patient.
+    one_row_per_patient: bool = False
+    opt_out: OptOut | None = None
+    rules: tuple[ClinicalRule, ...] = ()
     policy: str = "controlled-research"  # a shipped policy's name, or a file
-    purpose: str
-    recipient: str
-    legal_basis: str
-    ethics_reference: str
-    conditions: tuple[str, ...] = ()
+    purpose: Statement
+    recipient: Statement
+    legal_basis: Statement
+    ethics_reference: Statement
+    conditions: tuple[Statement, ...] = ()
     simulated: bool = False
     language: Language = "en"
     output: Output = Output()
+
+    @property
+    def patient_id(self) -> str | None:
+        return next((name for name, c in self.columns.items() if c.role == "patient_id"), None)

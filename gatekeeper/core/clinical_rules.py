@@ -1,0 +1,131 @@
+"""Clinical rules: what has to hold on every released row. A gap never breaks a rule."""
+
+import ast
+from datetime import date
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from gatekeeper.core.frozen import Frozen
+
+
+def as_text(value: object) -> object:
+    """YAML reads `1` and `true` as a number and a flag, even where a label or name is meant."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+
+_ARITHMETIC = (
+    *(ast.Expression, ast.BinOp, ast.UnaryOp, ast.Name, ast.Load, ast.Constant),
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub),
+)
+
+
+class _Rule(Frozen):
+    # True if the rule is known without looking at the data. Only then may it shape a DP candidate.
+    public: bool = False
+
+
+class Range(_Rule):
+    kind: Literal["range"] = "range"
+    column: Text
+    low: float | date | None = None
+    high: float | date | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        low, high = self.low, self.high
+        if low is None and high is None:
+            raise ValueError("a range needs `low`, `high` or both")
+        if isinstance(low, date) and isinstance(high, date) and low > high:
+            raise ValueError("`low` is after `high`")
+        if isinstance(low, float) and isinstance(high, float) and low > high:
+            raise ValueError("`low` is above `high`")
+        return self
+
+
+class Order(_Rule):
+    """`first` ≤ `second`."""
+
+    kind: Literal["order"] = "order"
+    first: Text
+    second: Text
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.first, self.second)
+
+
+class Derived(_Rule):
+    """`column` is arithmetic over other columns, with dates counted in days.
+
+    A column's name can be anything, so the formula uses short names that `inputs` binds.
+    """
+
+    kind: Literal["derived"] = "derived"
+    column: Text
+    formula: str = Field(max_length=200)
+    inputs: dict[str, Text] = Field(min_length=1)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column, *self.inputs.values())
+
+    @field_validator("formula")
+    @classmethod
+    def _is_arithmetic(cls, formula: str) -> str:
+        try:
+            nodes = list(ast.walk(ast.parse(formula.strip(), mode="eval")))
+        except (SyntaxError, ValueError):
+            raise ValueError("this is not a formula; write one like `a - b`") from None
+        constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+        if not all(isinstance(node, _ARITHMETIC) for node in nodes) or not all(
+            isinstance(constant, int | float) for constant in constants
+        ):
+            raise ValueError("a formula holds only names, numbers, brackets and + - * / **")
+        return formula.strip()
+
+    @model_validator(mode="after")
+    def _binds_its_names(self) -> Self:
+        nodes = ast.walk(ast.parse(self.formula, mode="eval"))
+        if {node.id for node in nodes if isinstance(node, ast.Name)} != set(self.inputs):
+            raise ValueError("`inputs` must bind exactly the names that the formula uses")
+        return self
+
+
+class Combination(_Rule):
+    """Where `given` is a key of `values`, `column` holds that key's value."""
+
+    kind: Literal["combination"] = "combination"
+    column: Text
+    given: Text
+    values: dict[Text, Text] = Field(min_length=1)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column, self.given)
+
+
+class Absent(_Rule):
+    """Where `given` is one of `values`, `column` is a gap."""
+
+    kind: Literal["absent"] = "absent"
+    column: Text
+    given: Text
+    values: tuple[Text, ...] = Field(min_length=1)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column, self.given)
+
+
+ClinicalRule = Annotated[
+    Range | Order | Derived | Combination | Absent, Field(discriminator="kind")
+]
