@@ -86,7 +86,7 @@ def simulate(patients: int, seed: int, readmissions: float = 0) -> pd.DataFrame:
     creatinine = np.round(np.exp(-0.1 + 0.2 * male + 0.12 * frailty + noise(0.28)), 2)
     psa = np.round(np.exp(0.3 + (age - 70) / 35 + noise(0.8)), 2)
     fall = happens(
-        -3.95
+        -3.5
         + 0.3 * frailty
         + np.array([0, 1.0, 1.8, 0.9])[mobility]
         + 0.7 * np.minimum(previous_falls, 3)
