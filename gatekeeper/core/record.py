@@ -181,7 +181,7 @@ class Record(Frozen):
     request: Request | None  # None in the shareable edition
     policy: Policy
     effort: Effort
-    seed: int
+    seed: int | None  # None in the shareable edition
     cohort: Cohort
     history: History = History()
     candidates_tried: int
