@@ -1,16 +1,267 @@
-"""The cut of a record that may leave the hospital."""
+"""The cut of a record that may leave the hospital.
 
-from gatekeeper.core.record import Record
+Whatever can hold a figure is rebuilt field by field, so a field added to the record stays in the
+hospital until it is named here. Rounding never changes a verdict: the cut replays as the whole does.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+from gatekeeper.core import record as r
+from gatekeeper.core import usefulness as u
+from gatekeeper.core.gate import Outcome, judge
+from gatekeeper.core.measurement import Finding, Measurement
+from gatekeeper.core.policy import Policy
+
+DECIMALS = 2
+# Ratios of a few exposed patients, whose second decimal would give the counts away.
+RATIOS = ("top_ranked", "outliers")
 
 
-def cut(record: Record) -> Record:
-    selected = record.decision.selected
-    assessments = {k: v for k, v in record.decision.assessments.items() if k == selected}
-    return record.model_copy(
-        update={
-            "edition": "shareable",
-            "request": None,
-            "candidates": tuple(c for c in record.candidates if c.name == selected),
-            "decision": record.decision.model_copy(update={"assessments": assessments}),
-        }
+def cut(record: r.Record) -> r.Record:
+    """The selected candidate's evidence, without what would help someone who attacks the file."""
+    policy, decision, selected = record.policy, record.decision, record.decision.selected
+    cell = policy.privacy.smallest_cell.limit
+    usefulness = record.usefulness if selected and record.usefulness_of == selected else None
+    return r.Record(
+        edition="shareable",
+        kind=record.kind,
+        run_id=record.run_id,
+        created=record.created,
+        expires=record.expires,
+        language=record.language,
+        hospital=record.hospital,
+        trial=record.trial,
+        terms=record.terms,
+        request=None,
+        policy=policy,
+        effort=record.effort,
+        seed=None,
+        cohort=_cohort(record.cohort, cell),
+        history=_history(record.history, cell),
+        candidates_tried=record.candidates_tried,
+        alpha=record.alpha,
+        baseline=_measurements(record.baseline) if selected else (),
+        control=_control(record.control, policy) if record.control else None,
+        candidates=tuple(_candidate(c, policy) for c in record.candidates if c.name == selected),
+        ranking=r.Ranking(
+            method=record.ranking.method,
+            cause=record.ranking.cause,
+            screening_metrics=record.ranking.screening_metrics,
+            order=(selected,) if selected else (),
+        ),
+        decision=r.Decision(
+            status=decision.status,
+            selected=selected,
+            assessments={selected: decision.assessments[selected]} if selected else {},
+            control=tuple(o.model_copy(update={"patients_needed": None}) for o in decision.control),
+            obstacles=decision.obstacles,
+        ),
+        usefulness=_usefulness(usefulness, record.cohort.train_rows, cell) if usefulness else None,
+        usefulness_of=selected if usefulness else None,
+        file=record.file,
+        versions=record.versions,
     )
+
+
+def at_most(count: int, cell: int) -> int:
+    """A count raised to the next multiple of the smallest cell."""
+    return math.ceil(count / cell) * cell
+
+
+def about(count: int, cell: int) -> int:
+    """A size to two digits, so that two reports cannot be subtracted to find a few patients."""
+    step = max(10 ** len(str(cell - 1)), 10 ** (len(str(count)) - 2))
+    return max(round(count / step), 1) * step if count else 0
+
+
+def _cohort(cohort: r.Cohort, cell: int) -> r.Cohort:
+    return r.Cohort(
+        rows=about(cohort.rows, cell),
+        patients=about(cohort.patients, cell),
+        opted_out=None if cohort.opted_out is None else at_most(cohort.opted_out, cell),
+        train_rows=about(cohort.train_rows, cell),
+        train_patients=about(cohort.train_patients, cell),
+        holdout_rows=about(cohort.holdout_rows, cell),
+        holdout_patients=about(cohort.holdout_patients, cell),
+        split_by=cohort.split_by,
+        target=cohort.target,
+        task=cohort.task,
+        columns=tuple(
+            r.ColumnTreatment(
+                name=column.name,
+                type=column.type,
+                role=column.role,
+                coarsened=column.coarsened,
+                pooled_categories=at_most(column.pooled_categories, cell),
+                changed_cells=at_most(column.changed_cells, cell),
+            )
+            for column in cohort.columns
+        ),
+        clinical_rules=cohort.clinical_rules,
+        simulated=cohort.simulated,
+    )
+
+
+def _history(history: r.History, cell: int) -> r.History:
+    """Without run or recipient: they would say which files to pool, and whom to ask for them."""
+    return r.History(
+        releases=tuple(
+            r.EarlierRelease(
+                run_id="",
+                recipient="",
+                date=release.date,
+                policy=release.policy,
+                shared_patients=at_most(release.shared_patients, cell),
+                epsilon=release.epsilon,
+                withdrawn=release.withdrawn,
+            )
+            for release in history.releases
+        ),
+        release_count=history.release_count,
+        attempts=history.attempts,
+        epsilon=history.epsilon,
+    )
+
+
+def _control(control: r.Control, policy: Policy) -> r.Control:
+    findings = _findings(control.findings, policy)
+    return r.Control(leak=control.leak, share=round(control.share, DECIMALS), findings=findings)
+
+
+def _candidate(candidate: r.Candidate, policy: Policy) -> r.Candidate:
+    return r.Candidate(
+        name=candidate.name,
+        model=candidate.model,
+        title=candidate.title,
+        in_study=candidate.in_study,
+        rung=candidate.rung,
+        budget=candidate.budget,
+        stage=candidate.stage,
+        rows=candidate.rows,
+        changed_cells=at_most(candidate.changed_cells, policy.privacy.smallest_cell.limit),
+        measurements=_measurements(candidate.measurements),
+        findings=_findings(candidate.findings, policy),
+    )
+
+
+def _measurements(measurements: Iterable[Measurement]) -> tuple[Measurement, ...]:
+    return tuple(
+        Measurement(
+            metric=m.metric,
+            family=m.family,
+            status=m.status,
+            value=None if m.value is None else round(m.value, DECIMALS),
+            score=None if m.score is None else round(m.score, DECIMALS),
+            sampled_rows=m.sampled_rows and about(m.sampled_rows, 2),
+        )
+        for m in measurements
+    )
+
+
+def _findings(findings: tuple[Finding, ...], policy: Policy) -> tuple[Finding, ...]:
+    outcomes = {outcome.rule: outcome for outcome in judge(findings, policy)}
+    cell = policy.privacy.smallest_cell.limit
+    return tuple(_finding(f, outcomes[f.rule], cell) for f in findings if f.rule in outcomes)
+
+
+def _finding(finding: Finding, outcome: Outcome, cell: int) -> Finding:
+    if finding.lower is None or finding.value is None or finding.upper is None:
+        return Finding(rule=finding.rule, status=finding.status)
+    if finding.rule == "rare_values":  # a count, against a limit of none
+        lower, upper = min(finding.lower, 1), float(at_most(math.ceil(finding.upper), cell))
+        value = upper
+    else:
+        decimals = 1 if finding.rule in RATIOS else DECIMALS
+        lower = _outward(finding.lower, ROUND_FLOOR, decimals, outcome)
+        upper = _outward(finding.upper, ROUND_CEILING, decimals, outcome)
+        value = min(max(round(finding.value, decimals), lower), upper)
+    return Finding(
+        rule=finding.rule,
+        status=finding.status,
+        lower=lower,
+        value=value,
+        upper=upper,
+        sampled_rows=finding.sampled_rows and about(finding.sampled_rows, cell),
+    )
+
+
+def _outward(bound: float, rounding: str, decimals: int, outcome: Outcome) -> float:
+    """The coarsest outward rounding of a bound that stays on its side of the limit."""
+    within: Callable[[float], bool] = (
+        (lambda x: x >= outcome.limit) if outcome.test == "floor" else lambda x: x <= outcome.limit
+    )
+    coarse, *finer = (
+        float(Decimal(repr(bound)).scaleb(places).to_integral_value(rounding).scaleb(-places))
+        for places in range(decimals, 10)
+    )
+    return next(x for x in (coarse, outcome.limit, *finer, bound) if within(x) == within(bound))
+
+
+def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
+    pairs = found.associations
+    return u.Usefulness(
+        task=_scores(found.task),
+        detection_auc=_rounded(found.detection_auc),
+        subgroups=tuple(
+            u.Subgroup(
+                column=group.column,
+                label=group.label,
+                patients=about(group.patients, cell),
+                scores=_scores(group.scores),
+            )
+            for group in found.subgroups
+            if group.patients >= cell
+        ),
+        effects=tuple(
+            u.Effect(
+                column=effect.column,
+                level=effect.level,
+                real=_estimate(effect.real),
+                synthetic=_estimate(effect.synthetic),
+                same_sign=effect.same_sign,
+                overlap=round(effect.overlap, DECIMALS),
+            )
+            for effect in found.effects
+        ),
+        distributions=tuple(
+            u.Distribution(
+                column=spread.column,
+                categories=spread.categories,
+                edges=spread.edges,
+                real=_all_rounded(spread.real),
+                synthetic=_all_rounded(spread.synthetic),
+                real_missing=_rounded(spread.real_missing),
+                synthetic_missing=_rounded(spread.synthetic_missing),
+            )
+            for spread in found.distributions
+            if not any(0 < round(s * rows) < cell for s in (*spread.real, spread.real_missing or 0))
+        ),
+        associations=pairs
+        and u.Associations(
+            columns=pairs.columns,
+            real=tuple(map(_all_rounded, pairs.real)),
+            synthetic=tuple(map(_all_rounded, pairs.synthetic)),
+        ),
+    )
+
+
+def _scores(scores: Iterable[u.TaskScore]) -> tuple[u.TaskScore, ...]:
+    return tuple(
+        u.TaskScore(measure=s.measure, real=round(s.real, 3), synthetic=round(s.synthetic, 3))
+        for s in scores
+    )
+
+
+def _estimate(estimate: u.Estimate) -> u.Estimate:
+    lower, value, upper = _all_rounded((estimate.lower, estimate.value, estimate.upper))
+    return u.Estimate(lower=lower, value=value, upper=upper)
+
+
+def _all_rounded(figures: Iterable[float]) -> tuple[float, ...]:
+    return tuple(round(figure, DECIMALS) for figure in figures)
+
+
+def _rounded(figure: float | None) -> float | None:
+    return None if figure is None else round(figure, DECIMALS)
