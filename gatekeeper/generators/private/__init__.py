@@ -1,0 +1,1 @@
+"""The differentially private generators. docs/differential-privacy.md states their promise."""
