@@ -36,9 +36,12 @@ def lock(folder: Path, wait_seconds: float = 0) -> Iterator[None]:
         os.close(descriptor)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, never a part. Only the owner may read it."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".part")
+def write_atomically(path: Path, content: bytes, *, via: Path | None = None) -> None:
+    """Readers see the old content or the new, never a part. Only the owner may read it.
+
+    A kill can leave a hidden `.part` file behind: in the folder `via`, or else beside `path`.
+    """
+    descriptor, name = tempfile.mkstemp(".part", f".{path.name}.", via or path.parent)
     partial = Path(name)
     try:
         with os.fdopen(descriptor, "wb") as stream:

@@ -1,1 +1,6 @@
 """The site folder, its keys, and the signatures on a report."""
+
+import warnings
+
+# Importing pyHanko warns about an algorithm that no gatekeeper key can have.
+warnings.filterwarnings("ignore", message="DSA is deprecated")

@@ -1,0 +1,151 @@
+"""Certificates, revocation lists, and what a trust file says about them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509 import Certificate
+from cryptography.x509 import CertificateRevocationList as RevocationList
+
+from gatekeeper.core.errors import InputError
+
+# Organisational units by which a CA says what a certificate is for.
+SEAL_UNIT = "gatekeeper seal"
+TRIAL_UNIT = "gatekeeper trial"
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What a verifier believes before opening a report."""
+
+    authorities: tuple[Certificate, ...]
+    seals: tuple[Certificate, ...]
+    revocations: tuple[RevocationList, ...] = ()
+
+    def knows_as_seal(self, certificate: Certificate) -> bool:
+        """A hospital's CA certifies many people, so its signature alone does not make a seal."""
+        return certificate in self.seals if self.seals else SEAL_UNIT in units(certificate)
+
+
+def load_trust(path: Path, crls: Iterable[Path] = ()) -> Trust:
+    certificates = load_certificates(path)
+    authorities = tuple(filter(is_authority, certificates))
+    if not authorities:
+        raise InputError(
+            f"{path} holds no certificate of a certificate authority.",
+            "Use the file trust/ca.pem from the hospital's site folder.",
+        )
+    return Trust(
+        authorities,
+        seals=tuple(found for found in certificates if found not in authorities),
+        revocations=tuple(map(load_revocations, crls)),
+    )
+
+
+def load_certificates(path: Path) -> list[Certificate]:
+    content = read(path)
+    try:
+        if is_pem(content):
+            return x509.load_pem_x509_certificates(content)
+        return [x509.load_der_x509_certificate(content)]
+    except ValueError:
+        raise InputError(
+            f"{path} holds no readable certificate.", "Export it as PEM or DER."
+        ) from None
+
+
+def load_revocations(path: Path) -> RevocationList:
+    content = read(path)
+    try:
+        return (x509.load_pem_x509_crl if is_pem(content) else x509.load_der_x509_crl)(content)
+    except ValueError:
+        raise InputError(
+            f"{path} is no revocation list.", "Fetch the CA's current CRL, as PEM or DER."
+        ) from None
+
+
+def read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}.", "Check the path and who may read it."
+        ) from None
+
+
+def is_pem(content: bytes) -> bool:
+    return b"-----BEGIN " in content
+
+
+def to_pem(certificates: Iterable[Certificate]) -> bytes:
+    return b"".join(certificate.public_bytes(Encoding.PEM) for certificate in certificates)
+
+
+def fingerprint(certificate: Certificate) -> str:
+    return certificate.fingerprint(hashes.SHA256()).hex()
+
+
+def name_of(certificate: Certificate) -> str:
+    names = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+    return str(names[-1].value) if names else certificate.subject.rfc4514_string()
+
+
+def units(certificate: Certificate) -> list[str]:
+    found = certificate.subject.get_attributes_for_oid(x509.NameOID.ORGANIZATIONAL_UNIT_NAME)
+    return [str(unit.value) for unit in found]
+
+
+def is_authority(certificate: Certificate) -> bool:
+    return any(
+        isinstance(extension.value, x509.BasicConstraints) and extension.value.ca
+        for extension in certificate.extensions
+    )
+
+
+def may_sign(certificate: Certificate) -> bool:
+    return not is_authority(certificate) and all(
+        extension.value.digital_signature or extension.value.content_commitment
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.KeyUsage)
+    )
+
+
+def is_issued_by(revocations: RevocationList, authority: Certificate) -> bool:
+    return revocations.issuer == authority.subject and revocations.is_signature_valid(
+        authority.public_key()  # type: ignore[arg-type]
+    )
+
+
+def revoked_on(
+    certificate: Certificate,
+    issuer: Certificate,
+    lists: Sequence[RevocationList],
+    stamped: datetime | None,
+) -> datetime | None:
+    """When the certificate was revoked, if that voids a signature with this time stamp.
+
+    A list counts however old it is: pyHanko would pass over one whose next update is due. Only a
+    time stamp from before the revocation saves a signature, and not when the key was stolen,
+    which may have happened long before anyone noticed.
+    """
+    stolen = (x509.ReasonFlags.key_compromise, x509.ReasonFlags.ca_compromise)
+    for revocations in lists:
+        entry = revocations.get_revoked_certificate_by_serial_number(certificate.serial_number)
+        if entry is None or not is_issued_by(revocations, issuer):
+            continue
+        compromised = any(
+            isinstance(extension.value, x509.CRLReason) and extension.value.reason in stolen
+            for extension in entry.extensions
+        )
+        if stamped is None or compromised or stamped >= entry.revocation_date_utc:
+            return entry.revocation_date_utc
+    return None
+
+
+def is_stale(revocations: RevocationList) -> bool:
+    due = revocations.next_update_utc
+    return due is not None and due < datetime.now(UTC)

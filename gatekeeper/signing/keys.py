@@ -1,0 +1,198 @@
+"""Private keys: a PEM or PKCS#12 file, or a PKCS#11 token named by an RFC 7512 URI."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote, unquote_to_bytes
+
+from asn1crypto.keys import PrivateKeyInfo
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.hazmat.primitives.serialization import pkcs12
+from cryptography.x509 import Certificate
+from pyhanko.sign.signers import Signer, SimpleSigner
+from pyhanko_certvalidator.registry import SimpleCertificateStore
+
+from gatekeeper.core.errors import InputError
+from gatekeeper.signing.certificates import is_pem, read
+from gatekeeper.signing.chain import to_asn1
+from gatekeeper.signing.settings import Role
+from gatekeeper.signing.site import Site
+
+Ask = Callable[[str], str]  # prompts a person, without an echo
+Passphrase = Callable[[], str]  # called only for a key that is locked
+
+
+def passphrase_for(role: Role, file: Path | None, ask: Ask | None) -> Passphrase:
+    variable = f"GATEKEEPER_{role.upper()}_PASSPHRASE"
+
+    def fetch() -> str:
+        if os.environ.get(variable):
+            return os.environ[variable]
+        if named := os.environ.get(f"{variable}_FILE") or file:
+            return read(Path(named)).decode("utf-8-sig", "replace").rstrip("\r\n")
+        if ask:
+            return ask(f"Passphrase or PIN of the {role} key: ")
+        raise InputError(
+            f"The {role} key needs a passphrase or PIN.",
+            f"Put it in {variable}, or in a file named by {variable}_FILE.",
+        )
+
+    return fetch
+
+
+def is_token(location: str) -> bool:
+    return location.startswith("pkcs11:")
+
+
+@contextmanager
+def open_key(
+    site: Site, role: Role, location: str | None = None, ask: Ask | None = None
+) -> Iterator[Signer]:
+    """The role's key, paired with the certificate that the site lists for it."""
+    holders = site.holders(role)
+    if not holders:
+        raise InputError(
+            f"The site lists no certificate for the role {role}.",
+            "Add one under `signers` in site.yaml.",
+        )
+    passphrase_file = None
+    if location is None:
+        kept = [holder for holder in holders if holder.key]
+        if len(kept) != 1 or not (key := kept[0].key):
+            raise InputError(
+                f"The site does not say which key signs as {role}.",
+                "Set its `key` in site.yaml." if role == "seal" else "Name yours with --key.",
+            )
+        location = key if is_token(key) else str(site.folder / key)
+        if kept[0].passphrase_file:
+            passphrase_file = site.folder / kept[0].passphrase_file
+    passphrase = passphrase_for(role, passphrase_file, ask)
+    listed = [site.certificate(holder) for holder in holders]
+    if is_token(location):
+        with _open_token(location, passphrase, listed) as signer:
+            yield _matched(signer, role)
+    else:
+        yield _matched(_open_file(Path(location), passphrase, listed), role)
+
+
+def load_key_file(path: Path, passphrase: Passphrase) -> tuple[PrivateKeyTypes, list[Certificate]]:
+    """The key, and the certificates that a PKCS#12 file carries, its own first."""
+    content = read(path)
+
+    def load(password: bytes | None) -> tuple[PrivateKeyTypes | None, list[Certificate]]:
+        if is_pem(content):
+            return serialization.load_pem_private_key(content, password), []
+        key, own, others = pkcs12.load_key_and_certificates(content, password)
+        return key, [own, *others] if own else []
+
+    try:
+        try:
+            key, carried = load(None)
+        except TypeError if is_pem(content) else ValueError:
+            key, carried = load(passphrase().encode())
+    except (TypeError, ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey):
+        raise InputError(
+            f"No key can be read from {path.name}.",
+            "Check the passphrase, and that it is an RSA or ECDSA key as PEM or PKCS#12.",
+        )
+    return key, carried
+
+
+def _matched(signer: Signer | None, role: Role) -> Signer:
+    if signer is None:
+        raise InputError(
+            f"This key belongs to no certificate that the site lists for the role {role}.",
+            "Use the right key, or name the role that this one holds.",
+        )
+    return signer
+
+
+def _open_file(path: Path, passphrase: Passphrase, listed: Sequence[Certificate]) -> Signer | None:
+    key, _ = load_key_file(path, passphrase)
+    own = [certificate for certificate in listed if certificate.public_key() == key.public_key()]
+    if not own:
+        return None
+    encoded = key.private_bytes(
+        serialization.Encoding.DER, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    newest = max(own, key=lambda certificate: certificate.not_valid_after_utc)
+    return SimpleSigner(to_asn1(newest), PrivateKeyInfo.load(encoded), SimpleCertificateStore())
+
+
+@contextmanager
+def _open_token(
+    uri: str, passphrase: Passphrase, listed: Sequence[Certificate]
+) -> Iterator[Signer | None]:
+    import pkcs11
+    from pyhanko.sign.pkcs11 import PKCS11Signer
+
+    parts = parse_token_uri(uri)
+    label = unquote(parts["token"])
+    try:
+        token = pkcs11.lib(unquote(parts["module-path"])).get_token(token_label=label)
+        with token.open(user_pin=passphrase()) as session:
+            signers = (
+                PKCS11Signer(
+                    session,
+                    signing_cert=to_asn1(certificate),
+                    key_label=unquote(parts.get("object", "")) or None,
+                    key_id=unquote_to_bytes(parts.get("id", "")) or None,
+                    # Most tokens offer ECDSA only over a digest made outside them.
+                    use_raw_mechanism=isinstance(
+                        certificate.public_key(), ec.EllipticCurvePublicKey
+                    ),
+                )
+                for certificate in listed
+            )
+            yield next((s for s, c in zip(signers, listed, strict=True) if _signs_for(s, c)), None)
+    except pkcs11.PinIncorrect:
+        raise InputError(
+            f"The token {label} refused the PIN.", "Take care: a few wrong tries lock a token."
+        ) from None
+    except pkcs11.PKCS11Error as error:
+        raise InputError(
+            f"The token {label} cannot sign: {str(error) or type(error).__name__}.",
+            "Check that it is plugged in, and the URI's token, object and module-path.",
+        ) from None
+
+
+def parse_token_uri(uri: str) -> dict[str, str]:
+    path, _, query = uri.removeprefix("pkcs11:").partition("?")
+    pairs = (part.partition("=") for part in (*path.split(";"), *query.split("&")))
+    parts = {name: value for name, _, value in pairs}
+    if "pin-value" in parts:
+        raise InputError(
+            "The token's URI holds its PIN, where others could read it.",
+            "Remove pin-value, and give the PIN in the environment, a file or at the prompt.",
+        )
+    if not {"token", "module-path"} <= parts.keys() or not {"object", "id"} & parts.keys():
+        raise InputError(
+            "The token's URI is incomplete.",
+            "Write it as 'pkcs11:token=LABEL;object=KEY?module-path=/path/to/module.so'.",
+        )
+    return parts
+
+
+def _signs_for(signer: Signer, certificate: Certificate) -> bool:
+    """A token does not give its key away, so only a signature shows whose it is."""
+    import pkcs11
+
+    probe, public = b"gatekeeper key check", certificate.public_key()
+    try:
+        signature = asyncio.run(signer.async_sign_raw(probe, "sha256"))
+        if isinstance(public, rsa.RSAPublicKey):
+            public.verify(signature, probe, padding.PKCS1v15(), hashes.SHA256())
+        elif isinstance(public, ec.EllipticCurvePublicKey):
+            public.verify(signature, probe, ec.ECDSA(hashes.SHA256()))
+        else:
+            return False
+    except (InvalidSignature, pkcs11.KeyTypeInconsistent, pkcs11.MechanismInvalid):
+        return False
+    return True

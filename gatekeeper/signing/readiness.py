@@ -1,0 +1,118 @@
+"""Finds what is wrong with a site's keys before any time is spent on training."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.policy import SignoffRole
+from gatekeeper.signing import certificates, chain, keys, sign, stamps
+from gatekeeper.signing.certificates import Trust, name_of
+from gatekeeper.signing.examine import DAMAGE
+from gatekeeper.signing.settings import Holder, Role
+from gatekeeper.signing.site import CRL_FOLDER, TRUST_FILE, Site
+
+_RENEW = "Have the hospital's CA issue a new one, and enter it under `signers` in site.yaml."
+
+
+def problems(
+    site: Site, roles: Sequence[SignoffRole], ask: keys.Ask | None = None
+) -> list[Problem]:
+    try:
+        trust = site.trust()
+    except InputError as error:
+        return list(error.problems)
+    found: list[Problem] = []
+    signing: tuple[Role, ...] = ("seal", *roles)
+    checks = (
+        *(_role(site, role, trust) for role in signing),
+        _seal_key(site, trust, ask),
+        _shared_keys(site),
+        _revocation_lists(site, trust),
+        _time_stamps(site, trust),
+    )
+    for check in checks:
+        try:
+            found += check
+        except InputError as error:
+            found += error.problems
+    return list(dict.fromkeys(found))
+
+
+def _role(site: Site, role: Role, trust: Trust) -> Iterator[Problem]:
+    """One good certificate is enough: a deputy's expired one stops nobody."""
+    faults = [_fault(site, holder, trust) for holder in site.holders(role)]
+    if not faults:
+        yield Problem(
+            cause=f"The policy needs a signature as {role}, but the site lists nobody for it.",
+            fix="Add that person's certificate under `signers` in site.yaml.",
+        )
+    elif all(faults):
+        yield from filter(None, faults)
+
+
+def _fault(site: Site, holder: Holder, trust: Trust) -> Problem | None:
+    certificate = site.certificate(holder)
+    key = certificate.public_key()
+    fault = chain.fault(certificate, site.intermediates(), trust)
+    if not (
+        (isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048)
+        or (isinstance(key, ec.EllipticCurvePublicKey) and key.key_size >= 256)
+    ):
+        fault = "has neither an RSA key of 2,048 bits nor an ECDSA key of 256 bits or more"
+    if fault is None:
+        return None
+    who = f"{name_of(certificate)} ({holder.role})"
+    return Problem(cause=f"The certificate of {who} {fault}.", fix=_RENEW)
+
+
+def _seal_key(site: Site, trust: Trust, ask: keys.Ask | None) -> Iterator[Problem]:
+    (holder,) = site.holders("seal")
+    if not trust.knows_as_seal(site.certificate(holder)):
+        yield Problem(
+            cause="The trust file does not know the site's seal, so no report would verify.",
+            fix=f"Append {holder.certificate} to {TRUST_FILE}, and send that to the recipients.",
+        )
+    with keys.open_key(site, "seal", ask=ask):
+        return
+
+
+def _shared_keys(site: Site) -> Iterator[Problem]:
+    held = [(h.role, site.certificate(h).public_key()) for h in site.settings.signers]
+    for (role, key), (other_role, other_key) in combinations(held, 2):
+        if role != other_role and key == other_key:
+            yield Problem(
+                cause=f"One key is listed both as {role} and as {other_role}.",
+                fix="Give each role a key of its own.",
+            )
+
+
+def _revocation_lists(site: Site, trust: Trust) -> Iterator[Problem]:
+    authorities = (*trust.authorities, *site.intermediates())
+    for revocations in trust.revocations:
+        which = f"The revocation list of {revocations.issuer.rfc4514_string()}"
+        fix = f"Replace it in the site's {CRL_FOLDER} folder with the CA's current one."
+        if not any(certificates.is_issued_by(revocations, ca) for ca in authorities):
+            yield Problem(cause=f"{which} is signed by none of the site's authorities.", fix=fix)
+        elif certificates.is_stale(revocations):
+            yield Problem(cause=f"{which} is out of date.", fix=fix)
+
+
+def _time_stamps(site: Site, trust: Trust) -> Iterator[Problem]:
+    server = sign.time_stamper(site)
+    if server is None:
+        return
+    probe = b"gatekeeper time-stamp check"
+    try:
+        token = asyncio.run(server.async_timestamp(hashlib.sha256(probe).digest(), "sha256"))
+        stamped = stamps.stamped_time(token, probe, trust)
+    except DAMAGE:
+        raise sign.no_time_stamp(site) from None
+    if stamped is None:
+        yield Problem(
+            cause="The time-stamp server's certificate is not trusted, or no longer valid.",
+            fix=f"Append the certificate of its authority to {TRUST_FILE}, or have it renewed.",
+        )

@@ -1,0 +1,27 @@
+"""Who may sign a report in which role. It is written into the PDF before the seal, which binds it."""
+
+from typing import Literal
+
+from pyhanko.pdf_utils.generic import DictionaryObject, NameObject, TextStringObject
+
+from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.policy import SignoffRole
+
+SEAL_FIELD = "seal"
+REJECTION_SUFFIX = "-rejection"  # an approval's field is named after its role alone
+_CATALOGUE_KEY = NameObject("/XXGatekeeperRoster")  # XX marks a private key: ISO 32000, annex E
+
+
+class Roster(Frozen):
+    """Certificates by their SHA-256 fingerprints."""
+
+    version: Literal[1] = 1
+    roles: dict[SignoffRole, tuple[str, ...]]
+    intermediates: tuple[str, ...]
+
+    def write(self, catalogue: DictionaryObject) -> None:
+        catalogue[_CATALOGUE_KEY] = TextStringObject(self.model_dump_json())
+
+    @classmethod
+    def read(cls, catalogue: DictionaryObject) -> "Roster":
+        return cls.model_validate_json(str(catalogue[_CATALOGUE_KEY]))

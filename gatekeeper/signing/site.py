@@ -1,0 +1,161 @@
+"""The site folder: one hospital's settings, trust roots, seal key, secret and ledger."""
+
+import errno
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cryptography.x509 import Certificate
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.policy import Policy
+from gatekeeper.signing import certificates, settings, trial
+from gatekeeper.signing.settings import Holder, Role, Settings
+
+TRUST_FILE = "trust/ca.pem"
+CHAIN_FILE = "certificates/chain.pem"
+CRL_FOLDER = "trust/crl"
+_LEDGER_FILE = "ledger.sqlite"
+_SECRET_FILE = "secret"
+_SECRET_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Site:
+    folder: Path
+    settings: Settings
+    secret: bytes = field(repr=False)
+
+    @property
+    def hospital(self) -> str:
+        return self.settings.hospital
+
+    @property
+    def trial(self) -> bool:
+        return self.settings.trial
+
+    @property
+    def logo(self) -> Path | None:
+        return self.folder / self.settings.logo if self.settings.logo else None
+
+    @property
+    def templates(self) -> Path | None:
+        return self.folder / self.settings.templates if self.settings.templates else None
+
+    @property
+    def ledger_path(self) -> Path:
+        return self.folder / _LEDGER_FILE
+
+    @property
+    def trust_path(self) -> Path:
+        """The file that a recipient passes to `verify --trust`."""
+        return self.folder / TRUST_FILE
+
+    def trust(self) -> certificates.Trust:
+        crls = sorted((self.folder / CRL_FOLDER).glob("[!.]*"))
+        return certificates.load_trust(self.trust_path, crls)
+
+    def holders(self, role: Role) -> list[Holder]:
+        return [holder for holder in self.settings.signers if holder.role == role]
+
+    def certificate(self, holder: Holder) -> Certificate:
+        return certificates.load_certificates(self.folder / holder.certificate)[0]
+
+    def intermediates(self) -> list[Certificate]:
+        path = self.folder / CHAIN_FILE
+        return certificates.load_certificates(path) if path.exists() else []
+
+
+def open_site(folder: Path) -> Site:
+    folder = Path(folder).absolute()
+    found = settings.load(folder)
+    secret = certificates.read(folder / _SECRET_FILE)
+    if len(secret) != _SECRET_BYTES:
+        raise InputError(
+            f"The site's secret, {folder / _SECRET_FILE}, is damaged.",
+            "Restore it from a backup: the ledger cannot be read with any other.",
+        )
+    return Site(folder, found, secret)
+
+
+def create_trial_site(
+    folder: Path,
+    hospital: str = "Trial hospital",
+    *,
+    extras: Mapping[str, str | None] | None = None,
+) -> Site:
+    """A site with an authority of its own and a key for every role."""
+    authority, identities = trial.identities()
+    files = {TRUST_FILE: certificates.to_pem([authority])}
+    signers = []
+    for role, identity in identities.items():
+        certificate, key = f"certificates/{role}.pem", f"keys/{role}.key"
+        files[certificate] = certificates.to_pem([identity.certificate])
+        files[key] = identity.key_pem()
+        signers.append({"role": role, "certificate": certificate, "key": key})
+    values = {"hospital": hospital, "trial": True, "signers": signers, **(extras or {})}
+    return create(folder, values, files)
+
+
+def create(
+    folder: Path,
+    values: Mapping[str, object],
+    files: Mapping[str, bytes],
+    inspect: Callable[[Site], None] | None = None,
+) -> Site:
+    """Write a site. It appears whole, and only if `inspect` raises nothing."""
+    folder = Path(folder).resolve()
+    contents = {
+        **files,
+        settings.FILE_NAME: settings.dump(settings.parse(values, "The site's settings")),
+        _SECRET_FILE: secrets.token_bytes(_SECRET_BYTES),
+        # An empty file is a new ledger, so that a missing one can count as a loss.
+        _LEDGER_FILE: b"",
+    }
+    try:
+        refuse_existing(folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name}."))
+        try:
+            (draft / CRL_FOLDER).mkdir(parents=True)
+            for name, content in contents.items():
+                _write(draft / name, content)
+            if inspect:
+                inspect(open_site(draft))
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        fix = "Name a new folder inside one that this account may write to."
+        if error.errno == errno.ENOSPC:
+            fix = "Free some space."
+        raise InputError(f"The site {folder} cannot be made: {error.strerror}.", fix) from None
+    return open_site(folder)
+
+
+def refuse_existing(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(
+            f"{folder} already exists and is not an empty folder.",
+            f"A site is never overwritten. Name a new folder, or edit its {settings.FILE_NAME}.",
+        )
+
+
+def key_problems(site: Site, policy: Policy) -> list[Problem]:
+    """Whatever would keep a report under this policy from being sealed or signed off."""
+    from gatekeeper.signing import readiness  # pyHanko takes most of a second to import
+
+    return readiness.problems(site, policy.signoff)
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.touch(mode=0o644 if path.suffix == ".pem" else 0o600)
+    with path.open("wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
