@@ -1,5 +1,7 @@
 """Errors that are meant for people. Their text never holds a patient value."""
 
+import errno
+import os
 import traceback
 from collections.abc import Iterable
 from pathlib import PurePath
@@ -55,3 +57,22 @@ def describe(error: BaseException) -> str:
     ]
     where = ", called from ".join(dict.fromkeys(places))
     return f"{type(error).__name__} at {where}" if where else type(error).__name__
+
+
+def explain(error: Exception) -> GatekeeperError:
+    """Any error, as one that a person may see."""
+    if isinstance(error, GatekeeperError):
+        return error
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return GatekeeperError(
+            "The disk is full.", "Free some space and run the same command again: it resumes."
+        )
+    if isinstance(error, OSError) and error.filename and error.errno:
+        return InputError(
+            f"{error.filename} cannot be used: {os.strerror(error.errno)}.",
+            "Check the path, and that this account may use it.",
+        )
+    return GatekeeperError(
+        f"Internal fault: {describe(error)}.",
+        "Please report this line; it holds no patient data.",
+    )

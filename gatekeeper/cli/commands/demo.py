@@ -1,0 +1,51 @@
+"""`demo`."""
+
+import argparse
+from itertools import count
+from pathlib import Path
+
+from gatekeeper.cli.reply import Commands, Reply, add_command
+
+_PATIENTS = 4000
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "demo", "the whole job, on a simulated cohort", _demo)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new gatekeeper-demo")
+    parser.add_argument("--keep-work", action="store_true", help="keep the files in DIR/work")
+
+
+def _demo(arguments: argparse.Namespace) -> Reply:
+    from gatekeeper.cli.progress import watching
+    from gatekeeper.cli.summary import summarise
+    from gatekeeper.core.errors import InputError
+    from gatekeeper.data.simulate import write_demo
+    from gatekeeper.pipeline.options import Options
+    from gatekeeper.pipeline.run import run
+    from gatekeeper.signing.site import create_trial_site
+
+    folder = arguments.out or _new_folder()
+    site, inputs = folder / "site", folder / "simulated"
+    if not inputs.is_dir() and folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty.", "Name a new folder with --out.")
+    inputs.mkdir(parents=True, exist_ok=True)
+    if not site.exists():
+        create_trial_site(site, hospital="Demonstration hospital")
+    request = write_demo(inputs, _PATIENTS, 0)
+    options = Options(effort="quick", keep_work=arguments.keep_work)
+    with watching(arguments) as listener:
+        result = run(request, folder, site, options, listener)
+
+    reply, trust = summarise(result), site / "trust" / "ca.pem"
+    checked = folder / ("release" if result.file else "audit")
+    return Reply(
+        reply.document | {"site": str(site), "trust": str(trust), "request": str(request)},
+        f"{reply.text}\n\nThe patients are simulated, and the keys are trial keys. A recipient "
+        f"would now run:\n  gatekeeper verify {checked} --trust {trust}",
+        reply.exit_code,
+    )
+
+
+def _new_folder() -> Path:
+    names = ("gatekeeper-demo" + (f"-{number}" if number > 1 else "") for number in count(1))
+    return next(folder for folder in map(Path, names) if not folder.exists())

@@ -1,0 +1,75 @@
+"""A run's events on stderr: bars on a terminal, otherwise one line each. And in a log file."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import TextIO
+
+from gatekeeper.pipeline.events import Event, Listener
+
+
+@contextmanager
+def watching(arguments: argparse.Namespace) -> Iterator[Listener]:
+    with ExitStack() as stack:
+        if sys.stderr.isatty():
+            listeners = [stack.enter_context(_bars())]
+        else:
+            listeners = [_json_lines(sys.stderr) if arguments.json else _plain_line]
+        if log := getattr(arguments, "log", None):
+            listeners.append(_json_lines(stack.enter_context(log.open("a", encoding="utf-8"))))
+
+        def tell_all(event: Event) -> None:
+            for listener in listeners:
+                listener(event)
+
+        yield tell_all
+
+
+def _json_lines(stream: TextIO) -> Listener:
+    def write(event: Event) -> None:
+        line = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **asdict(event)}
+        print(json.dumps(line), file=stream, flush=True)
+
+    return write
+
+
+def _plain_line(event: Event) -> None:
+    count = f" {event.done}/{event.total}" if event.total else ""
+    warning = "Warning: " if event.level == "warning" else ""
+    print(f"[{event.stage}{count}] {warning}{event.message}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _bars() -> Iterator[Listener]:
+    from rich import progress
+    from rich.console import Console
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.fields[stage]:<8}"),
+        progress.BarColumn(bar_width=24),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True, markup=False, highlight=False),
+    )
+    shown: dict[str, progress.TaskID] = {}
+
+    def show(event: Event) -> None:
+        if event.level == "warning":
+            bars.console.print(f"Warning: {event.message}")
+        elif event.total is None:
+            bars.console.print(event.message)
+        if event.total is not None:
+            if event.stage not in shown:
+                shown[event.stage] = bars.add_task("", stage=event.stage)
+            label = event.message if event.level == "info" else ""
+            bars.update(
+                shown[event.stage], completed=event.done, total=event.total, description=label
+            )
+
+    with bars:
+        yield show

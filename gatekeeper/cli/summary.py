@@ -1,0 +1,119 @@
+"""A finished run, for a person and for a script."""
+
+from typing import Any
+
+from gatekeeper.cli.reply import Reply
+from gatekeeper.core.advice import advise
+from gatekeeper.core.contest import nearest_miss
+from gatekeeper.core.record import Candidate, Record
+from gatekeeper.pipeline.run import Run
+
+_OBSTACLES = {
+    "control_not_caught": "The gate missed a leak that was planted to test it, so nothing can "
+    "pass. This happens with very few patients, or with very few distinct rows.",
+    "no_holdout": "Without a holdout, a leak cannot be told from what is true of all patients. "
+    "Pass --holdout with real patients that the generator never saw.",
+    "cohort_too_small": "The cohort is too small for this policy to be shown to hold.",
+    "release_cap": "Some of these patients are already in as many releases as the policy allows.",
+    "attempt_cap": "Some of these patients have been in as many runs as the policy allows.",
+    "epsilon_cap": "A release would take some patients past the policy's cap on ε.",
+}
+_BARS = {
+    "dp_required": "the policy requires differential privacy",
+    "epsilon_cap": "over the cap on ε",
+    "clinical_rules": "breaks clinical rules that are not marked public",
+}
+
+
+def summarise(run: Run) -> Reply:
+    return Reply(document(run), _text(run), 3 if run.status == "refused" else 0)
+
+
+def document(run: Run) -> dict[str, Any]:
+    record, decision = run.record, run.record.decision
+    return {
+        "status": run.status,
+        "selected": decision.selected,
+        "ranking": record.ranking.model_dump(include={"method", "reason"}, exclude_none=True),
+        "candidates": [
+            {
+                "name": candidate.name,
+                "verdict": decision.assessments[candidate.name].verdict,
+                "reason": _reason(record, candidate) or None,
+            }
+            for candidate in _best_first(record)
+        ],
+        "run_id": record.run_id,
+        "folder": str(run.folder),
+        "report": str(run.report),
+        "file": str(run.file) if run.file else None,
+        "unchanged": run.unchanged,
+        "signoff": list(record.policy.signoff),
+        "obstacles": list(decision.obstacles),
+        "patients_needed": decision.patients_needed,
+        "advice": _advice(record),
+    }
+
+
+def _text(run: Run) -> str:
+    record, decision = run.record, run.record.decision
+    lines = ["These inputs have been run before, so nothing was done.\n"] if run.unchanged else []
+    width = max((len(candidate.name) for candidate in record.candidates), default=0)
+    for candidate in _best_first(record):
+        verdict = decision.assessments[candidate.name].verdict.replace("_", " ")
+        lines.append(
+            f"  {candidate.name:<{width}}  {verdict:<12}  {_reason(record, candidate)}".rstrip()
+        )
+    if len(record.candidates) > 1:
+        by = "the first principal component" if record.ranking.method == "pc1" else "all metrics"
+        lines.append(f"\nRanked by {by}. {record.ranking.reason or ''}".rstrip())
+    policy = record.policy.name
+    if run.status == "refused":
+        lines += [f"\nRefused: nothing may be released under the policy {policy}."]
+        lines += [f"  - {advice}" for advice in _advice(record)]
+    elif run.status == "awaiting_signoff":
+        lines += [f"\n{decision.selected} passed the policy {policy}, and is waiting for sign-off:"]
+        lines += [f"  gatekeeper approve {run.folder} --role {r}" for r in record.policy.signoff]
+    else:
+        lines += [
+            f"\nReleased: {decision.selected} passed the policy {policy}.",
+            f"  File:                 {run.file}",
+            f"  Report to send along: {run.folder / 'release' / 'report.pdf'}",
+        ]
+    return "\n".join([*lines, f"  Dossier to keep:      {run.report}"])
+
+
+def _best_first(record: Record) -> list[Candidate]:
+    place = {name: index for index, name in enumerate(record.ranking.order)}
+    return sorted(record.candidates, key=lambda c: (place.get(c.name, len(place)), c.name))
+
+
+def _reason(record: Record, candidate: Candidate) -> str:
+    found = record.decision.assessments[candidate.name]
+    if found.verdict == "not_assessed":
+        return "a candidate ranked above it passed"
+    rules = [o.rule for o in found.outcomes if o.verdict == found.verdict != "pass"]
+    rules += [f"{m.metric} failed" for m in candidate.measurements if m.status == "failed"]
+    rules += [_BARS[found.barred]] if found.barred else []
+    return candidate.error or ", ".join(rules)
+
+
+def _advice(record: Record) -> list[str]:
+    decision = record.decision
+    if decision.selected:
+        return []
+    advice = [_OBSTACLES[obstacle] for obstacle in decision.obstacles]
+    if decision.patients_needed:
+        advice.append(
+            f"It has {record.cohort.patients:,} patients; about {decision.patients_needed:,} "
+            "are needed."
+        )
+    nearest = nearest_miss(record.candidates, decision.assessments)
+    if nearest and "no_holdout" not in decision.obstacles:
+        findings = {finding.rule: finding for finding in record.candidate(nearest).findings}
+        advice += [
+            f"{nearest}, {outcome.rule}: {advise(outcome, findings.get(outcome.rule))}"
+            for outcome in decision.assessments[nearest].outcomes
+            if outcome.verdict != "pass"
+        ]
+    return advice

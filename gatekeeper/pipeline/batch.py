@@ -1,0 +1,59 @@
+"""Several requests in one call, as a timer makes them. One that fails does not stop the rest."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import count
+from pathlib import Path
+
+from gatekeeper.core.errors import GatekeeperError, InputError, explain
+from gatekeeper.pipeline import publish
+from gatekeeper.pipeline.cases import generation_case
+from gatekeeper.pipeline.events import Event, Listener
+from gatekeeper.pipeline.options import Options
+from gatekeeper.pipeline.run import Run, conclude, finished_run
+from gatekeeper.pipeline.workspace import Workspace
+
+
+def run_all(
+    requests: Sequence[Path],
+    out: Path,
+    site: Path,
+    options: Options,
+    listener: Listener,
+    dated: bool,
+) -> Iterator[tuple[Path, Run | GatekeeperError]]:
+    """Run each request in `out/NAME`, or in `out/DATE/NAME`, where NAME is its file's stem."""
+    if len({request.stem for request in requests}) < len(requests):
+        raise InputError(
+            "Two requests have the same file name, and so would share a folder.",
+            "Rename one of them.",
+        )
+    for request in requests:
+        listener(Event("read", f"Reading {request} and its data"))
+        try:
+            case = generation_case(request, site, options)
+            if not dated:
+                yield request, conclude(case, out / request.stem, listener)
+                continue
+            earlier = publish.find_finished(case.site, case.digest())
+            unchanged = earlier and finished_run(Path(earlier[1]), case.digest())
+            folder = unchanged.folder if unchanged else _dated_folder(out, request.stem)
+            yield request, conclude(case, folder, listener)
+        except Exception as error:  # noqa: BLE001  (a request's edge, where a failure is recorded)
+            yield request, explain(error)
+
+
+def _dated_folder(out: Path, name: str) -> Path:
+    """A run that an earlier night left unfinished, or else a new folder for today."""
+    for day in sorted(out.glob("????-??-??"), reverse=True):
+        for folder in _numbered(day, name):
+            if not folder.exists():
+                break
+            if Workspace.of(folder).folder.exists() and publish.state(folder) is None:
+                return folder
+    today = _numbered(out / date.today().isoformat(), name)
+    return next(folder for folder in today if not folder.exists())
+
+
+def _numbered(day: Path, name: str) -> Iterator[Path]:
+    return (day / (name if number == 1 else f"{name}.{number}") for number in count(1))

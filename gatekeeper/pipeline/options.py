@@ -1,0 +1,41 @@
+"""How a run is done, apart from what its request and policy say."""
+
+import os
+from typing import Literal
+
+import psutil
+from pydantic import Field
+
+from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.request import Effort
+
+_HOURS = {"quick": 1, "standard": 4, "full": 14 * 24}
+_GB_A_WORKER = 3
+
+
+class Options(Frozen):
+    policy: str | None = None  # a shipped policy's name or a file, in place of the request's
+    effort: Effort = "standard"
+    models: tuple[str, ...] | None = None  # None is all that the policy allows
+    ranking: Literal["auto", "full"] = "auto"
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    device: Literal["cpu", "cuda"] = "cpu"
+    keep_work: bool = False
+    workers: int | None = Field(default=None, ge=1)
+    time_limit: float | None = Field(default=None, gt=0)  # seconds for one step of one candidate
+    memory_limit: float | None = Field(default=None, gt=0)  # GB for one worker
+    scheduler: str | None = None  # a Dask scheduler's address
+
+    def worker_count(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1
+        return self.workers or max(1, min(cores, 12, int(_memory_gb() / _GB_A_WORKER)))
+
+    def seconds_allowed(self) -> float:
+        return self.time_limit or _HOURS[self.effort] * 3600
+
+    def gb_allowed(self) -> float:
+        return self.memory_limit or 0.9 * _memory_gb() / self.worker_count()
+
+
+def _memory_gb() -> float:
+    return psutil.virtual_memory().total / 1e9

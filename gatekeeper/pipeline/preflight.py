@@ -1,0 +1,149 @@
+"""All that can be known before training, with every problem reported at once."""
+
+import ctypes.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatekeeper.core.decision import reached_caps
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.policy import Policy
+from gatekeeper.core.power import can_pass, patients_needed
+from gatekeeper.core.request import Request
+from gatekeeper.data.cohort import Table, load_cohort
+from gatekeeper.data.documents import load_request
+from gatekeeper.pipeline import publish
+from gatekeeper.pipeline.cluster import require_tls_off_loopback
+from gatekeeper.pipeline.options import Options
+from gatekeeper.pipeline.policies import load_policy
+from gatekeeper.pipeline.recipes import expected_seconds, first_recipes, shared_alpha
+from gatekeeper.pipeline.tasks import Recipe
+from gatekeeper.report import branding
+from gatekeeper.signing.site import Site, key_problems, open_site
+
+
+@dataclass(frozen=True)
+class Inputs:
+    request: Request
+    policy: Policy
+    table: Table
+    recipes: list[Recipe]
+    site: Site | None
+
+
+class Outlook(Frozen):
+    """What `check` says of a request that has no problems."""
+
+    policy: str
+    rows: int
+    patients: int
+    columns: int
+    candidates: int
+    expected_seconds: int
+    cohort_large_enough: bool
+    patients_needed: int
+    warnings: tuple[Problem, ...]
+
+
+def check(request: Path | str, site: Path | str | None, options: Options | None = None) -> Outlook:
+    """Raises InputError with every problem that would stop a run."""
+    options = options or Options()
+    inputs = gather(Path(request), Path(site) if site else None, options)
+    table, policy = inputs.table, inputs.policy
+    rows, columns = table.rows.shape
+    patients = len(set(table.patient_keys))
+    alpha = shared_alpha(inputs.recipes, policy)
+    needed = patients_needed(policy, alpha)
+    enough = can_pass(patients - patients // 5, patients // 5, policy, alpha)
+    warnings = list(table.warnings)
+    if not enough:
+        warnings.append(
+            Problem(
+                cause=f"With {patients:,} patients the attacks cannot be measured precisely enough "
+                f"for the policy {policy.name}, so a run will most likely be inconclusive.",
+                fix=f"About {needed:,} patients are needed.",
+            )
+        )
+    if inputs.site is None:
+        warnings.append(
+            Problem(cause="The keys and the ledger were not checked.", fix="Pass --site DIR.")
+        )
+    elif reached_caps(policy, publish.history(inputs.site, list(table.patient_keys))):
+        warnings.append(
+            Problem(
+                cause=f"Some of these patients have reached a cap of the policy {policy.name}, so "
+                "a run will be refused.",
+                fix="`gatekeeper ledger list` shows the earlier runs.",
+            )
+        )
+    return Outlook(
+        policy=policy.name,
+        rows=rows,
+        patients=patients,
+        columns=columns,
+        candidates=len(inputs.recipes),
+        expected_seconds=round(_run_seconds(inputs.recipes, rows * 4 // 5, columns, options)),
+        cohort_large_enough=enough,
+        patients_needed=needed,
+        warnings=tuple(warnings),
+    )
+
+
+def gather(request_file: Path, site_folder: Path | None, options: Options) -> Inputs:
+    problems: list[Problem] = []
+    request = policy = table = recipes = site = None
+    with _noting(problems):
+        request = load_request(request_file)
+    with _noting(problems):
+        if name := options.policy or (request and request.policy):
+            policy = load_policy(name)
+            recipes = first_recipes(policy, options, request and request.output.rows)
+    with _noting(problems):
+        table = request and load_cohort(request)
+    with _noting(problems):
+        site = site_folder and open_site(site_folder)
+    if site:
+        problems += branding.problems(branding.Branding(site.logo, site.templates))
+        problems += key_problems(site, policy) if policy else []
+    with _noting(problems):
+        _require_machine(options)
+    InputError.raise_if_any(problems)
+    assert request and policy and table and recipes
+    return Inputs(request, policy, table, recipes, site)
+
+
+@contextmanager
+def _noting(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
+
+
+def _require_machine(options: Options) -> None:
+    if not ctypes.util.find_library("pango-1.0"):
+        raise InputError(
+            "Pango, which the PDF report needs, is not installed.",
+            "On Debian or Ubuntu, run: sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0",
+        )
+    if options.scheduler:
+        require_tls_off_loopback(options.scheduler)
+    elif options.device == "cuda":
+        import torch
+
+        if not torch.cuda.is_available():
+            raise InputError(
+                "--device cuda was asked for, but PyTorch finds no GPU.",
+                "Leave the option out, or install a CUDA build of PyTorch.",
+            )
+
+
+def _run_seconds(recipes: list[Recipe], rows: int, columns: int, options: Options) -> float:
+    """Rough: training, screening and a few audits, plus start-up and the report."""
+    screening = 1.5 + rows * columns / 80_000
+    audits = len(recipes) if options.ranking == "full" else min(4, len(recipes) + 1)
+    training = [expected_seconds(recipe, rows, columns) for recipe in recipes]
+    total = sum(training) + screening * (len(recipes) + 3 * audits)
+    return 20 + max(total / options.worker_count(), *training)

@@ -1,0 +1,126 @@
+"""The main job and the audit of an outside file, from a request to a published run folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatekeeper.core.errors import InputError
+from gatekeeper.core.record import Record, RunStatus
+from gatekeeper.pipeline import publish
+from gatekeeper.pipeline.cases import Case, audit_case, generation_case
+from gatekeeper.pipeline.events import Event, Listener, ignore
+from gatekeeper.pipeline.evidence import build_record
+from gatekeeper.pipeline.files import lock, sha256_of, write_atomically
+from gatekeeper.pipeline.options import Options
+from gatekeeper.pipeline.workspace import Workspace, read_if_whole
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. A refusal is one too: it has a report and no file."""
+
+    folder: Path
+    status: RunStatus
+    record: Record
+    unchanged: bool = False  # the same inputs had been run before, so nothing was done
+
+    @property
+    def report(self) -> Path:
+        """The signed dossier."""
+        return self.folder / "audit" / "report.pdf"
+
+    @property
+    def file(self) -> Path | None:
+        """The approved file, once it has been released."""
+        released = self.status == "released" and self.record.file
+        return self.folder / "release" / released.name if released else None
+
+
+def run(
+    request: Path | str,
+    out: Path | str,
+    site: Path | str,
+    options: Options | None = None,
+    listener: Listener = ignore,
+) -> Run:
+    """Train, attack and rank candidates, and publish the decision in `out`. Resumes if it can."""
+    listener(Event("read", "Reading the request and its data"))
+    case = generation_case(Path(request), Path(site), options or Options())
+    return conclude(case, Path(out), listener)
+
+
+def audit(
+    request: Path | str,
+    synthetic: Path | str,
+    holdout: Path | str | None,
+    out: Path | str,
+    site: Path | str,
+    options: Options | None = None,
+    listener: Listener = ignore,
+) -> Run:
+    """Judge a file that was made elsewhere from the request's data."""
+    listener(Event("read", "Reading the request, its data and the file"))
+    held = Path(holdout) if holdout else None
+    case = audit_case(Path(request), Path(synthetic), held, Path(site), options or Options())
+    return conclude(case, Path(out), listener)
+
+
+def conclude(case: Case, folder: Path, listener: Listener) -> Run:
+    for warning in case.sides.table.warnings:
+        listener(Event("read", str(warning), level="warning"))
+    folder.mkdir(parents=True, exist_ok=True)
+    work, digest = Workspace.of(folder), case.digest()
+    with lock(folder):
+        result = finished_run(folder, digest)
+        if result is None:
+            _make_room(folder)
+            work.create()
+            record = _decided_record(work, digest)
+            if record is None:
+                record = build_record(case, work, listener)
+                # From here on a resumed run publishes this very record, which the ledger may know.
+                write_atomically(work.record, record.model_dump_json().encode())
+            listener(Event("report", "Writing and sealing the report", 0, 1))
+            file = record.file and work.folder / record.file.name
+            keys = list(case.sides.table.patient_keys)
+            publish.publish(folder, record, file, case.site, keys, digest)
+            listener(Event("report", "Report sealed", 1, 1))
+            result = Run(folder, record.decision.status, record)
+        if not case.options.keep_work:
+            work.remove()
+    return result
+
+
+def finished_run(folder: Path, digest: str) -> Run | None:
+    """The run in `folder`, if it is complete and was made from these very inputs."""
+    status, record = publish.state(folder), _published_record(folder)
+    if status is None or status == "rejected" or record is None or record.inputs != digest:
+        return None
+    return Run(folder, status, record, unchanged=True)
+
+
+def _make_room(folder: Path) -> None:
+    """A refusal is set aside for the next attempt. Nothing else is ever replaced."""
+    status = publish.state(folder)
+    if status == "refused" and (record := _published_record(folder)):
+        Workspace.of(folder).record.unlink(missing_ok=True)
+        (folder / "audit").rename(folder / f"refused-{record.run_id}")
+    elif status or any((folder / name).exists() for name in ("release", "pending")):
+        what = "a run that was rejected" if status == "rejected" else "an approved file"
+        raise InputError(
+            f"{folder} already holds {what}, which is never overwritten.",
+            "Name a new folder with --out.",
+        )
+
+
+def _published_record(folder: Path) -> Record | None:
+    return read_if_whole(folder / "audit" / "record.json", Record)
+
+
+def _decided_record(work: Workspace, digest: str) -> Record | None:
+    record = read_if_whole(work.record, Record)
+    if record is None or record.inputs != digest:
+        return None
+    if record.file:
+        file = work.folder / record.file.name
+        return record if file.is_file() and sha256_of(file) == record.file.sha256 else None
+    return record
