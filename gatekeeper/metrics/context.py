@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Remembering:
+class Remembering:
     _results: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     def once(self, compute: Callable[[Self], T]) -> T:
@@ -25,7 +25,7 @@ class _Remembering:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reference(_Remembering):
+class Reference(Remembering):
     """The real rows as parsed, before any pooling. A worker keeps one for all its candidates."""
 
     schema: Schema
@@ -41,7 +41,7 @@ class Reference(_Remembering):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Subject(_Remembering):
+class Subject(Remembering):
     """One synthetic table, after all post-processing, beside the real rows."""
 
     reference: Reference
