@@ -1,0 +1,29 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || echo python3)
+BIN := .venv/bin
+
+.PHONY: install demo test lint wheelhouse pango
+
+install: pango .venv/installed
+
+demo: install
+	$(BIN)/gatekeeper demo
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheelhouse: .venv/installed
+	sh scripts/wheelhouse.sh $(BIN)/python wheelhouse
+
+pango:
+	@sh scripts/pango.sh $(PYTHON)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
