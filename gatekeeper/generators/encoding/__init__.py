@@ -1,0 +1,1 @@
+"""The reversible encoding that all models without differential privacy share."""

@@ -1,0 +1,24 @@
+"""SDV's TVAE (Xu et al. 2019): a variational autoencoder."""
+
+from functools import partial
+
+from sdv.single_table import TVAESynthesizer
+
+from gatekeeper.core.request import Effort
+from gatekeeper.generators.encoding.table import synthesise
+from gatekeeper.generators.job import Job, Sample
+from gatekeeper.generators.sdv_network import BATCH, draw_with
+
+_SHORT = {"embedding_dim": 32, "batch_size": BATCH}
+_STEPS: dict[Effort, int] = {"quick": 800, "standard": 2_400}
+# Less weight on reconstruction lets less of each row through the latent code.
+_LADDER = (
+    {"loss_factor": 2, "l2scale": 1e-5},
+    {"loss_factor": 1.5, "l2scale": 1e-3},
+    {"loss_factor": 1.2, "l2scale": 5e-3},
+)
+
+
+def generate(job: Job) -> Sample:
+    synthesizer = partial(TVAESynthesizer, **_LADDER[job.rung])
+    return synthesise(job, partial(draw_with, synthesizer, short=_SHORT, steps=_STEPS))
