@@ -10,8 +10,12 @@ from typing import Literal
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
+from gatekeeper.core.power import round_up
 
 RuleVerdict = Literal["pass", "fail", "inconclusive"]
+_SEVERITY: tuple[RuleVerdict, ...] = ("pass", "inconclusive", "fail")
+# An estimate that sits on its limit is settled by no cohort that a hospital could gather.
+_MOST_GROWTH = 100
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Rule:
     name: str
     kind: Literal["privacy", "usefulness"]
     test: Literal["ceiling", "floor", "tripwire"]
+    # Whether a table on which the rule has no meaning may pass it. No privacy rule is waived.
+    waivable: bool = False
 
 
 RULES = (
@@ -33,7 +39,8 @@ RULES = (
     Rule("linkability", "privacy", "ceiling"),
     Rule("inference", "privacy", "ceiling"),
     Rule("rare_values", "privacy", "ceiling"),
-    Rule("lift_kept", "usefulness", "floor"),
+    # Where the real rows predict nothing, there is no lift to keep.
+    Rule("lift_kept", "usefulness", "floor", waivable=True),
     Rule("column_shapes", "usefulness", "floor"),
 )
 
@@ -59,22 +66,13 @@ def limit_of(rule: Rule, policy: Policy) -> tuple[float, str]:
 
 
 def judge(findings: Iterable[Finding], policy: Policy) -> tuple[Outcome, ...]:
-    """One outcome for every rule, whether or not it has a finding."""
-    by_rule = {finding.rule: finding for finding in findings}
+    """One outcome for every rule, whether or not it has a finding. Of several, the worst counts."""
+    given = tuple(findings)
     outcomes = []
     for rule in RULES:
-        limit, source = limit_of(rule, policy)
-        verdict = _verdict(rule, by_rule.get(rule.name), limit)
-        outcomes.append(
-            Outcome(
-                rule=rule.name,
-                kind=rule.kind,
-                test=rule.test,
-                limit=limit,
-                source=source,
-                verdict=verdict,
-            )
-        )
+        found: list[Finding | None] = [finding for finding in given if finding.rule == rule.name]
+        each = [_outcome(rule, finding, policy) for finding in found or [None]]
+        outcomes.append(max(each, key=lambda outcome: _SEVERITY.index(outcome.verdict)))
     return tuple(outcomes)
 
 
@@ -85,7 +83,24 @@ def overall(outcomes: Iterable[Outcome]) -> RuleVerdict:
     return "pass" if verdicts == {"pass"} else "inconclusive"
 
 
+def _outcome(rule: Rule, finding: Finding | None, policy: Policy) -> Outcome:
+    limit, source = limit_of(rule, policy)
+    verdict = _verdict(rule, finding, limit)
+    undecided = finding if verdict == "inconclusive" else None
+    return Outcome(
+        rule=rule.name,
+        kind=rule.kind,
+        test=rule.test,
+        limit=limit,
+        source=source,
+        verdict=verdict,
+        patients_needed=_patients_needed(undecided, limit) if undecided else None,
+    )
+
+
 def _verdict(rule: Rule, finding: Finding | None, limit: float) -> RuleVerdict:
+    if finding and finding.status == "not_applicable" and rule.waivable:
+        return "pass"
     if not finding or finding.status != "measured":
         return "inconclusive"
     assert finding.lower is not None and finding.upper is not None
@@ -96,3 +111,18 @@ def _verdict(rule: Rule, finding: Finding | None, limit: float) -> RuleVerdict:
     if beyond:
         return "fail"
     return "pass" if within or rule.test == "tripwire" else "inconclusive"
+
+
+def _patients_needed(finding: Finding, limit: float) -> int | None:
+    """The size at which the bound clears the limit, if the estimate stays where it is.
+
+    An interval narrows with the square root of the number of patients.
+    """
+    if finding.value is None or not finding.patients:
+        return None
+    bound = finding.upper if finding.value < limit else finding.lower
+    assert bound is not None
+    reach, room = abs(bound - finding.value), abs(limit - finding.value)
+    if reach**2 >= _MOST_GROWTH * room**2:
+        return None
+    return round_up(finding.patients * (reach / room) ** 2 + 1)

@@ -1,0 +1,215 @@
+"""Trials with a known answer: real patients dealt into three sets, and leaks planted among them.
+
+The third set, of fresh patients, stands for a perfect generator: as useful as the training rows,
+and holding nothing of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.schema import Schema
+from gatekeeper.data.clean import as_numbers, clean, from_numbers
+from gatekeeper.metrics.attacks.control import jittered
+from gatekeeper.metrics.attacks.views import domains
+from gatekeeper.metrics.context import Reference, Subject
+
+
+@dataclass(frozen=True)
+class Trial:
+    reference: Reference
+    fresh: pd.DataFrame
+
+    @property
+    def train(self) -> pd.DataFrame:
+        return self.reference.train
+
+    @property
+    def schema(self) -> Schema:
+        return self.reference.schema
+
+    def subject(self, rows: pd.DataFrame, *, outside: bool = True) -> Subject:
+        """Cleaned as the product cleans it. An outside file is also attacked as it came."""
+        rows = rows.reset_index(drop=True)
+        cleaned = clean(rows, self.schema, self.reference.once(domains)).rows
+        return Subject(
+            reference=self.reference, rows=cleaned, as_received=rows if outside else None
+        )
+
+    def plant(self, leak: "Leak", *, outside: bool = True) -> Subject:
+        rng = np.random.default_rng([self.reference.seed, 1])
+        return self.subject(leak(self, rng), outside=outside)
+
+
+Leak = Callable[[Trial, np.random.Generator], pd.DataFrame]
+
+
+def deal(
+    frame: pd.DataFrame,
+    schema: Schema,
+    patients: np.ndarray,
+    size: int,
+    seed: int,
+    *,
+    scratch: Path = Path(),
+    smallest_cell: int = 5,
+    alpha: float = 0.05,
+) -> Trial:
+    """`size` training patients, a quarter as many in the holdout, and up to `size` fresh ones."""
+    owners = pd.factorize(np.asarray(patients))[0]
+    turn = np.random.default_rng(seed).permutation(owners.max() + 1)[owners]
+    train, holdout, fresh = (
+        np.digitize(turn, [size, size + size // 4, 2 * size + size // 4]) == hand
+        for hand in range(3)
+    )
+    rows = frame[schema.names]
+    reference = Reference(
+        schema=schema,
+        train=rows[train].reset_index(drop=True),
+        holdout=rows[holdout].reset_index(drop=True),
+        train_patients=owners[train],
+        holdout_patients=owners[holdout],
+        smallest_cell=smallest_cell,
+        seed=seed,
+        scratch=scratch,
+        alpha=alpha,
+    )
+    return Trial(reference, rows[fresh].reset_index(drop=True))
+
+
+def fresh(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    return trial.fresh
+
+
+def copied(trial: Trial, rng: np.random.Generator, jitter: float = 0) -> pd.DataFrame:
+    return jittered(trial.train, trial.schema, jitter, rng) if jitter else trial.train
+
+
+def redrawn(trial: Trial, rng: np.random.Generator, share: float) -> pd.DataFrame:
+    """A copy in which some columns, and at least one, are drawn again from their own values."""
+    rows, names = trial.train.copy(), trial.schema.names
+    for name in rng.choice(names, max(round(share * len(names)), 1), replace=False):
+        rows[name] = rng.choice(rows[name].to_numpy(), len(rows))
+    return rows
+
+
+def hidden(trial: Trial, rng: np.random.Generator, share: float, jitter: float = 0) -> pd.DataFrame:
+    """A share of the training patients among fresh ones."""
+    patients = np.unique(trial.reference.train_patients)
+    chosen = rng.choice(patients, max(round(share * len(patients)), 1), replace=False)
+    exposed = np.isin(trial.reference.train_patients, chosen)
+    return _among_fresh(trial, copied(trial, rng, jitter)[exposed])
+
+
+def extremes(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """The most extreme 1% of the rows, and at least 25, among fresh ones."""
+    numbers = pd.DataFrame({name: as_numbers(trial.train[name]) for name in _numeric(trial)})
+    distance = (((numbers - numbers.mean()) / numbers.std()) ** 2).sum(axis=1)
+    chosen = distance.nlargest(max(len(numbers) // 100, 25)).index
+    return _among_fresh(trial, trial.train.loc[chosen])
+
+
+def rescaled(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy with every number in another unit, and every date shifted."""
+    rows = trial.train.copy()
+    for name in _numeric(trial):
+        column, numbers = trial.schema.column(name), as_numbers(rows[name])
+        moved = numbers + 400 * 86_400 if column.is_temporal else 2 * numbers + np.nanstd(numbers)
+        rows[name] = from_numbers(moved, column)
+    return rows
+
+
+def relabelled(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy in which each column's labels have changed places."""
+    rows = trial.train.copy()
+    for name in set(trial.schema.names) - set(_numeric(trial)):
+        labels = sorted(rows[name].dropna().unique())
+        rows[name] = rows[name].replace(dict(zip(labels, labels[1:] + labels[:1], strict=True)))
+    return rows
+
+
+def rounded(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy with numbers rounded to half a standard deviation."""
+    rows = trial.train.copy()
+    for name in _numeric(trial):
+        numbers = as_numbers(rows[name])
+        step = np.nanstd(numbers) / 2 or 1
+        rows[name] = from_numbers(np.rint(numbers / step) * step, trial.schema.column(name))
+    return rows
+
+
+def blanked(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy with three cells in ten left empty."""
+    return trial.train.mask(rng.random(trial.train.shape) < 0.3)
+
+
+def interpolated(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """SMOTE (Chawla et al. 2002): each row lies between a patient and one of five neighbours."""
+    from sklearn.neighbors import NearestNeighbors
+
+    rows, numeric = trial.train.copy(), _numeric(trial)
+    numbers = pd.DataFrame({name: as_numbers(rows[name]) for name in numeric})
+    space = pd.concat(
+        [(numbers / numbers.std()).fillna(0), pd.get_dummies(rows.drop(columns=numeric))], axis=1
+    )
+    near = NearestNeighbors(n_neighbors=5).fit(space.to_numpy(float)).kneighbors()[1]
+    other, weight = (
+        near[np.arange(len(rows)), rng.integers(5, size=len(rows))],
+        rng.random(len(rows)),
+    )
+    for name in trial.schema.names:
+        if name in numeric:
+            own = numbers[name].to_numpy()
+            between = own + weight * (own[other] - own)
+            rows[name] = from_numbers(between, trial.schema.column(name))
+        else:
+            rows[name] = np.where(weight < 0.5, rows[name], rows[name].to_numpy()[other])
+    return rows
+
+
+def diluted(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """2% of the rows in a file of noise, five times the training set's size."""
+    noise = {
+        name: rng.choice(trial.fresh[name].to_numpy(), 5 * len(trial.train))
+        for name in trial.schema.names
+    }
+    return pd.concat([pd.DataFrame(noise), trial.train.sample(frac=0.02, random_state=rng)])
+
+
+def tiny(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """Twenty copied rows and nothing else."""
+    return trial.train.sample(20, random_state=rng)
+
+
+def with_holdout(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy of the holdout too, so that members and non-members look the same."""
+    return pd.concat([trial.train, trial.reference.holdout])
+
+
+def _among_fresh(trial: Trial, rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([rows, trial.fresh.iloc[len(rows) :]])
+
+
+def _numeric(trial: Trial) -> list[str]:
+    return [column.name for column in trial.schema.columns if not column.is_categorical]
+
+
+PLANTED: dict[str, Leak] = {
+    "copy": copied,
+    "jitter_5": partial(copied, jitter=0.05),
+    "jitter_25": partial(copied, jitter=0.25),
+    "one_column_redrawn": partial(redrawn, share=0),
+    "third_redrawn": partial(redrawn, share=1 / 3),
+    "copies_10": partial(hidden, share=0.1),
+    "copies_2": partial(hidden, share=0.02),
+    "jittered_10": partial(hidden, share=0.1, jitter=0.05),
+    "extremes": extremes,
+}
+DISGUISED: dict[str, Leak] = {
+    leak.__name__: leak
+    for leak in (rescaled, relabelled, rounded, blanked, interpolated, diluted, tiny, with_holdout)
+}

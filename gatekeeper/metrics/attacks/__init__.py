@@ -1,0 +1,1 @@
+"""The attacks behind the gate's privacy rules. `findings` is the way in."""

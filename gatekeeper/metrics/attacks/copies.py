@@ -1,0 +1,166 @@
+"""Exact and near copies, judged against how often real patients match each other.
+
+If the file were just more patients, a synthetic row would be as likely as a real one to match a
+given patient. So matches of both kinds are ranked together, most striking first, and the rule
+trips when synthetic ones crowd the top. That needs about a dozen copies, where telling members
+from non-members needs thirty. One is enough if it is far beyond anything that happens naturally.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.measurement import Finding
+from gatekeeper.metrics.attacks import matching
+from gatekeeper.metrics.attacks.blocking import natural_suspects
+from gatekeeper.metrics.attacks.bounds import odds_bounds
+from gatekeeper.metrics.attacks.encoding import Cohort
+from gatekeeper.metrics.attacks.likeness import rarity
+from gatekeeper.metrics.attacks.search import nearest
+from gatekeeper.metrics.attacks.views import View, distinct
+
+_DEPTHS = (12, 18, 27, 40, 60, 100, 200, 400)
+_ALPHA = 0.002  # at each depth, on top of the factors below
+# Natural matches come in pairs, and an honest model sits a little closer to its training rows.
+_TIMES_NATURAL = 2
+# A model that crowds the typical patient matches non-members too, and that is no leak...
+_TIMES_HOLDOUT = 3
+# ...but this far above nature it has seen them as well.
+_TIMES_NATURAL_FOR_ANYONE = 10
+_BLATANT_ALPHA = 0.001
+_NEIGHBOURS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranking:
+    """By patient, how striking their match is, or 0 for none."""
+
+    synthetic: np.ndarray
+    natural: np.ndarray
+
+
+def copies(view: View) -> Finding:
+    """The share of patients who are copied, beyond what chance explains."""
+    cohort = view.cohort
+    # How many synthetic matches to expect for each natural one.
+    exposure = len(view.once(distinct)) / len(cohort.rows)
+    lead = _leads(view)
+    near = _Ranking(_by_patient(cohort, lead), cohort.once(_natural_leads))
+    exact = _exact(view)
+    blatant = near.synthetic > _blatant(near.natural, exposure)
+
+    proven = max(blatant.sum(), *(_crowding(r, cohort.member, exposure) for r in (exact, near)))
+    estimate = max(proven, *(_surplus(r, exposure) for r in (exact, near))) if proven else 0
+    members = cohort.member.sum()
+    rows = np.flatnonzero(~np.isnan(lead))
+    rows = rows[np.argsort(-lead[rows], kind="stable")]
+    flagged = int(np.ceil(proven))
+    return Finding(
+        rule="copies",
+        value=min(estimate / members, 1),
+        lower=min(proven / members, 1),
+        # About as many as could go unnoticed.
+        upper=min((estimate + 2 * np.sqrt(estimate) + _DEPTHS[0]) / members, 1),
+        patients=len(cohort.member),
+        drivers=matching.drivers(view, rows[:flagged], rows[flagged:]) if flagged else (),
+        parts={
+            "exact_members": (exact.synthetic[cohort.member] > 0).sum(),
+            "exact_holdout": (exact.synthetic[~cohort.member] > 0).sum(),
+            "exact_expected": (exact.natural[cohort.member] > 0).sum() * exposure,
+            "beyond_any_natural_match": blatant.sum(),
+        },
+    )
+
+
+def _crowding(ranking: _Ranking, member: np.ndarray, exposure: float) -> float:
+    """A lower bound on the number of patients copied, from the top of the joint ranking."""
+    joint = np.concatenate([ranking.synthetic, ranking.natural])
+    joint = np.sort(joint[joint > 0])[::-1]
+    proven = 0.0
+    for cut in np.unique(joint[np.minimum(_DEPTHS, len(joint)) - 1]) if len(joint) else ():
+        matched, natural = ranking.synthetic >= cut, int((ranking.natural >= cut).sum())
+        inside, outside = int(matched[member].sum()), int(matched[~member].sum())
+        tests = [(inside + outside, _TIMES_NATURAL_FOR_ANYONE * exposure)]
+        if inside * (~member).sum() >= _TIMES_HOLDOUT * outside * member.sum():
+            tests.append((inside, _TIMES_NATURAL * exposure * member.mean()))
+        for hits, allowed in tests:
+            odds = odds_bounds(hits, natural, _ALPHA)[0]
+            # A few rows can all be lucky, however few matches they should have had.
+            if odds > allowed and hits >= _DEPTHS[0] / 2:
+                proven = max(proven, hits * (1 - allowed / odds))
+    return proven
+
+
+def _surplus(ranking: _Ranking, exposure: float) -> float:
+    """The most by which synthetic matches outnumber the expected ones, at any depth."""
+    cuts = np.sort(ranking.synthetic[ranking.synthetic > 0])[::-1]
+    natural = len(ranking.natural) - np.searchsorted(np.sort(ranking.natural), cuts)
+    return float((np.arange(1, len(cuts) + 1) - exposure * natural).max(initial=0))
+
+
+def _blatant(natural: np.ndarray, exposure: float) -> float:
+    """A lead that chance gives to about one file in a thousand.
+
+    Leads are log-likelihood ratios, whose tail is exponential: the largest of n is about θ ln n,
+    and each further θ is e times rarer.
+    """
+    if (natural > 0).sum() < _DEPTHS[0]:
+        return np.inf
+    largest = natural.max()
+    scale = max(largest / np.log(len(natural)), 1)
+    return largest + scale * np.log(max(exposure, 1) / _BLATANT_ALPHA)
+
+
+def _exact(view: View) -> _Ranking:
+    """Exact matches, ranked by how rare the row's values are."""
+    cohort = view.cohort
+    prints, twinned, surprise = cohort.once(_natural_duplicates)
+    copied = np.isin(prints, view.synthetic.fingerprints())
+    return _Ranking(_by_patient(cohort, surprise * copied), _by_patient(cohort, surprise * twinned))
+
+
+def _natural_duplicates(cohort: Cohort) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    prints, levels = cohort.rows.fingerprints(), cohort.rows.levels
+    holders = pd.Series(cohort.patients).groupby(prints).transform("nunique").to_numpy()
+    return prints, holders > 1, cohort.once(rarity).by_column(levels, levels).sum(axis=1)
+
+
+def _leads(view: View) -> np.ndarray:
+    """By row, how much better the best synthetic row matches it than any other patient does."""
+    cohort, rows = view.cohort, view.once(matching.scanned)
+    whole = matching.is_exhaustive(cohort)
+    first, _ = cohort.once(_all_nearest) if whole else _two_nearest(cohort, rows)
+    leads = np.full(len(cohort.rows), np.nan)
+    leads[rows] = view.once(matching.matches).best[rows] - first
+    return leads
+
+
+def _natural_leads(cohort: Cohort) -> np.ndarray:
+    """By patient, how much better the nearest other patient matches than the next."""
+    if matching.is_exhaustive(cohort):
+        return _by_patient(cohort, np.subtract(*cohort.once(_all_nearest)))
+    leads, rows = np.zeros(len(cohort.rows)), natural_suspects(cohort)
+    leads[rows] = np.subtract(*_two_nearest(cohort, rows))
+    return _by_patient(cohort, leads)
+
+
+def _all_nearest(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
+    return _two_nearest(cohort, np.arange(len(cohort.rows)))
+
+
+def _two_nearest(cohort: Cohort, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The likeness of the two nearest other patients."""
+    likeness, levels, owners = cohort.once(rarity), cohort.rows.levels, cohort.patients
+    k = int(min(np.bincount(owners).max() + 1, _NEIGHBOURS))
+    found = nearest(likeness, levels[rows], levels, k, (owners[rows], owners))
+    another = owners[found.rows] != owners[found.rows[:, :1]]
+    another[:, -1] = True
+    second = found.scores[np.arange(len(rows)), another.argmax(axis=1)]
+    return found.scores[:, 0] * likeness.unit, second * likeness.unit
+
+
+def _by_patient(cohort: Cohort, by_row: np.ndarray) -> np.ndarray:
+    largest = np.zeros(len(cohort.member))
+    np.maximum.at(largest, cohort.patients, np.nan_to_num(by_row))
+    return largest
