@@ -10,7 +10,7 @@ import pandas as pd
 from gatekeeper.core.schema import Domain
 from gatekeeper.generators.private.account import Account, sigma_for
 
-MARGIN = 4  # standard deviations by which a noisy count must clear the smallest cell
+MARGIN = 4.5  # standard deviations by which a noisy count must clear the smallest cell
 
 
 @dataclass(frozen=True)

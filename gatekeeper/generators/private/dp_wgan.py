@@ -15,6 +15,7 @@ from opacus.optimizers import DPOptimizerFastGradientClipping
 from opacus.utils.fast_gradient_clipping_utils import DPTensorFastGradientClipping
 
 from gatekeeper.generators.job import Job, Sample
+from gatekeeper.generators.neural import seeded_torch
 from gatekeeper.generators.private import networks, noise
 from gatekeeper.generators.private.account import Account, sigma_for
 from gatekeeper.generators.private.cohort import Cohort, synthesise
@@ -31,7 +32,7 @@ CRITIC_STEPS = 2  # for each step of the generator
 CRITIC_WIDTH = 24
 GRADIENT_NORM = 0.1
 WEIGHT_LIMIT = 0.5
-CRITIC_RATE, CRITIC_DECAY, GENERATOR_RATE = 0.02, 2.0, 0.004
+CRITIC_RATE, CRITIC_DECAY, GENERATOR_RATE = 0.02, 0.5, 0.002
 
 
 class _Optimizer(DPOptimizerFastGradientClipping):
@@ -55,12 +56,13 @@ def fit_and_sample(cohort: Cohort, account: Account, job: Job, rows: int) -> np.
     rate = batch / cohort.noisy_patients
     multiplier = buy_steps(account, rate, plan.steps)
 
-    with networks.seeded(job):
-        layout = networks.Layout(cohort.codings, cohort.target).to(job.device)
-        generator = networks.Generator(layout).to(job.device)
+    # The seed reaches the first weights and the generated rows, and no draw that hides a patient.
+    with seeded_torch(job, np.random.default_rng(job.seed)) as device:
+        layout = networks.Layout(cohort.codings, cohort.target).to(device)
+        generator = networks.Generator(layout).to(device)
         average = networks.Average(generator)
         critic = GradSampleModuleFastGradientClipping(
-            networks.critic(layout, CRITIC_WIDTH).to(job.device),
+            networks.critic(layout, CRITIC_WIDTH).to(device),
             loss_reduction="sum",
             max_grad_norm=GRADIENT_NORM,
         )
@@ -80,8 +82,8 @@ def fit_and_sample(cohort: Cohort, account: Account, job: Job, rows: int) -> np.
             real = torch.as_tensor(cohort.levels[poisson_rows(cohort.starts, held, rate)])
             with torch.no_grad():
                 # As many as are expected, not as were drawn: the size of the real batch is private.
-                fake = generator.draw(batch)[0]
-                features = layout.features(layout.one_hot(torch.cat([fake, real.to(job.device)])))
+                fake = generator.draw(batch)
+                features = layout.features(layout.one_hot(torch.cat([fake, real.to(device)])))
             _train_critic(critic, critic_optimizer, features, batch)
             if step % CRITIC_STEPS == 0:
                 critic.disable_hooks()

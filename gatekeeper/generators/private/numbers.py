@@ -67,13 +67,15 @@ class Numbers:
 
     @property
     def domain(self) -> Domain:
+        if not len(self.levels):
+            return Domain(categories=())  # how cleaning spells a column with nothing but gaps
         column = self.scale.column
         ends = np.concatenate([self.points.first, self.cells.first, self.cells.last])
         found = self.scale.from_steps(ends).tolist()
         low, high = column.public.low, column.public.high
         return Domain(
-            low=min(found, default=None) if low is None else low,
-            high=max(found, default=None) if high is None else high,
+            low=min(found) if low is None else low,
+            high=max(found) if high is None else high,
             decimals=None if column.is_temporal else self.scale.decimals,
         )
 

@@ -16,6 +16,7 @@ import torch
 from torch import nn
 
 from gatekeeper.generators.job import Job, Sample
+from gatekeeper.generators.neural import seeded_torch
 from gatekeeper.generators.private import networks, noise
 from gatekeeper.generators.private.account import Account
 from gatekeeper.generators.private.cohort import Cohort, synthesise
@@ -33,12 +34,11 @@ PLANS = {
     "standard": Plan(250, 96, 4000),
     "full": Plan(1000, 128, 8000),
 }
-PATIENTS_PER_TEACHER = 3
 POOL = 512  # generated rows from which the teachers draw theirs
 STUDENT_WIDTH = 32
 STUDENT_STEPS = 2
 REPLAYED_ROUNDS = 4  # votes that have been paid for are free to learn from again
-STUDENT_RATE, STUDENT_DECAY, GENERATOR_RATE = 0.02, 1.0, 0.004
+STUDENT_RATE, STUDENT_DECAY, GENERATOR_RATE = 0.02, 1.0, 0.001
 BATCH = 256
 
 
@@ -78,22 +78,23 @@ def fit_and_sample(cohort: Cohort, account: Account, job: Job, rows: int) -> np.
     round_rho = account.left / plan.rounds
     sensitivity = 2 * plan.queries**0.5  # one patient can turn one teacher round on every query
 
-    with networks.seeded(job):
-        layout = networks.Layout(cohort.codings, cohort.target).to(job.device)
-        generator = networks.Generator(layout).to(job.device)
+    # The seed reaches the first weights and the generated rows, and no draw that hides a patient.
+    with seeded_torch(job, np.random.default_rng(job.seed)) as device:
+        layout = networks.Layout(cohort.codings, cohort.target).to(device)
+        generator = networks.Generator(layout).to(device)
         average = networks.Average(generator)
-        student = networks.critic(layout, STUDENT_WIDTH).to(job.device)
+        student = networks.critic(layout, STUDENT_WIDTH).to(device)
         student_optimizer = torch.optim.AdamW(
             student.parameters(), STUDENT_RATE, betas=(0.0, 0.99), weight_decay=STUDENT_DECAY
         )
         optimizer = torch.optim.Adam(generator.parameters(), GENERATOR_RATE, betas=(0.5, 0.99))
-        count = np.clip(cohort.noisy_patients // PATIENTS_PER_TEACHER, 10, plan.most_teachers)
+        count = np.clip(cohort.noisy_patients, 10, plan.most_teachers)
         teachers = Teachers(cohort, layout, int(count))
         lessons: list[tuple[torch.Tensor, torch.Tensor]] = []
 
         for _ in range(plan.rounds):
             with torch.no_grad():
-                fake = layout.features(layout.one_hot(generator.draw(plan.queries + POOL)[0]))
+                fake = layout.features(layout.one_hot(generator.draw(plan.queries + POOL)))
             queries, pool = fake[: plan.queries], fake[plan.queries :]
             votes = account.count(teachers.votes(queries, pool), round_rho, sensitivity)
             labels = torch.as_tensor((np.sign(votes) + 1) / 2).to(queries)

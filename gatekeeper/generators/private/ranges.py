@@ -119,6 +119,9 @@ def _top_code(cells: Cells, declared: Domain, census: Census) -> Cells:
 
 
 def _first_safe(counts: np.ndarray, census: Census) -> int:
-    terms = np.arange(1, len(counts) + 1)
-    safe = (counts >= census.enough()) | (np.cumsum(counts) >= census.enough(terms))
+    """The first cell that ends a run, short or long, which clearly holds enough patients."""
+    totals = np.concatenate([[0], np.cumsum(counts)])
+    stops = np.arange(1, len(totals))
+    starts = np.maximum(stops - np.array([[1], [4], [16], [len(counts)]]), 0)
+    safe = (totals[stops] - totals[starts] >= census.enough(stops - starts)).any(axis=0)
     return int(np.argmax(safe)) if safe.any() else len(counts)
