@@ -37,11 +37,15 @@ def overlaps(ledger: Ledger, patients: Hashes) -> Iterator[tuple[list[Run], NDAr
             yield runs, shared
 
 
+def stored(ledger: Ledger, cohort: str) -> Hashes:
+    return np.frombuffer(ledger.cohort(cohort), _STORED_AS)
+
+
 def held_by(ledger: Ledger, cohort: str, patients: Hashes) -> NDArray[np.bool_]:
-    stored = np.frombuffer(ledger.cohort(cohort), _STORED_AS)
-    if not len(stored):
+    held = stored(ledger, cohort)
+    if not len(held):
         return np.zeros(len(patients), dtype=bool)
-    return stored.take(np.searchsorted(stored, patients), mode="clip") == patients
+    return held.take(np.searchsorted(held, patients), mode="clip") == patients
 
 
 def history(ledger: Ledger, patients: Hashes, excluding: str | None = None) -> History:

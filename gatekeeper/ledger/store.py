@@ -69,6 +69,10 @@ class Ledger:
             raise _broken(self._path, "a run's list of patients was changed or removed")
         return bytes(row[0])
 
+    def check_cohorts(self) -> None:
+        for digest in {run.facts.cohort for run in self.runs().values()}:
+            self.cohort(digest)
+
     def write_head(self) -> None:
         descriptor, name = tempfile.mkstemp(dir=self._head.parent, prefix=".ledger.")
         try:

@@ -90,10 +90,11 @@ def load_key_file(path: Path, passphrase: Passphrase) -> tuple[PrivateKeyTypes, 
         key, own, others = pkcs12.load_key_and_certificates(content, password)
         return key, [own, *others] if own else []
 
+    locked: type[Exception] = TypeError if is_pem(content) else ValueError
     try:
         try:
             key, carried = load(None)
-        except TypeError if is_pem(content) else ValueError:
+        except locked:
             key, carried = load(passphrase().encode())
     except (TypeError, ValueError, UnsupportedAlgorithm):
         key = None

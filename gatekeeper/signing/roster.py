@@ -1,4 +1,4 @@
-"""Who may sign a report in which role. It is written into the PDF before the seal, which binds it."""
+"""Who may sign a report in which role. The seal covers this list, and so binds it."""
 
 from typing import Literal
 
