@@ -62,3 +62,8 @@ class Reading:
 
 class NotApplicable(Exception):
     """The metric has no meaning for this table. The message says why, and holds no value."""
+
+
+def original(reference: Reference) -> Subject:
+    """The training rows as a candidate. Through `reference.once` it keeps the real-data figures."""
+    return Subject(reference=reference, rows=reference.train)

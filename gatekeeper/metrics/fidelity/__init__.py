@@ -1,0 +1,1 @@
+"""How closely a candidate resembles the real rows."""

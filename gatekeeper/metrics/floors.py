@@ -1,0 +1,146 @@
+"""Evidence for the two usefulness floors. Intervals take the patient as the unit."""
+
+from collections.abc import Callable
+from statistics import NormalDist
+
+import numpy as np
+from scipy.stats import rankdata
+
+from gatekeeper.core.measurement import Finding
+from gatekeeper.metrics.attempt import Miss, attempt
+from gatekeeper.metrics.context import NotApplicable, Subject, original
+from gatekeeper.metrics.tables import tables
+from gatekeeper.metrics.task import Task, prediction_task
+from gatekeeper.metrics.utility import Predictions, predictions
+
+
+def floor_findings(subject: Subject) -> tuple[Finding, ...]:
+    return (
+        _finding("lift_kept", _lift_kept, subject),
+        _finding("column_shapes", _column_shapes, subject),
+    )
+
+
+def _finding(rule: str, work: Callable[[Subject], Finding], subject: Subject) -> Finding:
+    result = attempt(lambda: work(subject))
+    if isinstance(result, Miss):  # a floor always applies: one that cannot be measured has failed
+        return Finding(rule=rule, status="failed", reason=result.reason)
+    return result
+
+
+def _lift_kept(subject: Subject) -> Finding:
+    """The ratio of the two lifts, with Fieller's (1954) interval.
+
+    The interval holds each share r with (synthetic − r·real)² ≤ z²·Var(synthetic − r·real). It is
+    bounded exactly when the real lift is itself beyond noise.
+    """
+    reference = subject.reference
+    task = reference.once(prediction_task)
+    predicted = subject.once(predictions)
+    real, real_influence = _lift(task, reference.once(original).once(predictions))
+    synthetic, synthetic_influence = _lift(task, predicted)
+    real_errors = _by_patient(real_influence, task.patients)
+    synthetic_errors = _by_patient(synthetic_influence, task.patients)
+    z = NormalDist().inv_cdf(1 - reference.alpha)
+
+    a = real**2 - z**2 * (real_errors @ real_errors)
+    if real <= 0 or a <= 0:
+        raise NotApplicable(
+            "The real data does not predict the target measurably better than guessing, "
+            "so there is no lift to keep. Choose another target or add patients."
+        )
+    b = real * synthetic - z**2 * (real_errors @ synthetic_errors)
+    c = synthetic**2 - z**2 * (synthetic_errors @ synthetic_errors)
+    reach = np.sqrt(max(b**2 - a * c, 0))
+    # Doing worse than a guess keeps nothing. Sorting only settles rounding where the three meet.
+    lower, value, upper = np.sort(
+        np.maximum([(b - reach) / a, synthetic / real, (b + reach) / a], 0)
+    )
+    measure, chance = ("r2", 0) if task.classes is None else ("auc", 0.5)
+    return Finding(
+        rule="lift_kept",
+        value=value,
+        lower=lower,
+        upper=upper,
+        patients=len(real_errors),
+        sampled_rows=predicted.sampled_rows,
+        parts={f"real_{measure}": chance + real, f"synthetic_{measure}": chance + synthetic},
+    )
+
+
+def _lift(task: Task, predicted: Predictions) -> tuple[float, np.ndarray]:
+    """R², or AUC − 0.5, and each holdout row's share of its sampling error."""
+    outcome = task.holdout.outcome
+    if not predicted.learned:
+        return 0.0, np.zeros(len(outcome))
+    if task.classes is None:
+        spread, error = (outcome - outcome.mean()) ** 2, (outcome - predicted.holdout) ** 2
+        unexplained = error.sum() / spread.sum()
+        return 1 - unexplained, (unexplained * spread - error) / spread.sum()
+    aucs, influences = zip(
+        *(auc_influence(outcome == c, predicted.holdout[:, c]) for c in task.judged), strict=True
+    )
+    return float(np.mean(aucs)) - 0.5, np.mean(influences, axis=0)
+
+
+def auc_influence(positive: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """The AUC and each row's centred placement (DeLong et al. 1988), from midranks."""
+    ranks = rankdata(scores)
+    positives, negatives = positive.sum(), (~positive).sum()
+    above = (ranks[positive] - rankdata(scores[positive])) / negatives
+    below = 1 - (ranks[~positive] - rankdata(scores[~positive])) / positives
+    auc = float(above.mean())
+    influence = np.empty(len(scores))
+    influence[positive], influence[~positive] = (above - auc) / positives, (below - auc) / negatives
+    return auc, influence
+
+
+def _by_patient(influence: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """Independent errors, whose squares add up to the variance (Obuchowski 1997)."""
+    return np.bincount(np.unique(patients, return_inverse=True)[1], weights=influence)
+
+
+def _column_shapes(subject: Subject) -> Finding:
+    """Either distance is the difference in one set's share of the two tables, so the mean over
+    columns is a difference of two means over rows, with an ordinary standard error."""
+    reference = subject.reference
+    real, synthetic = tables(subject)
+    rows, names = len(real.train), reference.schema.names
+    inside, agreement = np.zeros(rows + len(synthetic)), {}
+    for index, name in enumerate(names):
+        values = np.concatenate([real.train[:, index], synthetic[:, index]])
+        widest = _widest_set(values, rows, real.categorical[index])
+        agreement[name] = 1 - (widest[:rows].mean() - widest[rows:].mean())
+        inside += widest / len(names)
+    errors = _by_patient((inside[:rows] - inside[:rows].mean()) / rows, reference.train_patients)
+    variance = errors @ errors + inside[rows:].var() / len(synthetic)
+    reach = NormalDist().inv_cdf(1 - reference.alpha) * np.sqrt(variance)
+    value = np.mean(list(agreement.values()))
+    lower, value, upper = np.clip([value - reach, value, value + reach], 0, 1)
+    return Finding(
+        rule="column_shapes",
+        value=value,
+        lower=lower,
+        upper=upper,
+        patients=len(errors),
+        drivers=tuple(sorted(names, key=agreement.__getitem__)[:3]),
+        parts=agreement,
+    )
+
+
+def _widest_set(values: np.ndarray, real_rows: int, categorical: bool) -> np.ndarray:
+    """Flag the values of the set whose real share most exceeds its synthetic share.
+
+    Among all sets of labels that excess is the total variation, and among half-lines it is the
+    Kolmogorov-Smirnov distance. A gap is a label of its own, or lies above every number.
+    """
+    distinct, codes = np.unique(values, return_inverse=True)
+    real, synthetic = (
+        np.bincount(part, minlength=len(distinct)) / len(part)
+        for part in np.split(codes, [real_rows])
+    )
+    if categorical:
+        return (real > synthetic)[codes]
+    excess = np.cumsum(real - synthetic)
+    cut = np.abs(excess).argmax()
+    return codes <= cut if excess[cut] > 0 else codes > cut

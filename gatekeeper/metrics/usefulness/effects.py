@@ -1,0 +1,136 @@
+"""Whether a regression on the file finds what it finds on the real rows.
+
+A categorical target gets a logistic regression (log odds) and a numeric one least squares (in the
+target's standard deviations). Both fits treat rows as independent, as a recipient has to.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from gatekeeper.core.usefulness import Effect, Estimate
+from gatekeeper.metrics.context import Subject
+from gatekeeper.metrics.tables import RealTables, tables
+from gatekeeper.metrics.usefulness.cells import head_count, safe_cells
+from gatekeeper.metrics.usefulness.shapes import by_relevance
+
+MOST_TERMS = 12
+MOST_LEVELS = 2  # of one column
+PRIOR_PRECISION = 0.04  # a normal prior with SD 5 keeps a separated or empty term finite
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class _Term:
+    column: int
+    code: int | None = None  # a level, against the column's levels that have no term
+
+
+def effects(subject: Subject) -> tuple[Effect, ...]:
+    reference = subject.reference
+    real, synthetic = tables(subject)
+    if real.target not in reference.once(safe_cells):
+        return ()
+    terms = _terms(subject)
+    fits = [_fit(real, rows, terms) for rows in (real.train, synthetic)]
+    return tuple(
+        Effect(
+            column=reference.schema.names[term.column],
+            level=None if term.code is None else real.labels[term.column][term.code],
+            real=first,
+            synthetic=second,
+            same_sign=first.value * second.value > 0,
+            overlap=overlap(first, second),
+        )
+        for term, first, second in zip(terms, *fits, strict=True)
+    )
+
+
+def overlap(first: Estimate, second: Estimate) -> float:
+    """The shared stretch as a share of each interval, averaged (Karr et al. 2006)."""
+    shared = max(min(first.upper, second.upper) - max(first.lower, second.lower), 0)
+    return (shared / (first.upper - first.lower) + shared / (second.upper - second.lower)) / 2
+
+
+def _terms(subject: Subject) -> list[_Term]:
+    """From the columns most related to the target, skipping what earlier terms already explain."""
+    reference = subject.reference
+    real, _ = tables(subject)
+    cells = reference.once(safe_cells)
+    known = ~np.isnan(real.train[:, real.target])
+    rows, patients = real.train[known], reference.train_patients[known]
+    outcome = _outcome(real, rows)
+    everyone = np.ones(len(rows), bool)
+    sides = [outcome == 0, outcome == 1] if real.categorical[real.target] else [everyone]
+
+    def whole_cells(flag: np.ndarray) -> bool:
+        groups = [side & part for side in sides for part in (flag, ~flag)]
+        return min(head_count(patients[group]) for group in groups) >= reference.smallest_cell
+
+    terms: list[_Term] = []
+    basis = np.ones((len(rows), 1)) / np.sqrt(len(rows))
+    for column in by_relevance(subject)[1:]:
+        offered = [_Term(column)]
+        if real.categorical[column]:
+            codes = range(1, min(real.common[column], cells[column].count, MOST_LEVELS + 1))
+            offered = [_Term(column, c) for c in codes if whole_cells(rows[:, column] == c)]
+        for term in offered:
+            values = _values(real, rows, term)
+            rest = values - basis @ (basis.T @ values)
+            if rest.var() > 0.1 * values.var() > 0:  # a variance inflation factor under 10
+                terms.append(term)
+                basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+            if len(terms) == MOST_TERMS:
+                return terms
+    return terms
+
+
+def _values(real: RealTables, rows: np.ndarray, term: _Term) -> np.ndarray:
+    """A level as 0 or 1, or a number in real standard deviations with a gap at the mean."""
+    values, known = rows[:, term.column], real.train[:, term.column]
+    if term.code is not None:
+        return (values == term.code).astype(float)
+    spread = np.nanstd(known) or 1
+    return np.nan_to_num(np.clip((values - np.nanmean(known)) / spread, -1e3, 1e3))
+
+
+def _outcome(real: RealTables, rows: np.ndarray) -> np.ndarray:
+    """Of two classes the event is the one that sorts last (1, true, yes); of more, the commonest."""
+    if not real.categorical[real.target]:
+        return _values(real, rows, _Term(real.target))
+    labels = list(real.labels[real.target])
+    event = labels.index(max(labels)) if len(labels) == 2 else 0
+    return _values(real, rows, _Term(real.target, event))
+
+
+def _fit(real: RealTables, rows: np.ndarray, terms: list[_Term]) -> list[Estimate]:
+    rows = rows[~np.isnan(rows[:, real.target])]
+    design = np.column_stack([np.ones(len(rows)), *(_values(real, rows, term) for term in terms)])
+    outcome, prior = _outcome(real, rows), PRIOR_PRECISION * np.eye(design.shape[1])
+    if real.categorical[real.target]:
+        weights, covariance = _logistic(design, outcome, prior)
+    else:
+        inverse = np.linalg.inv(design.T @ design + prior)
+        weights = inverse @ design.T @ outcome
+        noise = np.sum((outcome - design @ weights) ** 2) / max(len(rows) - len(weights), 1)
+        covariance = max(noise, 1e-6) * inverse
+    return [
+        Estimate(value=value, lower=value - Z * error, upper=value + Z * error)
+        for value, error in zip(weights[1:], np.sqrt(np.diag(covariance))[1:], strict=True)
+    ]
+
+
+def _logistic(
+    design: np.ndarray, outcome: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Newton's method, with steps of at most 1 so that it cannot overshoot."""
+    weights = np.zeros(len(prior))
+    for _ in range(100):
+        risk = expit(design @ weights)
+        covariance = np.linalg.inv((design.T * (risk * (1 - risk))) @ design + prior)
+        step = covariance @ (design.T @ (outcome - risk) - prior @ weights)
+        weights += step / max(np.abs(step).max(), 1)
+        if np.abs(step).max() < 1e-8:
+            break
+    return weights, covariance

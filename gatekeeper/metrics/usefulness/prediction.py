@@ -1,0 +1,132 @@
+"""Task and detection figures that anyone can reproduce: scikit-learn's histogram gradient boosting
+at its defaults, independent of the model behind the floor."""
+
+import re
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from gatekeeper.core.schema import Column
+from gatekeeper.core.usefulness import Subgroup, TaskScore
+from gatekeeper.metrics.context import NotApplicable, Reference, Subject, original
+from gatekeeper.metrics.fidelity.propensity import detection
+from gatekeeper.metrics.tables import library_seed, pick, real_tables, tables
+from gatekeeper.metrics.task import examples, guess, over_all_classes, prediction_task, task_scores
+from gatekeeper.metrics.usefulness.cells import Cells, head_count, safe_cells
+
+MOST_ROW_CLASSES = 300_000
+DETECTION_ROWS = 20_000
+SMALLEST_SUBGROUP = 30  # holdout patients; a score on fewer is noise
+SEX_OR_AGE = re.compile(r"(?<![a-z])(sex|gender|geschlecht|age|alter)(?![a-z])", re.IGNORECASE)
+
+
+def task(subject: Subject) -> tuple[TaskScore, ...]:
+    try:
+        outcome = subject.reference.once(prediction_task).holdout.outcome
+    except NotApplicable:
+        return ()
+    return _scores(subject, np.ones(len(outcome), bool))
+
+
+def detection_auc(subject: Subject) -> float | None:
+    def classify(rows: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+        model = HistGradientBoostingClassifier(
+            categorical_features=tables(subject)[0].categorical,
+            random_state=library_seed(subject.reference),
+        )
+        return model.fit(rows, labels).predict_proba(unseen)[:, 1]
+
+    try:
+        return detection(subject, classify, DETECTION_ROWS).value
+    except NotApplicable:
+        return None
+
+
+def subgroups(subject: Subject) -> tuple[Subgroup, ...]:
+    reference = subject.reference
+    try:
+        problem = reference.once(prediction_task)
+    except NotApplicable:
+        return ()
+    real, cells = reference.once(real_tables), reference.once(safe_cells)
+    found = []
+    for index in _grouping_columns(reference):
+        groups, labels = _bands(cells[index], real.train[:, index])
+        members = groups.of(real.holdout[problem.holdout.positions, index])
+        shown = [cell for cell in range(1, groups.count + 1) if _enough(reference, members == cell)]
+        # The patients left out could be counted by subtraction: leave out none, or a whole cell.
+        others = head_count(reference.holdout_patients) - head_count(
+            problem.patients[np.isin(members, shown)]
+        )
+        if shown and 0 < others < reference.smallest_cell:
+            shown.remove(min(shown, key=np.bincount(members).__getitem__))
+        found += [
+            Subgroup(
+                column=reference.schema.names[index],
+                label=labels[cell - 1],
+                patients=head_count(problem.patients[members == cell]),
+                scores=_scores(subject, members == cell),
+            )
+            for cell in shown
+        ]
+    return tuple(found)
+
+
+def _grouping_columns(reference: Reference) -> list[int]:
+    """Sex and age among the quasi-identifiers, or else the first two with few values."""
+    schema, cells = reference.schema, reference.once(safe_cells)
+
+    def suits(column: Column) -> bool:
+        return column.role == "quasi" and column.name != schema.target and not column.is_temporal
+
+    quasi = [index for index in cells if suits(schema.columns[index])]
+    named = [index for index in quasi if SEX_OR_AGE.search(schema.names[index])]
+    return (named or [index for index in quasi if cells[index].count <= 6])[:2]
+
+
+def _bands(cells: Cells, values: np.ndarray) -> tuple[Cells, tuple[str, ...]]:
+    """A category as it is; a number in up to three bands, at the safe edges nearest its thirds."""
+    if cells.labels or not cells.edges:
+        return cells, cells.labels or ("recorded",)
+    thirds = np.nanquantile(values, [1 / 3, 2 / 3])
+    edges = sorted({cells.edges[np.abs(np.array(cells.edges) - at).argmin()] for at in thirds})
+    middle = [f"{edges[0]:g} – < {edges[1]:g}"] if len(edges) == 2 else []
+    return Cells(edges=tuple(edges)), (f"< {edges[0]:g}", *middle, f"≥ {edges[-1]:g}")
+
+
+def _enough(reference: Reference, inside: np.ndarray) -> bool:
+    """Whether a subgroup is large enough to score, with a whole cell of two outcomes."""
+    problem, smallest = reference.once(prediction_task), reference.smallest_cell
+    outcome, patients = problem.holdout.outcome[inside], problem.patients[inside]
+    if head_count(patients) < max(smallest, SMALLEST_SUBGROUP):
+        return False
+    if problem.classes is None:
+        return bool(np.ptp(outcome))
+    return sum(head_count(patients[outcome == c]) >= smallest for c in problem.judged) >= 2
+
+
+def _scores(subject: Subject, inside: np.ndarray) -> tuple[TaskScore, ...]:
+    problem = subject.reference.once(prediction_task)
+    real, synthetic = (
+        task_scores(problem, problem.holdout.outcome[inside], side.once(_predictions)[inside])
+        for side in (subject.reference.once(original), subject)
+    )
+    return tuple(TaskScore(measure=m, real=real[m], synthetic=synthetic[m]) for m in real)
+
+
+def _predictions(subject: Subject) -> np.ndarray:
+    problem, seed = subject.reference.once(prediction_task), library_seed(subject.reference)
+    known = examples(*tables(subject))
+    chosen = pick(len(known.outcome), MOST_ROW_CLASSES // (problem.classes or 3), seed)
+    if problem.classes is not None:  # the model's own validation split needs two rows of a class
+        chosen = chosen[np.bincount(known.outcome[chosen])[known.outcome[chosen]] > 1]
+    features, outcome = known.features[chosen], known.outcome[chosen]
+    if len(np.unique(outcome)) < 2:
+        return guess(problem, outcome)
+    numeric = problem.classes is None
+    learner = HistGradientBoostingRegressor if numeric else HistGradientBoostingClassifier
+    model = learner(categorical_features=problem.categorical, random_state=seed)
+    model.fit(features, outcome)
+    if numeric:
+        return model.predict(problem.holdout.features)
+    return over_all_classes(problem, model.classes_, model.predict_proba(problem.holdout.features))

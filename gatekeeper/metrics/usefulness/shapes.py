@@ -1,0 +1,81 @@
+"""Distributions and associations, for the report's plots."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.stats.contingency import association
+
+from gatekeeper.core.usefulness import Associations, Distribution
+from gatekeeper.metrics.context import Subject
+from gatekeeper.metrics.tables import crosstab, tables
+from gatekeeper.metrics.usefulness.cells import Cells, safe_cells
+
+MOST_ASSOCIATED = 25
+
+
+def distributions(subject: Subject) -> tuple[Distribution, ...]:
+    """Shares are of all rows, so with the share of gaps they add up to 1."""
+    reference = subject.reference
+    real, synthetic = tables(subject)
+    found = []
+    for column, cells in reference.once(safe_cells).items():
+        held = _shares(cells.shown(real.train[:, column]), cells)
+        values = synthetic[:, column]
+        # A candidate that copies its training rows would show their few gaps.
+        gaps_shown = np.isnan(values).sum() >= reference.smallest_cell
+        made = cells.of(values)
+        made = _shares(made if gaps_shown else np.where(made == 0, cells.largest, made), cells)
+        found.append(
+            Distribution(
+                column=reference.schema.names[column],
+                categories=cells.labels,
+                edges=cells.edges,
+                real=held[1:],
+                synthetic=made[1:],
+                real_missing=held[0] if cells.gaps_shown else None,
+                synthetic_missing=made[0] if gaps_shown else None,
+            )
+        )
+    return tuple(found)
+
+
+def associations(subject: Subject) -> Associations | None:
+    """Cramér's V between the cells, for the target and the columns most related to it."""
+    reference = subject.reference
+    real, synthetic = tables(subject)
+    cells = reference.once(safe_cells)
+    columns = sorted(by_relevance(subject)[:MOST_ASSOCIATED])
+    if len(columns) < 2:
+        return None
+
+    def matrix(rows: np.ndarray) -> tuple[tuple[float, ...], ...]:
+        coded = [cells[column].shown(rows[:, column]) for column in columns]
+        strengths = np.eye(len(columns))
+        for a, b in combinations(range(len(columns)), 2):
+            # Two decimals, as an exact figure would give away the counts of a small table.
+            strengths[a, b] = strengths[b, a] = round(_cramers_v(coded[a], coded[b]), 2)
+        return tuple(map(tuple, strengths.tolist()))
+
+    names = tuple(reference.schema.names[column] for column in columns)
+    return Associations(columns=names, real=matrix(real.train), synthetic=matrix(synthetic))
+
+
+def by_relevance(subject: Subject) -> list[int]:
+    """The columns that may be shown, those most associated with the target first."""
+    real, _ = tables(subject)
+    target = real.quantile_levels(real.train, real.target, bins=5, most=10)
+    strength = {
+        column: _cramers_v(cells.shown(real.train[:, column]), target)
+        for column, cells in subject.reference.once(safe_cells).items()
+    }
+    return sorted(strength, key=lambda column: (column != real.target, -strength[column]))
+
+
+def _shares(coded: np.ndarray, cells: Cells) -> tuple[float, ...]:
+    return tuple((np.bincount(coded, minlength=cells.count + 1) / len(coded)).tolist())
+
+
+def _cramers_v(first: np.ndarray, second: np.ndarray) -> float:
+    counts = crosstab(first, second, (first.max() + 1, second.max() + 1))
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    return float(association(counts)) if min(counts.shape) > 1 else 0.0

@@ -1,0 +1,67 @@
+"""Utility: how well a model trained on the candidate predicts real holdout patients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatekeeper.metrics.context import Reading, Subject
+from gatekeeper.metrics.learner import fit_and_predict
+from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
+from gatekeeper.metrics.task import examples, guess, over_all_classes, prediction_task, task_scores
+
+MOST_ROWS = 50_000
+MOST_ROW_CLASSES = 250_000  # a tree is grown for each class, so many classes get fewer rows
+
+
+@dataclass(frozen=True)
+class Predictions:
+    holdout: np.ndarray
+    learned: bool = True  # False where the candidate's target never varies
+    sampled_rows: int | None = None
+
+
+def macro_f1(subject: Subject) -> Reading:
+    task = subject.reference.once(prediction_task)
+    predicted = subject.once(predictions)
+    scores = task_scores(task, task.holdout.outcome, predicted.holdout)
+    value = scores["r2" if task.classes is None else "macro_f1"]
+    return Reading(value, max(value, 0), scores, predicted.sampled_rows)
+
+
+def predictions(subject: Subject) -> Predictions:
+    """One fit serves both this metric and the floor on predictive lift."""
+    reference = subject.reference
+    task = reference.once(prediction_task)
+    known = examples(*tables(subject))
+    most = min(MOST_ROWS, MOST_ROW_CLASSES // (task.classes or 1))
+    chosen = pick(len(known.outcome), most, reference.seed)
+    seen, labels = np.unique(known.outcome[chosen], return_inverse=True)
+    if len(seen) < 2:
+        return Predictions(guess(task, seen), learned=False)
+    predicted = fit_and_predict(
+        known.features[chosen],
+        known.outcome[chosen] if task.classes is None else labels,
+        task.holdout.features,
+        categorical=task.categorical,
+        classes=None if task.classes is None else len(seen),
+        settings=_settings(len(chosen), library_seed(reference)),
+        scratch=reference.scratch,
+    )
+    if task.classes is not None:
+        predicted = over_all_classes(task, seen, predicted)
+    return Predictions(predicted, sampled_rows=sampled(most, len(known.outcome)))
+
+
+def _settings(rows: int, seed: int) -> dict[str, float]:
+    """Smaller trees and steps on smaller tables, where a fit's own noise would blur the floor."""
+    return {
+        "num_boost_round": 100,
+        "learning_rate": 0.1 if rows > 10_000 else 0.06,
+        "num_leaves": int(np.clip(rows // 400, 6, 31)),
+        "min_data_in_leaf": int(np.clip(rows // 20, 2, 20)),
+        "min_data_per_group": int(np.clip(rows // 50, 5, 100)),
+        "feature_fraction_bynode": 0.5,
+        "max_cat_threshold": 8,
+        "lambda_l2": 1,
+        "seed": seed,
+    }
