@@ -4,8 +4,8 @@
 
 Each game runs a mechanism many times on two tables that differ by one patient, and guesses from the
 output which one it was. (ε, δ)-privacy demands TPR ≤ e^ε · FPR + δ of any such guess, so confidence
-limits on the two rates bound ε from below (Jagielski, Ullman and Oprea 2020). To show that the
-games can find a fault, they are played again with the noise cut to a tenth, and with none.
+limits on the two rates bound ε from below (Jagielski, Ullman and Oprea 2020). To show how large
+a fault they find, the games are played again with the noise cut to a tenth, and with none.
 """
 
 import argparse
