@@ -1,6 +1,7 @@
 """The gate: from one candidate's findings and a policy to pass, fail or inconclusive.
 
-Invariants: a failed or missing finding never passes, and a worse finding never improves a verdict.
+Invariants: a finding that is missing, failed or not applicable never passes, and a worse finding
+never improves a verdict.
 """
 
 from collections.abc import Iterable
@@ -26,8 +27,6 @@ class Rule:
     name: str
     kind: Literal["privacy", "usefulness"]
     test: Literal["ceiling", "floor", "tripwire"]
-    # Whether a table on which the rule has no meaning may pass it. No privacy rule is waived.
-    waivable: bool = False
 
 
 RULES = (
@@ -39,8 +38,7 @@ RULES = (
     Rule("linkability", "privacy", "ceiling"),
     Rule("inference", "privacy", "ceiling"),
     Rule("rare_values", "privacy", "ceiling"),
-    # Where the real rows predict nothing, there is no lift to keep.
-    Rule("lift_kept", "usefulness", "floor", waivable=True),
+    Rule("lift_kept", "usefulness", "floor"),
     Rule("column_shapes", "usefulness", "floor"),
 )
 
@@ -99,8 +97,6 @@ def _outcome(rule: Rule, finding: Finding | None, policy: Policy) -> Outcome:
 
 
 def _verdict(rule: Rule, finding: Finding | None, limit: float) -> RuleVerdict:
-    if finding and finding.status == "not_applicable" and rule.waivable:
-        return "pass"
     if not finding or finding.status != "measured":
         return "inconclusive"
     assert finding.lower is not None and finding.upper is not None

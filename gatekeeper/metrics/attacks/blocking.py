@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gatekeeper.metrics.attacks.encoding import FIRST, Cohort
-from gatekeeper.metrics.attacks.likeness import rarity
+from gatekeeper.metrics.attacks.likeness import lead, rarity
 
 _PASSES = 16
 _SUSPECTS = 2_000
@@ -23,13 +23,12 @@ def suspects(cohort: Cohort, synthetic: np.ndarray) -> np.ndarray:
     best = np.zeros(len(cohort.rows), np.int32)
     for partners in _partners(cohort, synthetic, (-1, 0)):
         best = np.maximum(best, _likeness(cohort, synthetic[partners]))
-    return _largest(best - cohort.once(_two_nearest)[0])
+    return _largest(lead(cohort, best, cohort.once(_two_nearest)[0]))
 
 
 def natural_suspects(cohort: Cohort) -> np.ndarray:
     """The real rows with the closest real match, by the same measure."""
-    first, second = cohort.once(_two_nearest)
-    return _largest(first - second)
+    return _largest(lead(cohort, *cohort.once(_two_nearest)))
 
 
 def _two_nearest(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:

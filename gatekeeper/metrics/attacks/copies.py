@@ -16,19 +16,19 @@ from gatekeeper.metrics.attacks import matching
 from gatekeeper.metrics.attacks.blocking import natural_suspects
 from gatekeeper.metrics.attacks.bounds import odds_bounds
 from gatekeeper.metrics.attacks.encoding import Cohort
-from gatekeeper.metrics.attacks.likeness import rarity
+from gatekeeper.metrics.attacks.likeness import lead, perfect, rarity
 from gatekeeper.metrics.attacks.search import nearest
 from gatekeeper.metrics.attacks.views import View, distinct
 
-_DEPTHS = (12, 18, 27, 40, 60, 100, 200, 400)
-_ALPHA = 0.002  # at each depth, on top of the factors below
+_DEPTHS = (12, 16, 22, 30, 42, 60, 100, 200, 400)
+_ALPHA = 0.005  # at each depth, on top of the factors below
 # Natural matches come in pairs, and an honest model sits a little closer to its training rows.
 _TIMES_NATURAL = 2
 # A model that crowds the typical patient matches non-members too, and that is no leak...
 _TIMES_HOLDOUT = 3
 # ...but this far above nature it has seen them as well.
 _TIMES_NATURAL_FOR_ANYONE = 10
-_BLATANT_ALPHA = 0.001
+_BLATANT_ALPHA = 3e-5  # nominal: real tails are heavier than exponential
 _NEIGHBOURS = 8
 
 
@@ -43,23 +43,24 @@ class _Ranking:
 def copies(view: View) -> Finding:
     """The share of patients who are copied, beyond what chance explains."""
     cohort = view.cohort
-    # How many synthetic matches to expect for each natural one.
-    exposure = len(view.once(distinct)) / len(cohort.rows)
-    lead = _leads(view)
-    near = _Ranking(_by_patient(cohort, lead), cohort.once(_natural_leads))
+    leads = _leads(view)
+    exposure = _exposure(view, leads)
+    near = _Ranking(_by_patient(cohort, leads), cohort.once(_natural_leads))
     exact = _exact(view)
     blatant = near.synthetic > _blatant(near.natural, exposure)
 
     proven = max(blatant.sum(), *(_crowding(r, cohort.member, exposure) for r in (exact, near)))
     estimate = max(proven, *(_surplus(r, exposure) for r in (exact, near))) if proven else 0
     members = cohort.member.sum()
-    rows = np.flatnonzero(~np.isnan(lead))
-    rows = rows[np.argsort(-lead[rows], kind="stable")]
+    rows = np.flatnonzero(~np.isnan(leads))
+    rows = rows[np.argsort(-leads[rows], kind="stable")]
     flagged = int(np.ceil(proven))
+    # The tests stop at a few hundred matches. A surplus is surely real beyond its counting noise.
+    surely = max(proven, estimate - 3 * np.sqrt(len(cohort.member)))
     return Finding(
         rule="copies",
         value=min(estimate / members, 1),
-        lower=min(proven / members, 1),
+        lower=min(surely / members, 1),
         # About as many as could go unnoticed.
         upper=min((estimate + 2 * np.sqrt(estimate) + _DEPTHS[0]) / members, 1),
         patients=len(cohort.member),
@@ -71,6 +72,17 @@ def copies(view: View) -> Finding:
             "beyond_any_natural_match": blatant.sum(),
         },
     )
+
+
+def _exposure(view: View, leads: np.ndarray) -> float:
+    """How many synthetic matches to expect for each natural one: the ratio of the tables' sizes.
+
+    Padding a file with noise must not excuse its copies. So rows beyond the cohort's own number
+    count only as far as they are the nearest match of real patients.
+    """
+    by_size = len(view.once(distinct)) / len(view.cohort.rows)
+    by_matches = (leads >= 0).sum() / max((leads < 0).sum(), 1)
+    return float(min(by_size, max(by_matches, 1)))
 
 
 def _crowding(ranking: _Ranking, member: np.ndarray, exposure: float) -> float:
@@ -100,49 +112,48 @@ def _surplus(ranking: _Ranking, exposure: float) -> float:
 
 
 def _blatant(natural: np.ndarray, exposure: float) -> float:
-    """A lead that chance gives to about one file in a thousand.
+    """A lead that chance all but never gives: two to three times the largest natural one.
 
-    Leads are log-likelihood ratios, whose tail is exponential: the largest of n is about θ ln n,
-    and each further θ is e times rarer.
+    In an exponential tail the largest of n is about θ ln n, and each further θ is e times rarer.
     """
     if (natural > 0).sum() < _DEPTHS[0]:
         return np.inf
     largest = natural.max()
-    scale = max(largest / np.log(len(natural)), 1)
+    scale = largest / np.log(len(natural))
     return largest + scale * np.log(max(exposure, 1) / _BLATANT_ALPHA)
 
 
 def _exact(view: View) -> _Ranking:
     """Exact matches, ranked by how rare the row's values are."""
-    cohort = view.cohort
-    prints, twinned, surprise = cohort.once(_natural_duplicates)
+    cohort, rare = view.cohort, view.cohort.once(perfect)
+    prints, twinned = cohort.once(_natural_duplicates)
     copied = np.isin(prints, view.synthetic.fingerprints())
-    return _Ranking(_by_patient(cohort, surprise * copied), _by_patient(cohort, surprise * twinned))
+    return _Ranking(_by_patient(cohort, rare * copied), _by_patient(cohort, rare * twinned))
 
 
-def _natural_duplicates(cohort: Cohort) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    prints, levels = cohort.rows.fingerprints(), cohort.rows.levels
+def _natural_duplicates(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
+    prints = cohort.rows.fingerprints()
     holders = pd.Series(cohort.patients).groupby(prints).transform("nunique").to_numpy()
-    return prints, holders > 1, cohort.once(rarity).by_column(levels, levels).sum(axis=1)
+    return prints, holders > 1
 
 
 def _leads(view: View) -> np.ndarray:
-    """By row, how much better the best synthetic row matches it than any other patient does."""
-    cohort, rows = view.cohort, view.once(matching.scanned)
-    whole = matching.is_exhaustive(cohort)
-    first, _ = cohort.once(_all_nearest) if whole else _two_nearest(cohort, rows)
-    leads = np.full(len(cohort.rows), np.nan)
-    leads[rows] = view.once(matching.matches).best[rows] - first
-    return leads
+    """By row, the best synthetic match's lead over the nearest other patient. NaN if unscanned."""
+    cohort = view.cohort
+    if matching.is_exhaustive(cohort):
+        first, _ = cohort.once(_all_nearest)
+    else:
+        first, _ = _two_nearest(cohort, view.once(matching.scanned))
+    return lead(cohort, view.once(matching.matches).best, first)
 
 
 def _natural_leads(cohort: Cohort) -> np.ndarray:
-    """By patient, how much better the nearest other patient matches than the next."""
+    """By patient, the nearest other patient's lead over the next."""
     if matching.is_exhaustive(cohort):
-        return _by_patient(cohort, np.subtract(*cohort.once(_all_nearest)))
-    leads, rows = np.zeros(len(cohort.rows)), natural_suspects(cohort)
-    leads[rows] = np.subtract(*_two_nearest(cohort, rows))
-    return _by_patient(cohort, leads)
+        first, second = cohort.once(_all_nearest)
+    else:
+        first, second = _two_nearest(cohort, natural_suspects(cohort))
+    return _by_patient(cohort, lead(cohort, first, second))
 
 
 def _all_nearest(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
@@ -150,14 +161,16 @@ def _all_nearest(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _two_nearest(cohort: Cohort, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likeness of the two nearest other patients."""
-    likeness, levels, owners = cohort.once(rarity), cohort.rows.levels, cohort.patients
+    """By row, the scores of the two nearest other patients. NaN outside `rows`."""
+    levels, owners = cohort.rows.levels, cohort.patients
     k = int(min(np.bincount(owners).max() + 1, _NEIGHBOURS))
-    found = nearest(likeness, levels[rows], levels, k, (owners[rows], owners))
+    found = nearest(cohort.once(rarity), levels[rows], levels, k, (owners[rows], owners))
     another = owners[found.rows] != owners[found.rows[:, :1]]
     another[:, -1] = True
-    second = found.scores[np.arange(len(rows)), another.argmax(axis=1)]
-    return found.scores[:, 0] * likeness.unit, second * likeness.unit
+    first, second = np.full((2, len(levels)), np.nan)
+    first[rows] = found.scores[:, 0]
+    second[rows] = found.scores[np.arange(len(rows)), another.argmax(axis=1)]
+    return first, second
 
 
 def _by_patient(cohort: Cohort, by_row: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The evidence for the gate's privacy rules. Nothing here raises, and nothing here knows a limit."""
+"""The evidence for the gate's privacy rules. Nothing here raises, or knows a limit."""
 
 from collections.abc import Callable, Iterable
 

@@ -5,10 +5,27 @@ import numpy as np
 from gatekeeper.metrics.attacks.encoding import FIRST, UNSEEN, Cohort, Scale
 from gatekeeper.metrics.attacks.search import Likeness
 
+_SLACK = 3.0  # nats; keeps an exact match on commonplace values from looking striking
+
 
 def rarity(cohort: Cohort) -> Likeness:
     """By column, the surprise of being this close by chance: -ln P(a real cell is as close)."""
     return Likeness.of([_surprise(s, cohort.shares(j)) for j, s in enumerate(cohort.scales)])
+
+
+def perfect(cohort: Cohort) -> np.ndarray:
+    """By real row, the rarity-weighted score of an exact copy."""
+    levels = cohort.rows.levels
+    return cohort.once(rarity).by_column(levels, levels).sum(axis=1)
+
+
+def lead(cohort: Cohort, match: np.ndarray, rival: np.ndarray) -> np.ndarray:
+    """By real row, ln of how many times nearer to a perfect score one match is than its rival.
+
+    Sharing one very rare value gives a high score too, but only a copy leaves little to gain.
+    """
+    ceiling = cohort.once(perfect) + _SLACK / cohort.once(rarity).unit
+    return np.log((ceiling - rival) / (ceiling - match))
 
 
 def gower(cohort: Cohort) -> Likeness:

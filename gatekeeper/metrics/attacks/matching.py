@@ -18,7 +18,7 @@ _DRIVERS = 3
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """By real row, in nats. NaN for a row of a large cohort that was not searched."""
+    """By real row. NaN for a row of a large cohort that was not searched."""
 
     best: np.ndarray
     margin: np.ndarray  # the best match minus the mean of the next ten: the attack's score
@@ -49,7 +49,7 @@ def matches(view: View) -> Matches:
         )
     likeness, synthetic = cohort.once(rarity), view.once(distinct)
     found = nearest(likeness, cohort.rows.levels[rows], synthetic.levels, 1 + _RUNNERS_UP)
-    scores = found.scores * likeness.unit
+    scores = found.scores
     best, margin = np.full((2, len(cohort.rows)), np.nan)
     row = np.zeros(len(cohort.rows), int)
     best[rows], row[rows] = scores[:, 0], found.rows[:, 0]

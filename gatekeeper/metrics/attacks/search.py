@@ -54,7 +54,7 @@ def nearest(
     k: int,
     owners: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Neighbours:
-    """The k best rows for each target. `owners`, of targets and rows, leaves a patient's own out."""
+    """Each target's k best rows. `owners`, of targets and rows, leaves a patient's own out."""
     padded = -(-len(targets) // _BLOCK) * _BLOCK
     scores = np.full((padded, k), -1, np.int16)
     found = np.full((padded, k), NOBODY, np.int32)

@@ -28,7 +28,7 @@ class Isolations:
     rows: np.ndarray  # the real row that each successful query isolated
 
     def risk(self, cohort: Cohort) -> Estimate:
-        """The share of queries that isolate a member, beyond what non-members lead one to expect."""
+        """The share of queries that isolate a member, beyond what non-members' rate predicts."""
         hits = np.bincount(cohort.patients[self.rows], minlength=len(cohort.member))
         # Judged by row, so that patients with more rows are expected to draw more hits.
         rows = np.bincount(cohort.patients)
