@@ -23,11 +23,13 @@ def is_untouched(signature: EmbeddedPdfSignature, pdf: bytes) -> bool:
     }
     if token := time_stamp_token(signature):
         signer["unsigned_attrs"] = [{"type": "signature_time_stamp_token", "values": [token]}]
+    others = signature.other_embedded_certs
+    copies = len(signature.signed_data["certificates"]) - len(others)  # a token's comes twice
     content = {
         "version": "v1",
         "digest_algorithms": [{"algorithm": "sha256"}],
         "encap_content_info": {"content_type": "data"},
-        "certificates": [certificate, *signature.other_embedded_certs],
+        "certificates": [certificate] * copies + others,
         "signer_infos": [signer],
     }
     expected = cms.ContentInfo({"content_type": "signed_data", "content": content}).dump()

@@ -1,0 +1,78 @@
+import io
+import json
+
+import pytest
+
+from gatekeeper.cli.main import main
+from gatekeeper.signing.site import open_site
+from tests.signing.hospital import Hospital, policy, published
+
+
+@pytest.fixture
+def gatekeeper(capsys, monkeypatch, tmp_path):
+    """Runs a command, checks its exit code, and returns all that it printed, or its JSON."""
+    monkeypatch.setenv("GATEKEEPER_SITE", str(tmp_path / "site"))
+
+    def run(*arguments, code=0):
+        assert main(list(map(str, arguments))) == code
+        out, err = capsys.readouterr()
+        return json.loads(out) if "--json" in arguments else out + err
+
+    return run
+
+
+@pytest.fixture
+def site(gatekeeper, tmp_path):
+    assert gatekeeper("setup", "--trial", "--json")["roles"] == ["seal", "dpo", "controller"]
+    return open_site(tmp_path / "site")
+
+
+def test_from_pending_to_a_verified_and_then_withdrawn_release(gatekeeper, site):
+    run = published(site, status="awaiting_signoff")
+    gatekeeper("verify", run / "pending", "--trust", site.trust_path, code=4)
+    assert "not a release" in gatekeeper("verify", run / "audit", "--trust", site.trust_path)
+    shown = gatekeeper("approve", run, "--role", "dpo")
+    assert "Geriatrics research group" in shown and "at most 0.55" in shown and "Released" in shown
+    said = gatekeeper("verify", run / "release", "--trust", site.trust_path)
+    assert "Trial data protection officer (dpo)" in said and "trial keys" in said
+    assert gatekeeper("verify", run / "release", "--trust", site.trust_path, "--json")["release"]
+
+    assert "Geriatrics" in gatekeeper("ledger", "withdraw", "run", "--reason", "Study ended")
+    assert "withdrawn" in gatekeeper("ledger", "--site", site.folder, "list")
+    entries = gatekeeper("ledger", "show", "run", "--json")["entries"]
+    assert [entry["kind"] for entry in entries] == ["run", "signature", "release", "withdrawal"]
+    assert "Study ended" in gatekeeper("ledger", "show", "run")
+    assert gatekeeper("ledger", "check", "--json") == {"intact": True, "entries": 4}
+    site.ledger_path.write_bytes(site.ledger_path.read_bytes().replace(b"Study", b"Trial"))
+    assert "entry 4" in gatekeeper("ledger", "check", code=4)
+
+
+def test_a_patient_is_found_however_the_id_is_spelt(gatekeeper, site, monkeypatch):
+    published(site, patients=["1002"])
+    monkeypatch.setattr("sys.stdin", io.StringIO("1002\n"))
+    for spelling in ("1002", " 1002 ", "1002.0", "-"):
+        (release,) = gatekeeper("ledger", "patient", spelling, "--json")["releases"]
+        assert release["run_id"] == "run"
+    assert "No release" in gatekeeper("ledger", "patient", "1003")
+
+
+def test_at_a_terminal_only_yes_signs(gatekeeper, site, monkeypatch):
+    run = published(site, status="awaiting_signoff")
+    monkeypatch.setattr("gatekeeper.cli.commands.signoff.may_prompt", lambda _: True)
+    monkeypatch.setattr("sys.stdin", io.StringIO("\nyes\n"))
+    assert "Nothing was signed" in gatekeeper("approve", run, "--role", "dpo", code=2)
+    assert "Released" in gatekeeper("approve", run, "--role", "dpo")
+
+
+def test_a_hospitals_own_keys(gatekeeper, tmp_path, monkeypatch):
+    hospital = Hospital(tmp_path)
+    monkeypatch.setenv("GATEKEEPER_SEAL_PASSPHRASE", "secret")
+    own = ("--ca", hospital.ca.pem, "--seal-key", hospital.seal.p12("secret"))
+    assert "--hospital, --ca, --seal-key" in gatekeeper("setup", code=2)
+    assert "takes no --ca" in gatekeeper("setup", "--trial", *own, code=2)
+    gatekeeper("setup", "--hospital", "Klinikum Süd", *own, "--dpo", hospital.dpo.pem)
+    run = published(open_site(tmp_path / "site"), policy=policy("dpo"))
+    assert "--key" in gatekeeper("approve", run, "--role", "dpo", code=2)
+    signing = (run, "--role", "dpo", "--key", hospital.dpo.key_file())
+    assert "needs a reason" in gatekeeper("reject", *signing, "--reason", " ", code=2)
+    assert gatekeeper("reject", *signing, "--reason", "Too broad", "--json")["status"] == "rejected"
