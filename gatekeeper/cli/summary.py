@@ -26,7 +26,7 @@ _BARS = {
 
 
 def summarise(run: Run) -> Reply:
-    return Reply(document(run), _text(run), 3 if run.status == "refused" else 0)
+    return Reply(document(run), _text(run), 3 if run.status in ("refused", "rejected") else 0)
 
 
 def document(run: Run) -> dict[str, Any]:

@@ -140,6 +140,7 @@ def _candidate(candidate: r.Candidate, policy: Policy) -> r.Candidate:
         budget=candidate.budget,
         stage=candidate.stage,
         rows=candidate.rows,
+        rule_breaks=candidate.rule_breaks,
         changed_cells=at_most(candidate.changed_cells, policy.privacy.smallest_cell.limit),
         measurements=_measurements(candidate.measurements),
         findings=_findings(candidate.findings, policy),

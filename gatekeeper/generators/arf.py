@@ -104,7 +104,7 @@ def _choose(
     rows: int,
     rng: np.random.Generator,
 ) -> Iterator[_Leaves]:
-    """Pick leaves by their share of the real rows. One with too few patients defers to its parent."""
+    """Pick leaves by their share of the real rows. A small one defers to its parent."""
     owners = sparse.csr_matrix((np.ones(len(real)), (np.arange(len(real)), patients)))
     trees = forest.estimators_
     for tree, count in zip(
@@ -135,7 +135,7 @@ def _smooth(
     """Each number from a normal distribution fitted to the leaf and truncated to its bounds."""
     scores = np.nan_to_num(matrix[:, numbers])
     counts = (leaves.members @ (~np.isnan(matrix[:, numbers])).astype(float))[leaves.chosen]
-    # A leaf where one or two patients have a value must not centre on it: lean on the prior N(0, 1).
+    # A leaf where one or two patients have a value must not centre on it: lean on N(0, 1).
     prior = np.maximum(5 - counts, 0)
     mean = (leaves.members @ scores)[leaves.chosen] / (counts + prior)
     square = ((leaves.members @ scores**2)[leaves.chosen] + prior) / (counts + prior)

@@ -9,7 +9,7 @@ MOST_CODES: dict[Effort, int] = {"quick": 20, "standard": 32, "full": 1_000}
 
 
 def steps_for(most: int, rows: int, width: int) -> int:
-    """Fewer than `most` for a small table, which needs fewer, and a wide one, where each costs more."""
+    """Below `most` for a small table, which needs fewer, and a wide one, where each costs more."""
     by_rows = min(max((rows / 26_000) ** 0.5, 0.33), 1)
     by_width = min((120 / width) ** 0.5, 1)
     return max(round(most * by_rows * by_width), 1)

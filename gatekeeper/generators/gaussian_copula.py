@@ -1,4 +1,4 @@
-"""SDV's Gaussian copula: each column keeps its distribution, and one correlation matrix links them."""
+"""SDV's Gaussian copula: one correlation matrix links the columns' own distributions."""
 
 import numpy as np
 from scipy.special import ndtr

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from copulas.multivariate import GaussianMultivariate
-from copulas.univariate import ParametricType, Univariate
+from copulas.univariate import GaussianUnivariate, TruncatedGaussian, UniformUnivariate, Univariate
 
 from gatekeeper.generators.encoding.table import Encoded, synthesise
 from gatekeeper.generators.job import Job, Sample
@@ -30,4 +30,5 @@ def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np
 def _marginal(job: Job) -> Univariate:
     if job.effort == "full":
         return Univariate()
-    return Univariate(parametric=ParametricType.PARAMETRIC, selection_sample_size=500)
+    # The other families take a hundred times as long to fit, and normal scores do not need them.
+    return Univariate([GaussianUnivariate, TruncatedGaussian, UniformUnivariate])

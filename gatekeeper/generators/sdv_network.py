@@ -1,16 +1,16 @@
 """Fits one of SDV's three neural synthesizers within a budget of optimiser steps."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from functools import partial
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from io import StringIO
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from ctgan.data_transformer import DataTransformer
+from ctgan.data_sampler import DataSampler
 from joblib import parallel_config
+from rdt.transformers import ClusterBasedNormalizer
 from scipy.special import ndtr
 
 from gatekeeper.core.request import Effort
@@ -25,7 +25,6 @@ from gatekeeper.generators.seeding import seeded_numpy
 
 BATCH = 200
 _FITTED_ROWS = {"quick": 4_000, "standard": 12_000, "full": None}
-_MODE_ROWS = 500
 
 # For CTGAN and CopulaGAN. At the default size and rate, a few hundred steps learn nothing.
 SHORT_GAN = {
@@ -33,12 +32,12 @@ SHORT_GAN = {
     "generator_dim": (96, 96),
     "discriminator_dim": (96, 96),
     "generator_lr": 1e-3,
-    "discriminator_lr": 2e-3,
+    "discriminator_lr": 6e-3,
     "batch_size": BATCH,
-    "pac": 2,
+    "pac": 1,
     "log_frequency": False,  # the library also samples by it, which inflates rare labels
 }
-GAN_STEPS: dict[Effort, int] = {"quick": 400, "standard": 1_200}
+GAN_STEPS: dict[Effort, int] = {"quick": 300, "standard": 1_000}
 
 
 def draw_with(
@@ -67,21 +66,35 @@ def draw_with(
     return view.expand(score_of(numbers) if ranks else numbers, codes, rng)
 
 
-class _BoundedTransformer(DataTransformer):
-    """Finds each number's modes on a sample. On all rows, that takes longer than the training."""
+class OneMode(ClusterBasedNormalizer):
+    """Normal scores have one mode. Searching for ten, row by row, takes longer than training."""
 
-    def _fit_continuous(self, data: pd.DataFrame) -> Any:
-        return super()._fit_continuous(data.sample(min(len(data), _MODE_ROWS)))
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"max_clusters": 1})
+
+    def _transform(self, data: pd.Series) -> np.ndarray:
+        mixture = self._bgm_transformer
+        spread = self.STD_MULTIPLIER * np.sqrt(mixture.covariances_.item())
+        scaled = np.clip((data.to_numpy() - mixture.means_.item()) / spread, -0.99, 0.99)
+        return np.column_stack([scaled, np.zeros(len(data))])
+
+
+class BatchSampler(DataSampler):
+    """The library's choice of real rows for a batch, without a random draw for each."""
+
+    def sample_data(self, data: np.ndarray, n: int, col: Any, opt: Any) -> np.ndarray:
+        if col is None:
+            return super().sample_data(data, n, col, opt)
+        pools = (self._rid_by_cat_cols[c][o] for c, o in zip(col, opt, strict=True))
+        picks = zip(pools, np.random.random(n), strict=True)
+        return data[[pool[int(share * len(pool))] for pool, share in picks]]
 
 
 @contextmanager
 def _contained(effort: Effort) -> Iterator[None]:
-    """One core and nothing on stdout. The library has no setting for its transformer."""
-    bounded = DataTransformer if effort == "full" else partial(_BoundedTransformer, max_clusters=2)
-    with (
-        parallel_config(backend="sequential"),
-        redirect_stdout(StringIO()),
-        patch("ctgan.synthesizers.ctgan.DataTransformer", bounded),
-        patch("ctgan.synthesizers.tvae.DataTransformer", bounded),
-    ):
+    """One core and nothing on stdout. The library has no setting for its transformer or sampler."""
+    with parallel_config(backend="sequential"), redirect_stdout(StringIO()), ExitStack() as stack:
+        if effort != "full":
+            stack.enter_context(patch("ctgan.data_transformer.ClusterBasedNormalizer", OneMode))
+            stack.enter_context(patch("ctgan.synthesizers.ctgan.DataSampler", BatchSampler))
         yield

@@ -11,7 +11,7 @@ _BATCH = 20_000
 
 
 def as_table(numbers: np.ndarray, codes: np.ndarray) -> tuple[pd.DataFrame, Metadata]:
-    """The types are spelt out: left to guess, SDV takes costs for keys and states of mind for US states."""
+    """The types are spelt out: left to guess, SDV can take a column of costs for a key."""
     floats = {f"n{index}": values.astype(float) for index, values in enumerate(numbers.T)}
     coded = {f"c{index}": values for index, values in enumerate(codes.T)}
     columns = {name: {"sdtype": "numerical"} for name in floats}

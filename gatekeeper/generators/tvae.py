@@ -10,7 +10,7 @@ from gatekeeper.generators.job import Job, Sample
 from gatekeeper.generators.sdv_network import BATCH, draw_with
 
 _SHORT = {"embedding_dim": 32, "batch_size": BATCH}
-_STEPS: dict[Effort, int] = {"quick": 800, "standard": 2_400}
+_STEPS: dict[Effort, int] = {"quick": 600, "standard": 2_000}
 # Less weight on reconstruction lets less of each row through the latent code.
 _LADDER = (
     {"loss_factor": 2, "l2scale": 1e-5},

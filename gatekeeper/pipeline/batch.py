@@ -7,10 +7,11 @@ from pathlib import Path
 
 from gatekeeper.core.errors import GatekeeperError, InputError, explain
 from gatekeeper.pipeline import publish
-from gatekeeper.pipeline.cases import generation_case
+from gatekeeper.pipeline.cases import Case, generation_case
 from gatekeeper.pipeline.events import Event, Listener
+from gatekeeper.pipeline.files import lock
 from gatekeeper.pipeline.options import Options
-from gatekeeper.pipeline.run import Run, conclude, finished_run
+from gatekeeper.pipeline.run import Run, conclude
 from gatekeeper.pipeline.workspace import Workspace
 
 
@@ -32,15 +33,24 @@ def run_all(
         listener(Event("read", f"Reading {request} and its data"))
         try:
             case = generation_case(request, site, options)
-            if not dated:
-                yield request, conclude(case, out / request.stem, listener)
-                continue
-            earlier = publish.find_finished(case.site, case.digest())
-            unchanged = earlier and finished_run(Path(earlier[1]), case.digest())
-            folder = unchanged.folder if unchanged else _dated_folder(out, request.stem)
-            yield request, conclude(case, folder, listener)
+            folder = _dated_folder(out, request.stem) if dated else out / request.stem
+            earlier = _earlier_run(case) if dated else None
+            yield request, earlier or conclude(case, folder, listener)
         except Exception as error:  # noqa: BLE001  (a request's edge, where a failure is recorded)
             yield request, explain(error)
+
+
+def _earlier_run(case: Case) -> Run | None:
+    """A finished run on the very same inputs, anywhere on this site."""
+    found = publish.find_finished(case.site, case.digest())
+    if found is None:
+        return None
+    _, folder, status = found
+    with lock(folder):
+        record = publish.read_record(folder)
+        if not case.options.keep_work:
+            Workspace.of(folder).remove()
+    return record and Run(folder, status, record, unchanged=True)
 
 
 def _dated_folder(out: Path, name: str) -> Path:

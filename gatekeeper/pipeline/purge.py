@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.record import Record
 from gatekeeper.pipeline import publish
 from gatekeeper.pipeline.files import lock
-from gatekeeper.pipeline.workspace import Workspace, read_if_whole
+from gatekeeper.pipeline.workspace import Workspace
 from gatekeeper.signing.site import open_site
 
 
@@ -14,7 +13,7 @@ def purge(folder: Path, site_folder: Path) -> int:
     """Remove `work/`, note that in the ledger, and return how many files went."""
     site, work = open_site(site_folder), Workspace.of(folder)
     with lock(folder):
-        record = read_if_whole(folder / "audit" / "record.json", Record)
+        record = publish.read_record(folder)
         if record is None and not work.folder.exists():
             raise InputError(f"{folder} holds no run.", "Name the folder that was given as --out.")
         files = work.remove()

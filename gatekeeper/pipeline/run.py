@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.record import Record, RunStatus
+from gatekeeper.core.record import Record
 from gatekeeper.pipeline import publish
 from gatekeeper.pipeline.cases import Case, audit_case, generation_case
 from gatekeeper.pipeline.events import Event, Listener, ignore
@@ -19,7 +19,7 @@ class Run:
     """A finished run. A refusal is one too: it has a report and no file."""
 
     folder: Path
-    status: RunStatus
+    status: publish.State
     record: Record
     unchanged: bool = False  # the same inputs had been run before, so nothing was done
 
@@ -70,50 +70,30 @@ def conclude(case: Case, folder: Path, listener: Listener) -> Run:
     folder.mkdir(parents=True, exist_ok=True)
     work, digest = Workspace.of(folder), case.digest()
     with lock(folder):
-        result = finished_run(folder, digest)
-        if result is None:
-            _make_room(folder)
+        status, record = publish.state(folder), publish.read_record(folder)
+        if status and status != "rejected" and record and record.inputs == digest:
+            result = Run(folder, status, record, unchanged=True)
+        elif status in (None, "refused"):  # a new attempt moves a refusal's dossier aside
             work.create()
-            record = _decided_record(work, digest)
-            if record is None:
-                record = build_record(case, work, listener)
-                # From here on a resumed run publishes this very record, which the ledger may know.
-                write_atomically(work.record, record.model_dump_json().encode())
-            listener(Event("report", "Writing and sealing the report", 0, 1))
-            file = record.file and work.folder / record.file.name
-            keys = list(case.sides.table.patient_keys)
-            publish.publish(folder, record, file, case.site, keys, digest)
-            listener(Event("report", "Report sealed", 1, 1))
+            record = _decided_record(work, digest) or _decide(case, work, listener)
+            _publish(case, folder, record, listener)
             result = Run(folder, record.decision.status, record)
+        else:
+            what = "a run that was rejected" if status == "rejected" else "an approved file"
+            raise InputError(
+                f"{folder} already holds {what}, which is never overwritten.",
+                "Name a new folder with --out.",
+            )
         if not case.options.keep_work:
             work.remove()
     return result
 
 
-def finished_run(folder: Path, digest: str) -> Run | None:
-    """The run in `folder`, if it is complete and was made from these very inputs."""
-    status, record = publish.state(folder), _published_record(folder)
-    if status is None or status == "rejected" or record is None or record.inputs != digest:
-        return None
-    return Run(folder, status, record, unchanged=True)
-
-
-def _make_room(folder: Path) -> None:
-    """A refusal is set aside for the next attempt. Nothing else is ever replaced."""
-    status = publish.state(folder)
-    if status == "refused" and (record := _published_record(folder)):
-        Workspace.of(folder).record.unlink(missing_ok=True)
-        (folder / "audit").rename(folder / f"refused-{record.run_id}")
-    elif status or any((folder / name).exists() for name in ("release", "pending")):
-        what = "a run that was rejected" if status == "rejected" else "an approved file"
-        raise InputError(
-            f"{folder} already holds {what}, which is never overwritten.",
-            "Name a new folder with --out.",
-        )
-
-
-def _published_record(folder: Path) -> Record | None:
-    return read_if_whole(folder / "audit" / "record.json", Record)
+def _decide(case: Case, work: Workspace, listener: Listener) -> Record:
+    record = build_record(case, work, listener)
+    # From here on a resumed run publishes this very record, which the ledger may already know.
+    write_atomically(work.record, record.model_dump_json().encode())
+    return record
 
 
 def _decided_record(work: Workspace, digest: str) -> Record | None:
@@ -124,3 +104,17 @@ def _decided_record(work: Workspace, digest: str) -> Record | None:
         file = work.folder / record.file.name
         return record if file.is_file() and sha256_of(file) == record.file.sha256 else None
     return record
+
+
+def _publish(case: Case, folder: Path, record: Record, listener: Listener) -> None:
+    work = Workspace.of(folder)
+    file = work.folder / record.file.name if record.file else None
+    keys = list(case.sides.table.patient_keys)
+    listener(Event("report", "Writing and sealing the report", 0, 1))
+    try:
+        publish.publish(folder, record, file, case.site, keys, case.digest())
+    except InputError:
+        work.record.unlink()  # the site has changed under it, so the next attempt decides anew
+        raise
+    work.record.unlink()
+    listener(Event("report", "Report sealed", 1, 1))

@@ -9,7 +9,6 @@ from scipy.special import expit, logit
 from gatekeeper.generators.boosted.settings import Settings
 
 _FOLDS = 4
-_PATIENCE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ def fit_trees(
     rows = np.concatenate([np.flatnonzero(held) for held in held_out])
     untrained = np.logaddexp(0, np.where(upper, -start, start))[rows].sum()
     losses = [untrained]
-    while len(losses) <= settings.rounds and len(losses) - np.argmin(losses) <= _PATIENCE:
+    while len(losses) <= settings.rounds and len(losses) - np.argmin(losses) <= settings.patience:
         for booster in boosters:
             booster.update()
         losses.append(
@@ -142,10 +141,10 @@ def _parameters(settings: Settings, seed: int) -> dict[str, object]:
         "cat_smooth": settings.leaf_rows,  # also the fewest rows for a label to be split on
         "max_cat_to_onehot": 4,
         "lambda_l2": 3,
-        "min_gain_to_split": 3,
+        "min_gain_to_split": 1,
         "max_delta_step": 4,
-        "max_bin": 127,
-        "bin_construct_sample_cnt": 5_000,
+        "max_bin": settings.bins,
+        "bin_construct_sample_cnt": 100 * settings.bins,
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,

@@ -14,6 +14,8 @@ class Settings:
     depth: int  # choices below this level of a column's tree get no boosting
     rounds: int
     learning_rate: float
+    patience: int = 4  # rounds without progress before stopping
+    bins: int = 127
     leaves: int = 10
     leaf_rows: int = 15
     shrinkage: float = 1.0  # multiplies the linear fit's penalty
@@ -25,6 +27,8 @@ class Settings:
             self,
             folds_below=self.folds_below * 10,
             rounds=self.rounds * 3,
+            patience=self.patience * 4,
+            bins=255,
             learning_rate=self.learning_rate / 2,
         )
 

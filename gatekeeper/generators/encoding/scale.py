@@ -101,7 +101,7 @@ def learn_scale(
     distinct, which, rows = np.unique(values, return_inverse=True, return_counts=True)
     pairs = np.unique(which * (patients.max() + 1) + patients)
     holders = np.bincount(pairs // (patients.max() + 1))
-    # A stretch of m patients shifts by 1/m for each of them; √n keeps that small and the shape fine.
+    # A stretch of m patients shifts by 1/m for each of them; √n balances that against detail.
     stretch = max(2 * cell, np.sqrt(holders.sum())) * smoothing
     is_point = _point_masses(distinct, holders, grid.step, cell, stretch, smoothing)
     firsts = _first_of_each_segment(holders, is_point, cell, stretch)
@@ -174,7 +174,7 @@ def _edges(
     step: float,
     cell: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Stretches meet halfway. Beside a point mass, a stretch of few patients fills the whole gap."""
+    """Stretches meet halfway. Beside a point mass, one of few patients fills the whole gap."""
     lasts = np.append(firsts[1:], len(distinct)) - 1
     least, most, point = distinct[firsts], distinct[lasts], is_point[firsts]
     crowded = np.add.reduceat(holders, firsts) >= 2 * cell

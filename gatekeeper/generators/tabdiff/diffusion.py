@@ -5,6 +5,8 @@ y = (x + σε) / √(1 + σ²) and predicts F = (σx − ε) / √(1 + σ²). Wr
 y = x cos φ + ε sin φ and F = x sin φ − ε cos φ, and the weighted loss is the plain error in F.
 """
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -53,7 +55,7 @@ class Diffusion(nn.Module):
         codes = torch.zeros(rows, len(categories.sizes), dtype=torch.long, device=device)
         masked = torch.ones_like(codes, dtype=torch.bool)
         times, power = torch.linspace(1, 0, steps + 1, device=device), self.mask_power()
-        for now, following in zip(times[:-1], times[1:], strict=True):
+        for now, following in pairwise(times):
             back = (now * (1 + 0.5 / steps)).clamp(max=1)
             kept = (self.angle(back).cos() / self.angle(now).cos()).clamp(max=1)
             scores = kept * scores + (1 - kept**2).sqrt() * torch.randn_like(scores)

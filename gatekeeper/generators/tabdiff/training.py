@@ -32,10 +32,10 @@ class _Settings:
 
 _BY_EFFORT = {
     "quick": _Settings(
-        900, 192, token=8, width=128, layers=1, learning_rate=8e-3, sampler_steps=12
+        700, 192, token=8, width=128, layers=1, learning_rate=8e-3, sampler_steps=12
     ),
     "standard": _Settings(
-        2_400, 256, token=8, width=192, layers=1, learning_rate=6e-3, sampler_steps=30
+        2_000, 256, token=8, width=192, layers=1, learning_rate=6e-3, sampler_steps=25
     ),
     "full": _Settings(
         None, 4_096, token=4, width=1_536, layers=2, learning_rate=1e-3, sampler_steps=50

@@ -1,4 +1,4 @@
-"""SDMetrics's new row synthesis over every row, as one neighbour search instead of a query a row."""
+"""SDMetrics's new row synthesis over every row, as one neighbour search, not a query a row."""
 
 import numpy as np
 import pandas as pd

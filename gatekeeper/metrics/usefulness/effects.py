@@ -96,7 +96,7 @@ def _values(real: RealTables, rows: np.ndarray, term: _Term) -> np.ndarray:
 
 
 def _outcome(real: RealTables, rows: np.ndarray) -> np.ndarray:
-    """Of two classes the event is the one that sorts last (1, true, yes); of more, the commonest."""
+    """The event is, of two classes, the one that sorts last (1, yes); of more, the commonest."""
     if not real.categorical[real.target]:
         return _values(real, rows, _Term(real.target))
     labels = list(real.labels[real.target])

@@ -1,0 +1,43 @@
+"""`study`."""
+
+import argparse
+from pathlib import Path
+
+from gatekeeper.cli.reply import Commands, Reply, add_command
+
+_AGREES = 0.7
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "study", "test the PC1 shortcut on your own runs", _study)
+    parser.add_argument(
+        "runs", nargs="+", type=Path, metavar="RUN", help="made with --ranking full"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+
+
+def _study(arguments: argparse.Namespace) -> Reply:
+    from gatekeeper.pipeline.policies import load_policy, shipped_policies
+    from gatekeeper.study.write import write_study
+
+    study = write_study(arguments.runs, arguments.out, [*map(load_policy, shipped_policies())])
+    tables = study["tables"]
+    lines = [f"{study['runs']} runs on {', '.join(study['datasets'])}; {study['metrics']} metrics."]
+    if variance := tables.get("pca_variance"):
+        lines.append(f"PC1 and PC2 explain {variance[1]['cumulative']:.0%} of the variance.")
+    if agreement := tables.get("pc1_agreement"):
+        useful, private = (
+            sum(row[goal] >= _AGREES for row in agreement)
+            for goal in ("fidelity_utility", "privacy")
+        )
+        lines.append(
+            f"PC1 agrees with the full order (ρ ≥ {_AGREES}) on {useful} of {len(agreement)} "
+            f"tables for fidelity and utility, and on {private} for privacy."
+        )
+    lines += [
+        f"Under {row['policy']}, the shortcut is trusted in {row['trusted']} of {row['runs']} runs "
+        f"with a pass, and then picks what the full ranking picks in {row['same_pick']}."
+        for row in tables.get("shortcut", [])
+    ]
+    lines += [f"Left out: {reason}" for reason in study["left_out"]]
+    return Reply(study, "\n".join([*lines, f"The tables and figures are in {arguments.out}."]))

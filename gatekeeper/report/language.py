@@ -1,0 +1,78 @@
+"""A language's messages, and its way of writing numbers and dates."""
+
+import gettext
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from functools import cache
+from io import BytesIO
+
+from babel import dates, numbers
+from babel.messages.mofile import write_mo
+from babel.messages.pofile import read_po
+
+from gatekeeper import shipped
+from gatekeeper.core.request import Language
+
+CATALOGUES = shipped.folder("templates") / "locale"
+LOCALES: dict[Language, str] = {"en": "en_GB", "de": "de_DE"}
+NOTHING = "–"
+
+
+@cache
+def translations(language: Language) -> gettext.NullTranslations:
+    """The templates are written in English. Every other language is a .po file."""
+    if language == "en":
+        return gettext.NullTranslations()
+    compiled = BytesIO()
+    with (CATALOGUES / f"{language}.po").open("rb") as source:
+        write_mo(compiled, read_po(source))
+    return gettext.GNUTranslations(BytesIO(compiled.getvalue()))
+
+
+@dataclass(frozen=True)
+class Formats:
+    language: Language
+
+    @property
+    def locale(self) -> str:
+        return LOCALES[self.language]
+
+    def number(self, value: float | None, decimals: int = 0) -> str:
+        if value is None:
+            return NOTHING
+        pattern = "#,##0." + "0" * decimals if decimals else "#,##0"
+        # Adding zero turns the −0.00 of a small negative value into 0.00.
+        return _minus(numbers.format_decimal(round(value, decimals) + 0, pattern, self.locale))
+
+    def percent(self, share: float | None, decimals: int = 0) -> str:
+        if share is None:
+            return NOTHING
+        sign = "%" if self.language == "en" else "\N{NO-BREAK SPACE}%"
+        return self.number(100 * share, decimals) + sign
+
+    def exact(self, value: float | None) -> str:
+        """With as many decimals as it has, for a figure that a person chose, such as δ."""
+        if value is None:
+            return NOTHING
+        return _minus(numbers.format_decimal(float(f"{value:.6g}"), "#,##0." + "#" * 20, self.locale))
+
+    def brief(self, value: float) -> str:
+        """Short enough for an axis or a narrow cell, however large or small."""
+        if value and not 1e-4 <= abs(value) < 1e7:
+            return _minus(numbers.format_scientific(float(f"{value:.3g}"), "0.##E0", self.locale))
+        return self.exact(float(f"{value:.6g}" if abs(value) >= 1000 else f"{value:.4g}"))
+
+    def day(self, when: date, style: str = "long") -> str:
+        return dates.format_date(when, style, self.locale)
+
+    def moment(self, when: datetime) -> str:
+        when = when.astimezone(UTC)
+        return f"{self.day(when)}, {when:%H:%M} UTC"
+
+    def day_of(self, seconds: float) -> str:
+        """A date that the record holds in seconds since 1970."""
+        return self.day(datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds), "medium")
+
+
+def _minus(text: str) -> str:
+    return text.replace("-", "−")

@@ -1,0 +1,50 @@
+"""The models learn what is in the table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gatekeeper.generators.boosted.choice import toss
+from gatekeeper.generators.catalogue import generate
+from tests.generators.tables import job_for, labels, ward
+
+
+@pytest.mark.parametrize(
+    "model", ["gaussian_copula", "gaussian_multivariate", "arf", "wgan", "tabdiff", "boosted"]
+)
+def test_a_slope_an_outcome_and_a_sum_of_dates_survive(model):
+    rows = generate(model, job_for(ward(), "fell")).rows
+    age = rows.groupby("fell")["age"].mean()
+
+    assert rows["age"].corr(rows["pressure"]) > 0.6
+    assert age["yes"] - age["no"] > 7
+    assert ((rows["discharged"] - rows["admitted"]).dt.days == rows["stay"]).mean() > 0.95
+
+
+def test_boosted_keeps_a_rule_without_exceptions_and_the_outcome_rate():
+    real = ward()
+    rows = generate("boosted", job_for(real, "fell")).rows
+
+    assert (rows["psa"].isna() == (rows["sex"] == "f")).mean() > 0.995
+    assert (rows["fell"] == "yes").mean() == pytest.approx((real["fell"] == "yes").mean(), abs=0.01)
+
+
+def test_boosted_does_not_learn_one_patients_many_rows():
+    rng = np.random.default_rng(0)
+    patients = np.repeat(np.arange(150), 12)
+    real = pd.DataFrame(
+        {
+            "height": rng.normal(170, 10, 150)[patients],
+            "secret": labels(rng.choice(["yes", "no"], 150)[patients]),
+        }
+    )
+    rows = generate("boosted", job_for(real, "secret", patients=patients)).rows
+
+    nearest = np.abs(real["height"].to_numpy()[:, None] - rows["height"].to_numpy()).argmin(axis=1)
+    assert np.mean(rows["secret"].to_numpy()[nearest] == real["secret"]) < 0.62
+
+
+def test_a_toss_gives_each_band_of_chances_its_expected_count():
+    chances = np.tile([0.1, 0.7], 500)
+    upper = toss(np.log(chances / (1 - chances)), 0.4, np.random.default_rng(0))
+    assert (upper[::2].sum(), upper[1::2].sum()) == (50, 350)

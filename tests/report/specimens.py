@@ -1,0 +1,124 @@
+"""Records that put the layout under strain."""
+
+import random
+from datetime import date
+
+from gatekeeper.core import record as r
+from gatekeeper.core import usefulness as u
+from gatekeeper.core.measurement import Finding, Measurement
+from gatekeeper.metrics.catalogue import CATALOGUE
+from tests.records import LEAK, candidate, make_record, shipped_policy
+
+AWKWARD = (
+    "Größe_der_Läsion_im_Übergangsbereich_bei_Aufnahme_nach_ärztlicher_Einschätzung",
+    "α-Fetoprotein / β₂-Mikroglobulin (µg/l) Σύνολο",
+    "病名 🙂",
+    '<b>"x" & =SUM(A1) %(s)s {{ 7*7 }}</b>',
+)
+LONG = "Wörter über MÖGLICHE Zwecke und Empfänger WWWW " * 40
+
+
+def all_metrics(seed=0):
+    draw = random.Random(seed)
+    return tuple(
+        Measurement(metric=m.name, family=m.family, value=draw.random(), score=draw.random())
+        for m in CATALOGUE.values()
+    )
+
+
+def with_columns(names, status="released", **overrides):
+    """A record with a treatment, a plot and an effect for each of the named columns."""
+    draw, base = random.Random(0), make_record(status)
+    kinds = ("number", "category", "date", "category")
+    columns = tuple(
+        r.ColumnTreatment(
+            name=name,
+            type=kinds[i % 4],
+            role=("quasi", "sensitive", "other")[i % 3],
+            coarsened=("steps of 0.5", "first 3 characters", "month")[i] if i < 3 else None,
+            pooled_categories=i % 4,
+            changed_cells=3 * i,
+        )
+        for i, name in enumerate(names)
+    )
+    pairs = [[draw.random() ** 4 if a != b else 1 for a in names] for b in names]
+    usefulness = base.usefulness.model_copy(
+        update={
+            "distributions": tuple(_distribution(c, i, draw) for i, c in enumerate(columns)),
+            "effects": tuple(
+                base.usefulness.effects[0].model_copy(update={"column": name}) for name in names[:12]
+            ),
+            "associations": u.Associations(columns=names, real=pairs, synthetic=pairs),
+        }
+    )
+    best, *others = base.candidates
+    screened = {m.metric for m in best.measurements}
+    rest = tuple(m for m in all_metrics() if m.metric not in screened)
+    fields = {
+        "cohort": base.cohort.model_copy(update={"columns": columns, "target": names[0]}),
+        "usefulness": usefulness,
+        "candidates": (best.model_copy(update={"measurements": best.measurements + rest}), *others),
+        "baseline": all_metrics(1),
+    }
+    return make_record(status, **fields | overrides)
+
+
+def _distribution(column, i, draw):
+    count = (10, 9, 10, 2)[i % 4]
+    weights = [1 + 3 * draw.random() for _ in range(count)]
+    real = [weight / sum(weights) for weight in weights]
+    classes = {
+        "number": {"edges": [1234.5678 * 10.0 ** (i % 17 - 8) * k for k in range(1, count)]},
+        "date": {"edges": [1.6e9 + 5e6 * k for k in range(1, count)]},
+        "category": {"categories": [f"{AWKWARD[k % 4]} {k}" for k in range(count)]},
+    }[column.type]
+    synthetic = [share * draw.uniform(0.9, 1.1) for share in real]
+    gaps = {"real_missing": 0.12, "synthetic_missing": 0.11} if i % 5 == 0 else {}
+    return u.Distribution(column=column.name, real=real, synthetic=synthetic, **classes, **gaps)
+
+
+def wordy(status="awaiting_signoff", columns=4, **overrides):
+    """Every text as long, and every list as full, as a user could make it."""
+    policy = shipped_policy("public").model_copy(
+        update={"signoff": ("dpo", "controller"), "name": LONG[:90]}
+    )
+    earlier = r.EarlierRelease(
+        run_id="20260101-earlier",
+        date=date(2026, 1, 1),
+        recipient="Institut für Altersforschung",
+        policy="public",
+        shared_patients=2,
+        epsilon=0.5,
+        withdrawn=True,
+    )
+    fields = {
+        "hospital": LONG[:200],
+        "policy": policy,
+        "terms": r.Terms(
+            purpose=LONG,
+            recipient=LONG,
+            legal_basis=LONG[:300],
+            ethics_reference="X" * 200,
+            conditions=(LONG[:300],) * 5,
+        ),
+        "history": r.History(releases=(earlier,), release_count=1, attempts=2, epsilon=0.5),
+    }
+    names = [f"{AWKWARD[i % 4]} {i}" for i in range(columns)]
+    return with_columns(names, status, **fields | overrides)
+
+
+def troubled(**overrides):
+    """A refusal with a failed, an inconclusive, a crashed and a missing rule, and a dead metric."""
+    best = candidate("boosted", 0.95, **LEAK, inference=(0.05, 0.15, 0.25))
+    findings = tuple(f for f in best.findings if f.rule not in ("linkability", "singling_out"))
+    crashed = Finding(rule="linkability", status="failed", reason="MemoryError at links.py:4")
+    dead = Measurement(metric="cap", family="privacy", status="failed", reason="KeyError")
+    best = best.model_copy(
+        update={
+            "findings": (*findings, crashed),
+            "measurements": (*best.measurements, dead),
+            "rung": 2,
+        }
+    )
+    others = make_record("refused").candidates[1:]
+    return make_record("refused", **{"candidates": (best, *others)} | overrides)
