@@ -1,0 +1,69 @@
+"""Rules in words, and what is wrong with one. Both name columns only, never a value."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+from gatekeeper.core.clinical_rules import Absent, ClinicalRule, Combination, Derived, Order, Range
+from gatekeeper.core.errors import Problem
+from gatekeeper.core.schema import Column, Schema
+from gatekeeper.data.rules.checking import as_cell
+
+
+def describe(rule: ClinicalRule) -> str:
+    match rule:
+        case Range(low=0, high=None):
+            return f"{rule.column} ≥ 0"
+        case Range():
+            return f"{rule.column} stays within the range in the request"
+        case Order():
+            return f"{rule.first} ≤ {rule.second}"
+        case Derived():
+            names = rule.inputs
+            formula = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), rule.formula)
+            return f"{rule.column} = {formula}"
+        case Combination():
+            return f"{rule.given} determines {rule.column}"
+        case Absent():
+            return f"{rule.column} is empty for some values of {rule.given}"
+
+
+def problems(rules: Sequence[ClinicalRule], schema: Schema) -> list[Problem]:
+    """Every reason why a rule cannot be applied to these columns."""
+    return [
+        Problem(cause=f"Rule {number} ({rule.kind}) {fault}.", fix="Correct the rule or remove it.")
+        for number, rule in enumerate(rules, 1)
+        for fault in _faults(rule, schema)
+    ]
+
+
+def _faults(rule: ClinicalRule, schema: Schema) -> Iterator[str]:
+    if unknown := [name for name in rule.names if name not in schema.names]:
+        yield from (f"names `{name}`, which is not a released column" for name in unknown)
+        return
+    own, *others = columns = [schema.column(name) for name in rule.names]
+    if own in others:
+        yield f"relates `{own.name}` to itself"
+    match rule:
+        case Combination():
+            yield from _misfits(list(rule.values), others[0])
+            yield from _misfits(list(rule.values.values()), own)
+        case Absent():
+            yield from _misfits(rule.values, others[0])
+        case _ if labels := [column for column in columns if column.is_categorical]:
+            yield from (f"needs numbers or dates, but `{c.name}` is {c.type}" for c in labels)
+        case Order() if own.is_temporal != others[0].is_temporal:
+            yield "compares a date with a number"
+        case Range():
+            bounds = [bound for bound in (rule.low, rule.high) if bound is not None]
+            if any(isinstance(bound, date) != own.is_temporal for bound in bounds):
+                kind = "dates such as 2024-12-31" if own.is_temporal else "numbers"
+                yield f"needs {kind} as the bounds of `{own.name}`"
+
+
+def _misfits(values: Sequence[str], column: Column) -> Iterator[str]:
+    try:
+        for value in values:
+            as_cell(value, column)
+    except ValueError:
+        yield f"gives `{column.name}` a value that does not fit its type, {column.type}"
