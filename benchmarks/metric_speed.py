@@ -8,6 +8,7 @@ The ratio is a lower bound. Our side is the whole suite with its imports. The pl
 
 import argparse
 import json
+import math
 import multiprocessing
 import tempfile
 import time
@@ -20,7 +21,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gatekeeper.generators.catalogue import generate
+from benchmarks.tables import load
+from gatekeeper.generators.gaussian_copula import generate
 from gatekeeper.generators.job import Job
 from gatekeeper.metrics.catalogue import measure
 from gatekeeper.metrics.context import Reference, Subject
@@ -29,16 +31,16 @@ AGREEMENT_ROWS = 500
 
 
 def main() -> None:
-    from benchmarks.tables import load
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--cap", type=float, default=300, help="seconds for one plain call")
+    parser.add_argument("--enough", type=float, default=math.inf, help="stop at this ratio")
     parser.add_argument("--rows", type=int, help="use only so many rows")
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results/metric_speed.json"))
     options = parser.parse_args()
-    frame, schema, _ = load("adult", options.data)
-    frame = frame[schema.names].sample(options.rows or len(frame), random_state=0)
+    table = load("adult", options.data)
+    schema = table.schema
+    frame = table.rows.sample(options.rows or len(table.rows), random_state=0)
 
     def real(rows: int, scratch: str) -> Reference:
         cut = rows * 4 // 5
@@ -57,7 +59,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         reference = real(len(frame), scratch)
         job = Job(schema, reference.train, reference.train_patients, rows=None, seed=0)
-        subject = Subject(reference=reference, rows=generate("gaussian_copula", job).rows)
+        subject = Subject(reference=reference, rows=generate(job).rows)
         started = time.perf_counter()
         measured = measure(subject)
         result["ours_seconds"] = time.perf_counter() - started
@@ -76,6 +78,8 @@ def main() -> None:
             result["plain_seconds"] = sum(entry["seconds"] for entry in result["plain"].values())
             result["ratio"] = result["plain_seconds"] / result["ours_seconds"]
             options.out.write_text(json.dumps(result, indent=2) + "\n")
+            if result["ratio"] >= options.enough:
+                break
     print(f"At least {result['ratio']:.1f} times faster than plain calls")
 
 

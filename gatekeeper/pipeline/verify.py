@@ -58,7 +58,7 @@ class Signed:
         return next((signature for signature in self.signatures if signature.rejects), None)
 
 
-def verify(folder: Path, trust: Path, crls: Iterable[Path] = ()) -> Verification:
+def verify(folder: Path | str, trust: Path | str, crls: Iterable[Path | str] = ()) -> Verification:
     """Raises VerificationError with every problem found."""
     folder = Path(folder)
     if not folder.is_dir():

@@ -21,7 +21,8 @@ def _list(arguments: argparse.Namespace) -> Reply:
     return Reply(
         {"policies": [policy.model_dump(mode="json", include=listed) for policy in policies]},
         "\n".join(
-            f"{policy.name:<21}{policy.description} Sign-off: {', '.join(policy.signoff) or 'none'}."
+            f"{policy.name:<21}{policy.description} "
+            f"Sign-off: {', '.join(policy.signoff) or 'none'}."
             for policy in policies
         ),
     )

@@ -1,0 +1,79 @@
+"""Whole runs against a yardstick from the same call. Let nothing else run meanwhile.
+
+python -m benchmarks.speed --data DIR aids adult start-up scale
+"""
+
+import os
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks import harness
+from benchmarks.harness import GATEKEEPER
+from benchmarks.releases import run_request, run_table
+from gatekeeper.data.simulate import write_demo
+
+# Once the yardstick has taken this many times as long as the run, it is stopped.
+_PATIENCE = 2.2
+_TRUST = "site/trust/ca.pem"
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("parts", nargs="+", help="a table, start-up or scale")
+    parser.add_argument("--shortcut", action="store_true", help="also time --ranking full")
+    options = parser.parse_args()
+    with harness.workshop(options.keep) as name:
+        place = Path(name)
+        for part in options.parts:
+            if part in ("start-up", "scale"):
+                result = {"start-up": start_up, "scale": scale}[part](place / part)
+            else:
+                result = against_ctgan(part, options.data, place, options.shortcut)
+            harness.save("speed", part, result)
+
+
+def against_ctgan(table: str, data: Path, place: Path, shortcut: bool) -> dict[str, Any]:
+    run = run_table(table, data, place)
+    seconds = run["seconds"]
+    fit = [sys.executable, "-m", "benchmarks.default_ctgan", table, data, _PATIENCE * seconds]
+    yardstick = harness.timed("taskset", "-c", min(os.sched_getaffinity(0)), *fit).output.split()
+    result = {
+        "run_seconds": seconds,
+        "ctgan_seconds": float(yardstick[-1]),
+        "ctgan_finished": yardstick[-2] == "finished",
+        "run_over_ctgan": round(seconds / float(yardstick[-1]), 2),
+    }
+    if shortcut:
+        full = run_table(table, data, place, ranking="full")["seconds"]
+        result |= {"ranking": run["ranking"], "run_over_full_ranking": round(seconds / full, 2)}
+    return result
+
+
+def start_up(folder: Path) -> dict[str, Any]:
+    def typical(*words: object) -> float:
+        runs = [harness.timed(GATEKEEPER, *words) for _ in range(5)]
+        assert all(run.exit_code == 0 for run in runs)
+        return median(run.seconds for run in runs)
+
+    demo = harness.timed(GATEKEEPER, "demo", "--out", folder)
+    return {
+        "demo_seconds": demo.seconds,
+        "help_seconds": typical("--help"),
+        "verify_seconds": typical("verify", folder / "release", "--trust", folder / _TRUST),
+    }
+
+
+def scale(folder: Path) -> dict[str, Any]:
+    sizes = {}
+    for patients in (30_000, 300_000):
+        here = folder / str(patients)
+        run = run_request(write_demo(here, patients, 0), here)
+        sizes[patients] = {key: run[key] for key in ("status", "ranking", "seconds", "peak_gb")}
+    small, large = sizes.values()
+    return {"sizes": sizes, "growth": round(large["seconds"] / small["seconds"], 2)}
+
+
+if __name__ == "__main__":
+    main()
