@@ -190,6 +190,63 @@ def with_holdout(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
     return pd.concat([trial.train, trial.reference.holdout])
 
 
+def handful(trial: Trial, rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    return _among_fresh(trial, trial.train.sample(rows, random_state=rng))
+
+
+def shifted(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy with the most detailed number moved by a standard deviation."""
+    rows = trial.train.copy()
+    name = rows[_numeric(trial)].nunique().idxmax()
+    numbers = as_numbers(rows[name])
+    rows[name] = from_numbers(numbers + np.nanstd(numbers), trial.schema.column(name))
+    return rows
+
+
+def mirrored(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy in which every scale runs the other way."""
+    rows = trial.train.copy()
+    for name in _numeric(trial):
+        numbers = as_numbers(rows[name])
+        moved = np.nanmin(numbers) + np.nanmax(numbers) - numbers
+        rows[name] = from_numbers(moved, trial.schema.column(name))
+    return rows
+
+
+def stitched(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """Each row is half of one patient's columns and half of another's."""
+    rows = trial.train.copy()
+    half = list(rng.choice(rows.columns, rows.shape[1] // 2, replace=False))
+    rows[half] = rows[half].iloc[rng.permutation(len(rows))].reset_index(drop=True)
+    return rows
+
+
+def half_copied(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """Half the columns are the training patients', and the others fresh patients'."""
+    rows = trial.train.copy()
+    half = list(rng.choice(rows.columns, rows.shape[1] // 2, replace=False))
+    rows[half] = trial.fresh[half].sample(len(rows), replace=True, random_state=rng).to_numpy()
+    return rows.astype(trial.train.dtypes)
+
+
+def swapped(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """A copy in which three cells in ten belong to another patient."""
+    others = trial.train.apply(lambda column: rng.permutation(column.to_numpy()))
+    return trial.train.mask(rng.random(trial.train.shape) < 0.3, others)
+
+
+def echoed(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+    """1% of the rows, each jittered twenty times over, so that no one copy stands out."""
+    chosen = trial.train.sample(max(len(trial.train) // 100, 25), random_state=rng).index
+    echoes = [copied(trial, rng, jitter=0.05).loc[chosen] for _ in range(20)]
+    return _among_fresh(trial, pd.concat(echoes))
+
+
+def partly(trial: Trial, rng: np.random.Generator, leak: Leak, share: float) -> pd.DataFrame:
+    """A share of a leak's rows among fresh ones."""
+    return _among_fresh(trial, leak(trial, rng).sample(frac=share, random_state=rng))
+
+
 def _among_fresh(trial: Trial, rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([rows, trial.fresh.iloc[len(rows) :]])
 
@@ -209,7 +266,10 @@ PLANTED: dict[str, Leak] = {
     "jittered_10": partial(hidden, share=0.1, jitter=0.05),
     "extremes": extremes,
 }
+_WHOLE = (shifted, rescaled, mirrored, relabelled, rounded, blanked, swapped, half_copied, stitched)
+_DILUTABLE = (shifted, rounded, blanked, swapped, half_copied, interpolated)
 DISGUISED: dict[str, Leak] = {
-    leak.__name__: leak
-    for leak in (rescaled, relabelled, rounded, blanked, interpolated, diluted, tiny, with_holdout)
+    **{leak.__name__: leak for leak in (*_WHOLE, interpolated, echoed, diluted, tiny, with_holdout)},
+    **{f"{leak.__name__}_10": partial(partly, leak=leak, share=0.1) for leak in _DILUTABLE},
+    **{f"{rows}_copied": partial(handful, rows=rows) for rows in (10, 5, 1)},
 }

@@ -35,7 +35,9 @@ differential_privacy:
 
 ranking:
   prefer: usefulness
-  weights: {fidelity: 0.45, utility: 0.45, privacy: 0.1}
+  # Utility is one noisy metric that already has a floor, while the median of the 16 fidelity
+  # metrics moves little. So it takes more weight for the two to count about equally.
+  weights: {fidelity: 0.65, utility: 0.3, privacy: 0.05}
   # The PC1 shortcut is taken only above all three.
   trust: {variance: 0.4, agreement: 0.7, stability: 0.7}
 

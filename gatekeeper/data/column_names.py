@@ -1,24 +1,54 @@
-"""What a column's name hints at, in English and German. A hint is never a type."""
+"""What a column's name hints at, in English and German. A hint alone decides nothing."""
 
 import re
+from typing import Literal
+
+Hint = Literal[
+    *("patient_id", "perhaps_patient_id", "serial", "count_or_serial", "person", "contact"),
+    *("address", "remark", "birth", "postcode", "sex", "quasi", "sensitive"),
+]
 
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
-_NUMBER = r"(id|ids|nr|no|nbr|num|number|nummer|key|code|identifier|kennung|ref)"
+_ID = r"(id|nr|no|nbr|num|number|nummer|key|code|identifier|kennung|ref)"
 
-# Each pattern must match whole words of the name. German compounds make the space optional.
-_HINTS = {
+# A pattern matches whole words of the name. German compounds make some spaces optional.
+_HINTS: dict[Hint, str] = {
     "patient_id": rf"(patient(en)?|pat|pt|subject|subj|person(en)?|participant|proband(en)?|member"
-    rf"|client|study|studien|teilnehmer|record) ?{_NUMBER}|mrn|pid|u?subjid|pseudonym|empi"
+    rf"|client|teilnehmer|versicherten|nhs) ?{_ID}|mrn|pid|u?subjid|pseudonym|empi|ssn|kvnr"
     r"|medical record|^(patient|subject|proband|participant)$",
-    "serial": rf"{_NUMBER}$|^id|\w+nummer|u?uid|guid|lfd|^(index|row|unnamed \d+)$",
+    "perhaps_patient_id": rf"(study|studien|record) ?{_ID}|^id$",
+    "serial": r"id|nr|nbr|\w*nummer|key|identifier|\w*kennung|u?uid|guid|lfd|ssn|kvnr|mrn|iban"
+    rf"|(case|fall|visit|encounter|episode|insurance|policy|account|accession|social security"
+    rf"|passport|record|sample|order|invoice|claim|serial|row) ?{_ID}|^(index|row|unnamed.*)$",
+    "count_or_serial": r"(no|num|number|ref|code)$",
+    "person": r"(first|last|sur|fore|given|family|middle|maiden|full|patient(en)?|pat|vor|nach|zu"
+    r"|familien|geburts|doctor|physician|arzt|contact|mother s?|father s?) ?name"
+    r"|^name$|initial(s|en)|next of kin|angehoerige\w*",
+    "contact": r"e? ?mail|(tele|cell ?)?phone|telefon\w*|tel|mobile?|\w*funknummer|handy\w*|fax",
+    "address": r"address|addr|street|\w*adresse|anschrift|strasse|hausn(r|ummer)|house (no|number)"
+    r"|latitude|longitude",
+    "remark": r"notes?|comments?|remarks?|(free|frei) ?text|narrative|bemerkung(en)?|kommentar"
+    r"|notiz(en)?|anmerkung(en)?|anamnese|arztbrief|epikrise",
+    "birth": r"birth ?(date|day)?|dob|born|geburts?(datum|tag)|geb ?(dat|datum)?|geboren|brthdtc",
+    "postcode": r"zip ?(code)?|post(al)? ?code|plz|postleitzahl",
+    "sex": r"sex|gender|geschlecht",
+    "quasi": r"age|alter(sgruppe)?|(birth|geburts) ?(year|jahr)|yob|jahrgang|race|ethnic\w*"
+    r"|marital|familienstand|edu|education|\w*bildung|income|einkommen|occupation|beruf|country"
+    r"|nationality|\w*nationalitaet|staatsangehoerigkeit|language|sprache|insurance|payer"
+    r"|krankenkasse|versicherung|city|town|county|region|district|(wohn)?ort|landkreis|bundesland"
+    r"|height|(koerper)?groesse|weight|wtkg|(koerper)?gewicht|bmi|admit\w*|admission (date|time)"
+    r"|aufnahme ?(datum|tag|zeit)",
+    "sensitive": r"diag|\w*diagnos\w*|dx|icd|dz\w+|disease|\w*erkrankung|hiv|aids|hepatitis|homo"
+    r"|sexual\w*|psych\w*|ment|mental|depress\w*|suicid\w*|suizid\w*|dementia|demenz|drugs|drogen"
+    r"|\w*alcohol\w*|alkohol\w*|substance|cancer|tumou?r|krebs|diabetes|stroke|schlaganfall"
+    r"|pregnan\w*|schwanger\w*|abortion|genetic|mutation|religion|konfession|death|died"
+    r"|verstorben|dnr",
 }
 _PATTERNS = {hint: re.compile(rf"\b(?:{words})\b") for hint, words in _HINTS.items()}
 
 
-def hints(name: str, hint: str) -> bool:
-    return bool(_PATTERNS[hint].search(_words(name)))
-
-
-def _words(name: str) -> str:
+def hints(name: str, *kinds: Hint) -> bool:
+    """Whether the name suggests any of `kinds`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold().translate(_UMLAUTS)))
+    words = " ".join(re.findall(r"[^\W_]+", spaced.casefold().translate(_UMLAUTS)))
+    return any(_PATTERNS[kind].search(words) for kind in kinds)

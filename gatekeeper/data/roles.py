@@ -1,23 +1,130 @@
-"""Which column tells patients apart."""
+"""Suggesting each column's role, and finding the column that tells patients apart."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import pandas as pd
 
 from gatekeeper.core.errors import Problem
-from gatekeeper.core.request import Request
+from gatekeeper.core.request import Coarsening, ColumnSpec, Request
+from gatekeeper.core.schema import ColumnType, Role
 from gatekeeper.data.column_names import hints
+from gatekeeper.data.identifiers import FREE_TEXT, holds_clinical_codes, why_identifying
+
+_SEXES = {"m", "f", "w", "d", "male", "female", "männlich", "weiblich", "divers", "unknown"}
+_POSTCODE = r"(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{4}| ?[A-Z]{2})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}"
+_UNMISTAKABLE_POSTCODE = r"\d{5}-\d{4}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}"
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    spec: ColumnSpec
+    reason: str = ""  # in fixed words: it holds neither a value nor a column's name
+
+
+def suggest(rows: pd.DataFrame, types: Mapping[str, ColumnType]) -> dict[str, Suggestion]:
+    found = {name: _suggest(name, rows[name], types[name]) for name in rows.columns}
+    for place, name in enumerate(patient_id_candidates(rows)):
+        # An id that never repeats joins nothing, so its gaps need not stop a run.
+        usable = rows[name].notna().all() or rows[name].dropna().duplicated().any()
+        role: Role = "patient_id" if place == 0 and usable else "identifier"
+        found[name] = Suggestion(ColumnSpec(type=types[name], role=role), "it looks like a patient id")
+    return found
 
 
 def undeclared_patient_ids(rows: pd.DataFrame, request: Request) -> list[Problem]:
     """Without its id, one patient's rows fall on both sides of the split and hide a leak."""
-    if request.patient_id or request.one_row_per_patient:
+    if request.one_row_per_patient:
         return []
+    declared = request.patient_id
+    patients = rows[declared].nunique() if declared in rows else len(rows)
     return [
         Problem(
             cause=f"`{name}` looks like a patient id, and its values repeat.",
-            fix="Give it `role: patient_id`. If every row is another patient, "
+            fix="Give it `role: patient_id`. If it is none and every row is another patient, "
             "set `one_row_per_patient: true`.",
         )
-        for name in rows.columns
-        if hints(name, "patient_id")
-        and 0.02 * len(rows) < rows[name].nunique() < rows[name].count()
+        for name in patient_id_candidates(rows)[:1]
+        if rows[name].nunique() + rows[name].isna().sum() < patients
+        and (declared is None or not hints(declared, "patient_id"))
     ]
+
+
+def patient_id_candidates(rows: pd.DataFrame) -> list[str]:
+    """The likeliest first: named as one, then the one that joins the most rows."""
+    distinct = {name: rows[name].nunique() for name in rows if _could_be_id(rows[name])}
+    many = [name for name, count in distinct.items() if count > max(10, len(rows) / 50)]
+    named = [name for name, n in distinct.items() if n > 10 and hints(name, "patient_id")]
+    named = named or [name for name in many if hints(name, "perhaps_patient_id")]
+    traits = [name for name in rows if _is_lifelong(name, rows[name])]
+    repeating = [name for name in named if distinct[name] < rows[name].count()]
+    unnamed = [name for name in many if name not in named and _keeps_traits(rows, name, traits)]
+    if not any(hints(name, "patient_id") for name in named):
+        named = repeating + unnamed or named
+    return sorted(named, key=distinct.__getitem__)
+
+
+def _could_be_id(values: pd.Series) -> bool:
+    present = values.dropna()
+    if len(present) <= len(values) / 2 or values.dtype.kind == "M":
+        return False
+    return bool(values.dtype.kind != "f" or (present % 1 == 0).all())
+
+
+def _is_lifelong(name: str, values: pd.Series) -> bool:
+    return _is_sex(name, values) or (values.dtype.kind == "M" and hints(name, "birth"))
+
+
+def _keeps_traits(rows: pd.DataFrame, name: str, traits: list[str]) -> bool:
+    """Whether rows that share a value share sex and birth date too, far beyond chance."""
+    values = rows[name]
+    if not traits or name in traits or holds_clinical_codes(values):
+        return False
+    if values.dtype == object and values.dropna().head(200).str.contains(r"\d").mean() < 0.5:
+        return False
+    known = rows.dropna(subset=[name, *traits])
+    # A row that was exported twice agrees with itself on everything, and shows nothing.
+    known = known[known[name].duplicated(keep=False)].head(5000).drop_duplicates()
+    person = known.groupby(traits).ngroup()
+    earlier = person.groupby(known[name]).shift()
+    pairs = int(earlier.count())
+    by_chance = float((person.value_counts(normalize=True) ** 2).sum())
+    return by_chance**pairs < 1e-6 and (person == earlier).sum() >= 0.99 * pairs
+
+
+def _is_sex(name: str, values: pd.Series) -> bool:
+    labels = values.head(1000).dropna().unique()
+    if not 2 <= len(labels) <= 5:
+        return False
+    return hints(name, "sex") or {str(label).casefold() for label in labels} <= _SEXES
+
+
+def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
+    if kind in ("integer", "category", "text") and (postcode := _as_postcode(name, values)):
+        return postcode
+    if holds := why_identifying(name, values, kind):
+        spec = ColumnSpec(type=kind, role="drop" if holds == FREE_TEXT else "identifier")
+        return Suggestion(spec, f"it seems to hold {holds}")
+    if kind == "text":
+        kind = "category"
+    if kind in ("date", "datetime") and hints(name, "birth"):
+        return Suggestion(
+            ColumnSpec(type=kind, role="quasi", coarsen=Coarsening(to="year")),
+            "a birth date, so coarsened to the year; `to: month` keeps more",
+        )
+    if hints(name, "quasi", "sex", "postcode") or _is_sex(name, values):
+        return Suggestion(ColumnSpec(type=kind, role="quasi"))
+    if hints(name, "sensitive") or (kind == "category" and holds_clinical_codes(values)):
+        return Suggestion(ColumnSpec(type=kind, role="sensitive"))
+    return Suggestion(ColumnSpec(type=kind))
+
+
+def _as_postcode(name: str, values: pd.Series) -> Suggestion | None:
+    labels = values.dropna().head(2000).astype(str).str.removesuffix(".0")
+    shape = _POSTCODE if hints(name, "postcode") else _UNMISTAKABLE_POSTCODE
+    if labels.empty or labels.str.fullmatch(shape).mean() < 0.8:
+        return None
+    return Suggestion(
+        ColumnSpec(type="category", role="quasi", coarsen=Coarsening(prefix=2)),
+        "a postcode, so coarsened to its area; a longer `prefix` keeps more",
+    )

@@ -7,7 +7,14 @@ import numpy as np
 from gatekeeper.metrics.context import Reading, Subject
 from gatekeeper.metrics.learner import fit_and_predict
 from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
-from gatekeeper.metrics.task import examples, guess, over_all_classes, prediction_task, task_scores
+from gatekeeper.metrics.task import (
+    Task,
+    examples,
+    guess,
+    over_all_classes,
+    prediction_task,
+    task_scores,
+)
 
 MOST_ROWS = 50_000
 MOST_ROW_CLASSES = 250_000  # a tree is grown for each class, so many classes get fewer rows
@@ -23,7 +30,7 @@ class Predictions:
 def macro_f1(subject: Subject) -> Reading:
     task = subject.reference.once(prediction_task)
     predicted = subject.once(predictions)
-    scores = task_scores(task, task.holdout.outcome, predicted.holdout)
+    scores = task_scores(task, task.holdout.outcome, _at_expected_shares(task, predicted))
     value = scores["r2" if task.classes is None else "macro_f1"]
     return Reading(value, max(value, 0), scores, predicted.sampled_rows)
 
@@ -50,6 +57,25 @@ def predictions(subject: Subject) -> Predictions:
     if task.classes is not None:
         predicted = over_all_classes(task, seen, predicted)
     return Predictions(predicted, sampled_rows=sampled(most, len(known.outcome)))
+
+
+def _at_expected_shares(task: Task, predicted: Predictions) -> np.ndarray:
+    """Move a binary decision's threshold so that as many are called positive as the model expects.
+
+    At a threshold of one half, the F1 of a rare outcome mostly rewards overconfidence. The order of
+    the patients, and so the AUC, stays as it is.
+    """
+    chances = predicted.holdout
+    if task.classes is None or not predicted.learned:
+        return chances
+    seen = np.flatnonzero(chances.any(axis=0))
+    if len(seen) != 2:
+        return chances
+    second = chances[:, seen[1]]
+    threshold = np.clip(np.quantile(second, 1 - second.mean()), 1e-9, 1 - 1e-9)
+    weighted = chances.copy()
+    weighted[:, seen] /= [1 - threshold, threshold]
+    return weighted / weighted.sum(axis=1, keepdims=True)
 
 
 def _settings(rows: int, seed: int) -> dict[str, float]:

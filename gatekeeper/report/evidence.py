@@ -1,16 +1,19 @@
 """The record, arranged as the pages read it. Nothing is decided here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gatekeeper.core.contest import nearest_miss
 from gatekeeper.core.gate import RULES, Outcome, judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Candidate, Record
+from gatekeeper.core.usefulness import Distribution
 from gatekeeper.report.language import Formats
 
 PERCENTAGES = ("copies", "lift_kept")
 RATIOS = ("top_ranked", "outliers")
+MOST_PLOTS = 48
 _VERDICTS = ("pass", "not_assessed", "inconclusive", "fail", "error")
 
 
@@ -20,7 +23,7 @@ class Reading:
 
     outcome: Outcome
     finding: Finding | None
-    state: str  # pass, quiet (a tripwire's pass), fail, inconclusive, waived, unmeasured or crashed
+    state: str  # pass, quiet (a tripwire's pass), fail, inconclusive, unmeasured or crashed
     limit: str
     value: str = ""
     lower: str = ""
@@ -34,6 +37,10 @@ class Reading:
     @property
     def reason(self) -> str:
         return (self.finding and self.finding.reason) or ""
+
+    @property
+    def in_percent(self) -> bool:
+        return self.rule in PERCENTAGES
 
     @property
     def met(self) -> bool:
@@ -58,8 +65,6 @@ def _reading(outcome: Outcome, finding: Finding | None, formats: Formats) -> Rea
     least = 0 if rule in ("rare_values", *RATIOS) else 2
     stated = _figure(rule, limit, _decimals([limit], least), formats)
     if not finding or finding.lower is None or finding.value is None or finding.upper is None:
-        if outcome.verdict == "pass":
-            return Reading(outcome, finding, "waived", stated)
         crashed = finding and finding.status == "failed"
         return Reading(outcome, finding, "crashed" if crashed else "unmeasured", stated)
 
@@ -101,9 +106,9 @@ def _figure(rule: str, figure: float, decimals: int, formats: Formats) -> str:
 
 def subject(record: Record) -> Candidate | None:
     """The candidate that the report is about: the selected one, else the nearest miss."""
-    named = record.decision.selected or record.usefulness_of
-    judged = [c for c in in_order(record) if record.decision.assessments[c.name].outcomes]
-    return next((c for c in judged if c.name == named), judged[0] if judged else None)
+    nearest = nearest_miss(record.candidates, record.decision.assessments)
+    named = record.decision.selected or record.usefulness_of or nearest
+    return record.candidate(named) if named else None
 
 
 def in_order(record: Record) -> list[Candidate]:
@@ -132,3 +137,13 @@ def misses(record: Record) -> dict[str, int]:
         if outcome.verdict != "pass"
     ]
     return {rule.name: missed.count(rule.name) for rule in RULES if rule.name in missed}
+
+
+def plotted(spreads: Sequence[Distribution]) -> list[Distribution]:
+    """In the table's order. Of a wide table, the columns that are reproduced worst."""
+
+    def gap(spread: Distribution) -> float:
+        return sum(abs(a - b) for a, b in zip(spread.real, spread.synthetic, strict=True))
+
+    worst = {spread.column for spread in sorted(spreads, key=gap)[-MOST_PLOTS:]}
+    return [spread for spread in spreads if spread.column in worst]

@@ -23,7 +23,8 @@ def printable(text: str) -> str:
 
     So are control characters, with which a recipient's name could reverse the text around it.
     """
-    text = unicodedata.normalize("NFC", text)
+    # Composing would fuse this one mark with the ">" of the tag before it, and so open the tag.
+    text = unicodedata.normalize("NFC", text.replace("\u0338", "[U+0338]"))
     return text.translate({ord(c): f"[U+{ord(c):04X}]" for c in set(text) if not _prints(c)})
 
 

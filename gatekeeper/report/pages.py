@@ -1,5 +1,6 @@
 """From a record to HTML, through the shipped templates and a hospital's overrides."""
 
+import re
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ from gatekeeper.report.language import Formats, translations
 
 TEMPLATES = shipped.folder("templates")
 SUFFIXES = (".html", ".css")
+# An address or path where a page would load it. Rendering refuses those that this misses.
+_OUTSIDE = re.compile(r"""(?:\bsrc\s*=|\burl\(|@import)\s*+["']?+(?!data:|fonts/|url\(|\{\{|#)""")
 _MEND = "Correct the template, or remove it to use the shipped one."
 
 
@@ -65,6 +68,7 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
     sandbox.globals.update(
         readings=partial(evidence.readings, formats=formats),
         distribution=partial(plots.distribution, formats=formats),
+        plotted=evidence.plotted,
         rule_bar=plots.rule_bar,
         effect_bars=plots.effect_bars,
         reach_of=plots.reach_of,
@@ -109,7 +113,8 @@ def override_problems(overrides: Path) -> list[Problem]:
     used = set(ours)
     for name, path in theirs.items():
         try:
-            tree = sandbox.parse(path.read_text("utf-8-sig"))
+            source = path.read_text("utf-8-sig")
+            tree = sandbox.parse(source)
             unknown = meta.find_undeclared_variables(tree) - known
         except UnicodeDecodeError:
             found.append(Problem(cause=f"{path} is not UTF-8.", fix="Save it as UTF-8."))
@@ -118,6 +123,9 @@ def override_problems(overrides: Path) -> list[Problem]:
             where = f", line {error.lineno}," if hasattr(error, "lineno") else ""
             found.append(Problem(cause=f"{path}{where} cannot be used: {error}", fix=_MEND))
             continue
+        if _OUTSIDE.search(source):
+            cause = f"{path} refers to a file or address, which a report never loads."
+            found.append(Problem(cause=cause, fix="Remove that, or embed it as a data URL."))
         included = {other for other in meta.find_referenced_templates(tree) if other}
         used |= included
         unknown |= {n for n in included if n.removeprefix("shipped/") not in ours | theirs}

@@ -7,7 +7,7 @@ from gatekeeper.core import record as r
 from gatekeeper.core import usefulness as u
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.metrics.catalogue import CATALOGUE
-from tests.records import LEAK, candidate, make_record, shipped_policy
+from tests.records import LEAK, candidate, caught_control, make_record, shipped_policy
 
 AWKWARD = (
     "Größe_der_Läsion_im_Übergangsbereich_bei_Aufnahme_nach_ärztlicher_Einschätzung",
@@ -16,6 +16,7 @@ AWKWARD = (
     '<b>"x" & =SUM(A1) %(s)s {{ 7*7 }}</b>',
 )
 LONG = "Wörter über MÖGLICHE Zwecke und Empfänger WWWW " * 40
+_UNMEASURED = {"control": None, "baseline": (), "usefulness": None, "usefulness_of": None}
 
 
 def all_metrics(seed=0):
@@ -122,3 +123,46 @@ def troubled(**overrides):
     )
     others = make_record("refused").candidates[1:]
     return make_record("refused", **{"candidates": (best, *others)} | overrides)
+
+
+def without_holdout(**overrides):
+    """An audit of an outside file, as the pipeline records it when nothing can be measured."""
+    cohort = make_record().cohort.model_copy(
+        update={"holdout_rows": 0, "holdout_patients": 0, "split_by": "supplied"}
+    )
+    file = r.Candidate(
+        name="external", model="external", title="vendor.csv", in_study=False, stage="audited"
+    )
+    fields = {"kind": "audit", "cohort": cohort, "candidates": (file,)}
+    return make_record("refused", **_UNMEASURED | fields | overrides)
+
+
+def capped(**overrides):
+    fields = {"candidates": (), "history": r.History(release_count=10, attempts=12)}
+    return make_record("refused", **_UNMEASURED | fields | overrides)
+
+
+def all_crashed(**overrides):
+    fields = {"candidates": make_record().candidates[-1:], "control": caught_control()}
+    return make_record("refused", **_UNMEASURED | fields | overrides)
+
+
+def one_metric_failed(**overrides):
+    best = candidate("boosted")
+    dead = Measurement(metric="cap", family="privacy", status="failed", reason="KeyError")
+    best = best.model_copy(update={"measurements": (*best.measurements, dead)})
+    return make_record(candidates=(best,), **overrides)
+
+
+def private(rule_breaks=0, **overrides):
+    """A differentially private model and a numeric target."""
+    base = make_record()
+    best = candidate("privbayes", budget=r.PrivacyBudget(epsilon=0.5, delta=1e-6))
+    scores = (u.TaskScore(measure="r2", real=0.412, synthetic=0.35),)
+    return make_record(
+        candidates=(best.model_copy(update={"rule_breaks": rule_breaks}),),
+        cohort=base.cohort.model_copy(update={"target": "age", "task": "numeric"}),
+        usefulness=base.usefulness.model_copy(update={"task": scores, "subgroups": ()}),
+        usefulness_of="privbayes",
+        **overrides,
+    )

@@ -92,15 +92,20 @@ class Checker:
     def derive(self, rule: Derived, cells: Cells) -> np.ndarray:
         units = {name: DAY if self.columns[name].is_temporal else 1 for name in rule.names}
         inputs = {short: cells[name] / units[name] for short, name in rule.inputs.items()}
-        with np.errstate(all="ignore"):
-            result = _evaluate(ast.parse(rule.formula, mode="eval").body, inputs)
-            return np.where(np.isfinite(result), result * units[rule.column], np.nan)
+        return evaluate(rule.formula, inputs) * units[rule.column]
 
     def partners(self, rule: Combination, cells: Cells) -> np.ndarray:
         """What each row should hold in the rule's column, or NaN where the rule is silent."""
         given, column = self.columns[rule.given], self.columns[rule.column]
         pairs = {as_cell(key, given): as_cell(value, column) for key, value in rule.values.items()}
         return pd.Series(comparable(cells[rule.given], given)).map(pairs).to_numpy()
+
+
+def evaluate(formula: str, inputs: Cells) -> np.ndarray:
+    """NaN where an input is a gap or there is no result, as after a division by zero."""
+    with np.errstate(all="ignore"):
+        result = _evaluate(ast.parse(formula, mode="eval").body, inputs)
+    return np.where(np.isfinite(result), result, np.nan)
 
 
 def as_cell(text: str, column: Column) -> str | float:

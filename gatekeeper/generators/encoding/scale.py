@@ -48,6 +48,7 @@ class Scale:
     cuts: np.ndarray  # the share of rows before each segment, and 1
     starts: np.ndarray  # the least training value of each segment, for encoding only
     grid: Grid
+    spots: np.ndarray | None = None  # in a lumpy column, how many values each segment gives out
 
     @property
     def is_constant(self) -> bool:
@@ -66,6 +67,8 @@ class Scale:
         segment = segment_of(self.cuts, scores)
         position = (ndtr(scores) - self.cuts[segment]) / np.diff(self.cuts)[segment]
         position = np.clip(position, 1e-6, 1 - 1e-6)
+        if self.spots is not None:
+            position = (np.floor(position * self.spots[segment]) + 0.5) / self.spots[segment]
         return self.grid.round(self.lows[segment] + position * (self.highs - self.lows)[segment])
 
     def untied(self, scores: np.ndarray) -> np.ndarray:
@@ -106,7 +109,8 @@ def learn_scale(
     is_point = _point_masses(distinct, holders, grid.step, cell, stretch, smoothing)
     firsts = _first_of_each_segment(holders, is_point, cell, stretch)
     lows, highs = _edges(distinct, holders, is_point, firsts, grid.step, cell)
-    return Scale(lows, highs, cuts_of(np.add.reduceat(rows, firsts)), distinct[firsts], grid)
+    spots = _spots(holders, firsts, highs - lows, grid.step)
+    return Scale(lows, highs, cuts_of(np.add.reduceat(rows, firsts)), distinct[firsts], grid, spots)
 
 
 def shared_range(
@@ -186,3 +190,20 @@ def _edges(
     lows = np.append(least[0] - step / 2, np.where(point[:-1], after_point, halfway))
     highs = np.append(np.where(point[1:], before_point, halfway), most[-1] + step / 2)
     return np.where(point, least, lows), np.where(point, most, highs)
+
+
+def _spots(
+    holders: np.ndarray, firsts: np.ndarray, widths: np.ndarray, step: float
+) -> np.ndarray | None:
+    """Each segment's number of distinct values, if an even spread would give far more.
+
+    A column of tariffs or doses takes few values, and a recipient's software treats it accordingly.
+    Its stretches give out as many as they held, evenly spaced and so not the patients' own.
+    """
+    held = np.diff(firsts, append=len(holders))
+    spread = np.add.reduceat(holders, firsts).astype(float)
+    if step:
+        places = np.maximum(widths / step, 1)
+        spread = -places * np.expm1(-spread / places)
+    stretches = widths > 0
+    return held if held[stretches].sum() < 0.6 * spread[stretches].sum() else None

@@ -1,0 +1,46 @@
+"""`inspect`. It shows names and counts, and never a value."""
+
+import argparse
+
+from gatekeeper.cli.reading_options import add_reading, source_from
+from gatekeeper.cli.reply import Commands, Reply, add_command
+
+
+def register(commands: Commands) -> None:
+    add_reading(add_command(commands, "inspect", "show how a file is read", _inspect))
+
+
+def _inspect(arguments: argparse.Namespace) -> Reply:
+    from gatekeeper.data.parse import parse
+    from gatekeeper.data.roles import suggest
+
+    parsed = parse(source_from(arguments))
+    rows = parsed.rows
+    columns = [
+        {
+            "name": name,
+            "type": found.spec.type,
+            "role": found.spec.role,
+            "missing": int(rows[name].isna().sum()),
+            "distinct": int(rows[name].nunique()),
+            "reason": found.reason,
+        }
+        for name, found in suggest(rows, parsed.types).items()
+    ]
+    width = min(40, max(len(name) for name in ("column", *parsed.types)))
+    line = f"{{name:{width}}}  {{type:8}}  {{role:14}}  {{missing:>9}}  {{distinct:>9}}  {{reason}}"
+    heading = {key: key for key in columns[0]}
+    heading |= {"name": "column", "role": "suggested role", "reason": ""}
+    lines = [
+        f"{len(rows):,} rows and {len(columns)} columns. Fingerprint: {parsed.fingerprint}",
+        "",
+        *(line.format(**column).rstrip() for column in (heading, *columns)),
+        *(f"Note: {note}" for note in parsed.notes),
+    ]
+    document = {
+        "rows": len(rows),
+        "fingerprint": parsed.fingerprint,
+        "columns": columns,
+        "notes": [note.model_dump() for note in parsed.notes],
+    }
+    return Reply(document, "\n".join(lines))

@@ -1,0 +1,221 @@
+"""A request's data, checked against the request and cut down to what may be released."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.record import ColumnTreatment
+from gatekeeper.core.request import ColumnSpec, Request
+from gatekeeper.core.schema import RELEASED_ROLES, Column, Schema, TaskKind
+from gatekeeper.data import digests, roles, rules
+from gatekeeper.data.coarsen import coarsen, coarsening_problems
+from gatekeeper.data.dialect import Dialect
+from gatekeeper.data.optout import opt_out_keys
+from gatekeeper.data.parse import Parsed, parse_sheet
+from gatekeeper.data.reading.cells import counted
+from gatekeeper.data.reading.labels import patient_key
+from gatekeeper.data.reading.sources import read_sheet
+
+__all__ = ["Table", "load_cohort", "opt_out_keys", "patient_key"]
+
+MOST_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Table:
+    schema: Schema
+    rows: pd.DataFrame  # the released columns, after opt-outs and coarsening
+    patient_keys: np.ndarray  # one `str` a row
+    patient_id: str | None
+    identifiers: frozenset[str]  # the values of the id and identifier columns
+    opted_out: int | None  # patients; None without a list
+    fingerprint: str
+    treatments: tuple[ColumnTreatment, ...]
+    dialect: Dialect
+    warnings: tuple[Problem, ...]
+
+
+def load_cohort(request: Request) -> Table:
+    """Raises InputError with every problem of the request and its data at once."""
+    problems = list(_request_problems(request))
+    left_out = None
+    try:
+        left_out = opt_out_keys(request)
+    except InputError as error:
+        problems += error.problems
+    try:
+        parsed, unread = parse_sheet(read_sheet(request.data), request.data, request.columns)
+    except InputError as error:
+        raise InputError(error.problems[0].cause, error.problems[0].fix, more=[*error.problems[1:], *problems]) from None
+    problems += [*_column_problems(parsed, request), *unread, *id_problems(parsed, request)]
+    if not request.one_row_per_patient:
+        problems += roles.undeclared_patient_ids(parsed.rows, request)
+    names = [name for name in parsed.types if name in request.columns]
+    schema = _schema(request, [*names, *(name for name in request.columns if name not in names)], parsed)
+    problems += rules.problems(request.rules, schema)
+    problems += _target_problems(parsed.rows, request)
+    InputError.raise_if_any(problems)
+    table = as_table(parsed, request, schema, left_out)
+    InputError.raise_if_any(_target_problems(table.rows, request))
+    return table
+
+
+def as_table(
+    parsed: Parsed, request: Request, schema: Schema, left_out: frozenset[str] | None
+) -> Table:
+    keys = _patient_keys(parsed.rows, request.patient_id)
+    leaving = pd.Series(keys).isin(left_out or ()).to_numpy()
+    if leaving.all():
+        raise InputError("Every patient is on the opt-out list.", "Check `opt_out`.")
+    warnings = list(parsed.notes)
+    if left_out and not leaving.any():
+        warnings.append(
+            Problem(
+                cause="No id on the opt-out list occurs in the data.",
+                fix=f"Check that the list holds the same kind of id as `{request.patient_id}`.",
+            )
+        )
+    specs = {name: request.columns[name] for name in parsed.types if name in request.columns}
+    rows = {name: coarsen(parsed.rows[name].to_numpy()[~leaving], specs[name]) for name in schema.names}
+    return Table(
+        schema=schema,
+        rows=pd.DataFrame(rows, copy=False),
+        patient_keys=keys[~leaving],
+        patient_id=request.patient_id,
+        identifiers=identifiers_in(parsed.rows, specs),
+        opted_out=None if left_out is None else len(set(keys[leaving])),
+        fingerprint=parsed.fingerprint,
+        treatments=tuple(
+            ColumnTreatment(
+                name=name,
+                type=spec.type,
+                role=spec.role,
+                coarsened=str(spec.coarsen) if spec.coarsen and name in rows else None,
+            )
+            for name, spec in specs.items()
+        ),
+        dialect=parsed.dialect,
+        warnings=tuple(warnings),
+    )
+
+
+def identifiers_in(rows: pd.DataFrame, specs: dict[str, ColumnSpec]) -> frozenset[str]:
+    found: set[str] = set()
+    for name, spec in specs.items():
+        if spec.role in ("patient_id", "identifier") and name in rows:
+            values = rows[name].dropna().drop_duplicates()
+            found.update(values.map("{:.15g}".format) if values.dtype == float else values.astype(str))
+    return frozenset(found)
+
+
+def id_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
+    name = request.patient_id
+    if name not in parsed.types:
+        return
+    ids = parsed.rows[name]
+    if count := int(ids.isna().sum()):
+        yield Problem(
+            cause=f"The patient id `{name}` is missing in {counted(count, 'row')}.",
+            fix="Fill it in, or leave those rows out of the export.",
+        )
+    if count := int(ids.dropna().str.fullmatch(r"\d[.,]\d{1,5}E\+\d\d").sum()):
+        yield Problem(
+            cause=f"A spreadsheet has rounded `{name}` to the form 1.23E+11 in {counted(count, 'row')}.",
+            fix="Export the table again, with that column as text.",
+        )
+
+
+def _patient_keys(rows: pd.DataFrame, patient_id: str | None) -> np.ndarray:
+    if patient_id not in rows:
+        return digests.row_keys(rows)
+    codes, ids = pd.factorize(rows[patient_id].to_numpy())
+    return np.array([patient_key(written) for written in ids], dtype=object)[codes]
+
+
+def _schema(request: Request, names: list[str], parsed: Parsed) -> Schema:
+    specs = {name: request.columns[name] for name in names}
+    columns = tuple(
+        Column(name=name, type=spec.type, role=spec.role, public=spec.public)
+        for name, spec in specs.items()
+        if spec.role in RELEASED_ROLES
+    )
+    task: TaskKind = "numeric"
+    if parsed.types.get(request.target) in ("category", "boolean") and request.target in specs:
+        classes = coarsen(parsed.rows[request.target].to_numpy(), specs[request.target])
+        task = "binary" if pd.Series(classes).nunique() <= 2 else "multiclass"
+    return Schema(columns=columns, target=request.target, task=task)
+
+
+def _request_problems(request: Request) -> Iterator[Problem]:
+    specs = request.columns
+    released = {name: spec for name, spec in specs.items() if spec.role in RELEASED_ROLES}
+    if len(ids := [name for name, spec in specs.items() if spec.role == "patient_id"]) > 1:
+        yield Problem(
+            cause=f"Several columns have the role patient_id: {', '.join(ids)}.",
+            fix="Keep one, and give the others the role `identifier`.",
+        )
+    if request.opt_out and not ids:
+        yield Problem(
+            cause="An opt-out list needs a patient id.", fix="Give one column the role `patient_id`."
+        )
+    for name, spec in released.items():
+        yield from coarsening_problems(name, spec)
+        if spec.type == "text":
+            yield Problem(
+                cause=f"Column `{name}` is free text, which cannot be released.",
+                fix="Give it the role `drop` or, if it holds labels, the type `category`.",
+            )
+    if request.target not in released:
+        yield Problem(
+            cause=f"The target `{request.target}` is not among the released columns.",
+            fix=_suggestion(request.target, list(released))
+            or "Name a column whose role is quasi, sensitive or other.",
+        )
+    elif released[request.target].type in ("date", "datetime"):
+        yield Problem(
+            cause=f"The target `{request.target}` is a date.",
+            fix="Choose a column of numbers or labels.",
+        )
+    elif len(released) < 2:
+        yield Problem(cause="Only the target would be released.", fix="Release further columns.")
+
+
+def _column_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
+    extra = [name for name in parsed.types if name not in request.columns]
+    for name in extra:
+        yield Problem(
+            cause=f"Column `{name}` is in the data but not in the request.",
+            fix="Add it under `columns`, with the role `drop` if it must not be released.",
+        )
+    for name in request.columns:
+        if name not in parsed.types:
+            yield Problem(
+                cause=f"Column `{name}` is in the request but not in the data.",
+                fix=_suggestion(name, extra) or "Remove it from the request, or export it too.",
+            )
+
+
+def _target_problems(rows: pd.DataFrame, request: Request) -> Iterator[Problem]:
+    name = request.target
+    if name not in rows or name not in request.columns:
+        return
+    spec, count = request.columns[name], rows[name].nunique()
+    if count < 2:
+        yield Problem(
+            cause=f"The target `{name}` has {counted(count, 'distinct value')}, so there is nothing to predict.",
+            fix="Choose another target.",
+        )
+    elif spec.type == "category" and not spec.coarsen and count > max(MOST_CLASSES, len(rows) / 20):
+        yield Problem(
+            cause=f"The target `{name}` has {count:,} classes, too many to predict.",
+            fix="Choose another target, `coarsen` it, or declare it as a number if it is one.",
+        )
+
+
+def _suggestion(name: str, among: list[str]) -> str | None:
+    close = difflib.get_close_matches(name, among, n=1)
+    return f"Did you mean `{close[0]}`?" if close else None

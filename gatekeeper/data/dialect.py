@@ -1,0 +1,13 @@
+"""How a file spells its table, so that a release can be spelled the same way."""
+
+from gatekeeper.core.frozen import Frozen
+
+
+class Dialect(Frozen):
+    format: str = "csv"
+    encoding: str = "utf-8"
+    bom: bool = False
+    delimiter: str = ","
+    line_end: str = "\n"
+    decimal: str = "."
+    date_format: str = "%Y-%m-%d"

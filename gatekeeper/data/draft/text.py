@@ -1,0 +1,104 @@
+"""A draft as commented YAML. A comment holds fixed words only, so no name can break out of one."""
+
+import os
+import re
+from pathlib import Path
+
+import yaml
+
+from gatekeeper.core.clinical_rules import ClinicalRule
+from gatekeeper.data.draft.compose import Draft
+
+_TEMPLATE = """\
+# A request for a synthetic table, drafted by `gatekeeper init`. It runs as it is, but the roles
+# and rules are suggestions: read them, then run `gatekeeper check` on this file.
+version: 1
+
+# The report prints these four as they stand here.
+purpose: {purpose}
+recipient: {recipient}
+legal_basis: {legal_basis}
+ethics_reference: {ethics_reference}
+
+policy: {policy}  # `gatekeeper policy list` shows the choices
+language: {language}  # of the report: en or de
+
+data:  # the path is relative to this file
+{data}
+
+target: {target}  # what the recipient wants to predict
+
+# Types: integer, number, category, boolean, date, datetime, text. Declare numbers that are only
+# codes as category.
+# Released roles:  quasi (an outsider may know it), sensitive (must not be inferred), other.
+# Never released:  patient_id (joins one patient's rows), identifier, drop.
+# To blur a column, add  coarsen: {{to: month}},  coarsen: {{prefix: 3}}  or  coarsen: {{step: 5}}.
+columns:
+{columns}
+
+# Set this to true only if a column looks like a patient id but every row is another patient.
+one_row_per_patient: {one_row_per_patient}
+
+# Patients to leave out, one id a line. It needs a column with the role patient_id.
+# opt_out: {{path: opt_out.txt}}
+
+# These hold in the data, and will hold on every released row. Delete any that is a coincidence.
+# Add `public: true` to each that is known without the data: only those may be applied to a
+# differentially private candidate, and one that breaks any other is not released.
+rules:{rules}
+"""
+_PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[a-z_][a-z0-9_./-]*", re.I | re.A)
+_LONGEST_KEY = 1000  # YAML finds the colon after a longer key only if `?` announces the key
+
+
+def render(draft: Draft, folder: Path) -> str:
+    """The text of a request file that will lie in `folder`."""
+    request = draft.request
+    fields = request.model_dump(exclude={"data", "columns", "rules"})
+    data = request.data.model_dump(exclude_defaults=True, exclude={"path"})
+    if request.data.path:
+        data = {"path": _relative(request.data.path, folder)} | data
+    if request.policy.lower().endswith((".yaml", ".yml")) or "/" in request.policy:
+        fields["policy"] = f"./{_relative(request.policy, folder)}"
+    columns = [
+        f"  {_key(name)}: "
+        + _flow({"type": spec.type, "role": spec.role} | spec.model_dump(exclude_defaults=True))
+        + (f"  # {draft.reasons[name]}" if name in draft.reasons else "")
+        for name, spec in request.columns.items()
+    ]
+    return _TEMPLATE.format(
+        **{key: _flow(value) for key, value in fields.items()},
+        data="\n".join(f"  {key}: {_flow(value)}" for key, value in data.items()),
+        columns="\n".join(columns),
+        rules="".join(map(_rule, request.rules)) or " []",
+    )
+
+
+def _relative(path: str, folder: Path) -> str:
+    """Folders are resolved, as `..` will be. A link to the latest extract stays that link."""
+    return os.path.relpath(Path(path).parent.resolve() / Path(path).name, folder.resolve())
+
+
+def _rule(rule: ClinicalRule) -> str:
+    fields = {"kind": rule.kind} | rule.model_dump(exclude_defaults=True)
+    if len(line := _flow(fields)) <= 96:
+        return f"\n  - {line}"
+    return "\n  - " + "\n    ".join(f"{key}: {_flow(value)}" for key, value in fields.items())
+
+
+def _key(name: str) -> str:
+    text = _flow(name)
+    return text if len(text) < _LONGEST_KEY else f"? {text}\n  "
+
+
+def _flow(value: object) -> str:
+    match value:
+        case dict():
+            return "{" + ", ".join(f"{_key(k)}: {_flow(v)}" for k, v in value.items()) + "}"
+        case tuple():
+            return "[" + ", ".join(map(_flow, value)) + "]"
+        case str() if _PLAIN.fullmatch(value):
+            return value
+        case str():
+            return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=2**30).strip()
+    return str(value).lower().removesuffix(".0")

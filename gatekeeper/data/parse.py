@@ -1,0 +1,118 @@
+"""From a file or a query to typed columns. What is ambiguous is refused, never guessed."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.request import ColumnSpec, Reading, Source
+from gatekeeper.core.schema import RELEASED_ROLES, ColumnType
+from gatekeeper.data import digests
+from gatekeeper.data.dialect import Dialect
+from gatekeeper.data.reading.cells import Cells, Sheet
+from gatekeeper.data.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
+from gatekeeper.data.reading.labels import composed
+from gatekeeper.data.reading.sources import read_sheet
+
+_NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    rows: pd.DataFrame  # every column, in the form that `core.schema` describes
+    types: dict[str, ColumnType]
+    dialect: Dialect
+    notes: tuple[Problem, ...]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two spellings or formats of one table."""
+        return digests.fingerprint(self.rows, self.types)
+
+
+def parse(source: Source, columns: Mapping[str, ColumnSpec] | None = None) -> Parsed:
+    """A column that is not declared gets its type from its content. Raises every problem at once."""
+    parsed, problems = parse_sheet(read_sheet(source), source, columns or {})
+    InputError.raise_if_any(problems)
+    return parsed
+
+
+def parse_sheet(
+    sheet: Sheet, reading: Reading, specs: Mapping[str, ColumnSpec]
+) -> tuple[Parsed, list[Problem]]:
+    """As `parse`, but a column with a problem comes back as text, beside its problem."""
+    named, notes = name_columns(sheet, reading)
+    columns = [RawColumn(name, cells, reading, specs.get(name)) for name, cells in named.items()]
+    habits = habits_of(columns, sheet.dialect.delimiter if sheet.dialect.format == "csv" else "")
+    values: dict[str, np.ndarray] = {}
+    types: dict[str, ColumnType] = {}
+    problems: list[Problem] = []
+    for column in columns:
+        role = column.spec.role if column.spec else "other"
+        try:
+            kind, distinct = ("text", column.labels()) if role == "patient_id" else column.read(habits)
+        except InputError as error:
+            kind, distinct = "text", column.labels()
+            problems += error.problems if role in RELEASED_ROLES else ()
+        types[column.name], values[column.name] = kind, distinct[column.cells.codes]
+        notes += column.notes if role in RELEASED_ROLES else ()
+    dialect = _dialect(sheet.dialect, columns, habits, reading)
+    return Parsed(pd.DataFrame(values, copy=False), types, dialect, (*sheet.notes, *notes)), problems
+
+
+def name_columns(sheet: Sheet, reading: Reading) -> tuple[dict[str, Cells], list[Problem]]:
+    """The columns by distinct names, without unnamed ones that are empty or number the rows."""
+    if not sheet.columns or not len(sheet.columns[0].codes):
+        raise InputError("The table has no rows.", "Check the export.")
+    names = [" ".join(composed(name).split()) for name in sheet.names]
+    repeats = {n: c for n, c in Counter(names).items() if c > 1 and not _NO_NAME.fullmatch(n)}
+    if reading.duplicate_headers == "refuse":
+        InputError.raise_if_any(
+            Problem(
+                cause=f"The header names {count} columns `{name}`.",
+                fix="Rename them, or set `duplicate_headers: number`.",
+            )
+            for name, count in repeats.items()
+        )
+    named: dict[str, Cells] = {}
+    notes = []
+    for place, (written, cells) in enumerate(zip(names, sheet.columns, strict=True), 1):
+        name = stem = written
+        if _NO_NAME.fullmatch(written):
+            if cells.among([""]).all():
+                continue
+            if len(names) > 1 and not named and _numbers_rows(cells):
+                notes.append(Problem(cause="Left out: an unnamed column of row numbers.", fix=""))
+                continue
+            name = stem = f"column_{place}"
+            cause = f"Column {place} has no name, and is called `{name}`."
+            notes.append(Problem(cause=cause, fix="If the header is another row, set `header_row`."))
+        number = 1
+        while name in named or (name != written and name in names):
+            number += 1
+            name = f"{stem}_{number}"
+        named[name] = cells
+    if not named:
+        raise InputError("The table has no columns.", "Check the export.")
+    return named, notes
+
+
+def _numbers_rows(cells: Cells) -> bool:
+    return len(cells.texts) == len(cells.codes) and bool(cells.matches(r"\d+").all())
+
+
+def _dialect(found: Dialect, columns: list[RawColumn], habits: Habits, reading: Reading) -> Dialect:
+    dated = (column for column in columns if column.kind in TEMPORAL)
+    formats = (column.dates.format(column.date_order(habits) or "dmy") for column in dated)
+    usual = "," if found.delimiter == ";" else "."
+    return found.model_copy(
+        update={
+            "decimal": reading.decimal or habits.decimal or usual,
+            "date_format": next(filter(None, formats), found.date_format),
+        }
+    )

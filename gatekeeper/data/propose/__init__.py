@@ -1,0 +1,30 @@
+"""Proposing the clinical rules that hold in a table.
+
+A rule is proposed only if no row breaks it, and if many patients would break it were its
+columns unrelated. It holds no value that fewer than `SMALLEST_CELL` patients share.
+"""
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.clinical_rules import ClinicalRule
+from gatekeeper.core.schema import Schema
+from gatekeeper.data.propose.arithmetic import derived_columns
+from gatekeeper.data.propose.bounds import non_negative, orders
+from gatekeeper.data.propose.evidence import Evidence
+from gatekeeper.data.propose.labels import combinations_and_gaps
+
+_MOST_OF_A_KIND = 100  # a person has to be able to read the draft
+
+
+def propose_rules(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> list[ClinicalRule]:
+    evidence = Evidence(rows, patients, schema)
+    derived = derived_columns(evidence)
+    copies = {frozenset(rule.names) for rule in derived}
+    kinds = (
+        derived,
+        [rule for rule in combinations_and_gaps(evidence) if frozenset(rule.names) not in copies],
+        [rule for rule in orders(evidence) if frozenset(rule.names) not in copies],
+        non_negative(evidence),
+    )
+    return [rule for rules in kinds for rule in rules[:_MOST_OF_A_KIND]]

@@ -1,0 +1,47 @@
+"""Columns that are never negative, and columns that never exceed another."""
+
+import numpy as np
+
+from gatekeeper.core.clinical_rules import Order, Range
+from gatekeeper.data.propose.evidence import Evidence
+
+_MOST_TRIED = 1000
+
+
+def non_negative(evidence: Evidence) -> list[Range]:
+    """Zero is the only bound proposed, since any other would be some patient's extreme."""
+    return [
+        Range(column=name, low=0)
+        for (name, values), temporal in zip(evidence.numbers.items(), evidence.temporal, strict=True)
+        if not temporal
+        and np.nanmin(values) >= 0
+        and np.nanmean(values) < 2 * np.nanstd(values)  # near enough for a model to cross it
+        and np.isfinite(values[evidence.independent]).sum() >= 2 * evidence.needed
+    ]
+
+
+def orders(evidence: Evidence) -> list[Order]:
+    sample, names = evidence.sample(1000), evidence.names
+    unrelated = np.roll(sample, 1, axis=1)
+    pairs = []
+    for first, values in enumerate(sample):
+        # A time on the day of a plain date is not after it.
+        earliest = np.floor(values) if evidence.temporal[first] else values
+        holds = ~(earliest > sample).any(axis=1) & (evidence.temporal == evidence.temporal[first])
+        by_chance = (values > unrelated[holds]).sum(axis=1)
+        pairs += [
+            (int(count), names[first], names[second])
+            for count, second in zip(by_chance, np.flatnonzero(holds), strict=True)
+            if count >= 5 and second != first
+        ]
+    tried = [Order(first=a, second=b) for _, a, b in sorted(pairs, reverse=True)[:_MOST_TRIED]]
+    found = [rule for rule in tried if evidence.supports(rule)]
+    held = {rule.names for rule in found}
+    # a ≤ c follows from a ≤ b ≤ c, unless b can be a gap or is a copy of either.
+    complete = [name for name in names if np.isfinite(evidence.numbers[name]).all()]
+    strict = {(a, b) for a, b in held if (b, a) not in held}
+    return [
+        rule
+        for rule in found
+        if not any((rule.first, b) in strict and (b, rule.second) in strict for b in complete)
+    ]

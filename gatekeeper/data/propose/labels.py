@@ -1,0 +1,100 @@
+"""Labels that fix another column's value, or leave it empty."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.clinical_rules import Absent, Combination
+from gatekeeper.data.propose.evidence import SMALLEST_CELL, Evidence
+
+_GAP = -1
+_MOST_LABELS = 200
+_MOST_CODES = 30  # an integer column with more values is a measurement
+
+
+@dataclass(frozen=True)
+class _Fact:
+    """Every row with the code `key` in one column has the code `value`, or a gap, in another."""
+
+    key: int
+    value: int
+    surprise: float  # how many of its patients would hold something else by chance
+
+
+def combinations_and_gaps(evidence: Evidence) -> list[Combination | Absent]:
+    """The best supported first."""
+    columns = evidence.schema.columns
+    coded = [pd.factorize(evidence.rows[column.name], sort=True) for column in columns]
+    codes = np.array([code for code, _ in coded], dtype=np.int32)
+    shares = [np.bincount(line + 1, minlength=1) / len(line) for line in codes]
+    found: list[tuple[bool, float, Combination | Absent]] = []
+    for given, column in enumerate(columns):
+        labels = coded[given][1]
+        most = _MOST_LABELS if column.is_categorical else _MOST_CODES * (column.type == "integer")
+        if not 2 <= len(labels) <= most:
+            continue
+        keys, facts = _facts(evidence, codes, shares, given)
+        for other, known in facts.items():
+            pair = {"column": columns[other].name, "given": column.name}
+            # Singled out from many, a key has to stand on its own evidence, and on more of it.
+            strong = [fact for fact in known if fact.surprise >= 2 * evidence.needed]
+            if gaps := [fact for fact in strong if fact.value == _GAP]:
+                rule = Absent(**pair, values=tuple(_text(labels[fact.key]) for fact in gaps))
+                found.append((True, sum(fact.surprise for fact in gaps), rule))
+            whole = len(known) == keys and len({fact.value for fact in known} - {_GAP}) > 1
+            fixed = [f for f in (known if whole else strong) if f.value != _GAP]
+            surprise = sum(fact.surprise for fact in fixed)
+            if surprise >= evidence.needed and not columns[other].is_temporal:
+                values = {_text(labels[f.key]): _text(coded[other][1][f.value]) for f in fixed}
+                found.append((whole, surprise, Combination(**pair, values=values)))
+    found.sort(key=lambda entry: (not entry[0], -round(entry[1], 6)))
+    return _without_repeats([(whole, rule) for whole, _, rule in found])
+
+
+def _facts(
+    evidence: Evidence, codes: np.ndarray, shares: list[np.ndarray], given: int
+) -> tuple[int, dict[int, list[_Fact]]]:
+    """How many of the column's labels are common, and for each other column what they fix."""
+    keys, facts = 0, defaultdict(list)
+    for key, rows in pd.Series(codes[given]).groupby(codes[given]).indices.items():
+        if key == _GAP or len(pd.unique(evidence.patients[rows])) < SMALLEST_CELL:
+            continue
+        keys += 1
+        for other, value in _constants(codes, rows):
+            held = rows if value == _GAP else rows[codes[other, rows] == value]
+            patients = len(pd.unique(evidence.patients[held]))
+            gaps = shares[other][0]
+            otherwise = 1 - gaps if value == _GAP else 1 - shares[other][value + 1] / (1 - gaps)
+            if other != given and patients >= SMALLEST_CELL:
+                facts[other].append(_Fact(int(key), value, patients * otherwise))
+    return keys, facts
+
+
+def _constants(codes: np.ndarray, rows: np.ndarray) -> list[tuple[int, int]]:
+    """The columns with at most one value in these rows. Most drop out after a few rows."""
+    alive = np.arange(len(codes))
+    for size in (24, 400, len(rows)):
+        block = codes[np.ix_(alive, rows[:size])]
+        top = block.max(axis=1, initial=_GAP)
+        same = ((block == top[:, None]) | (block == _GAP)).all(axis=1)
+        alive, top = alive[same], top[same]
+    return list(zip(alive.tolist(), top.tolist(), strict=True))
+
+
+def _without_repeats(found: list[tuple[bool, Combination | Absent]]) -> list[Combination | Absent]:
+    """One rule for a pair of columns, and none for a column that another already settles."""
+    kept, pairs, settled = [], set(), set()
+    for whole, rule in found:
+        pair = (rule.kind, frozenset(rule.names))
+        if pair not in pairs and (rule.kind, rule.column) not in settled:
+            kept.append(rule)
+            pairs.add(pair)
+            if whole:
+                settled.add((rule.kind, rule.column))
+    return kept
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else str(value).removesuffix(".0")

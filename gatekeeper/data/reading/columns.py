@@ -1,0 +1,202 @@
+"""One column: the type that its content suggests, and its values under a type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.request import ColumnSpec, Reading
+from gatekeeper.core.schema import ColumnType
+from gatekeeper.data.reading import labels
+from gatekeeper.data.reading.cells import Cells, counted
+from gatekeeper.data.reading.dates import Dates, read_dates
+from gatekeeper.data.reading.numbers import Numbers, read_numbers
+
+NUMERIC, TEMPORAL = ("integer", "number"), ("date", "datetime")
+
+_MOSTLY = 0.9  # of the cells: the rest are strays in a column of numbers or dates
+_FEW_LEVELS = 12  # up to so many numbers beside a word are a scale: 1, 2, 3, "more"
+_TEXT_LENGTH = 20
+_RECENT_YEARS = 50
+# Leading zeros, more digits than a double holds, or letters beside digits as in V57 and 8E10.
+_CODE = r"0\d+([.,]\d+)?|\d{16,}|\d+[eE]\d+"
+_LETTERED_CODE = r"\pL+[-.]?\d[\pL\d.-]*|\d+\pL\d*"
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What settles 1.234 and 03/04/2024 where a column cannot: the rest of its file."""
+
+    decimal: str | None
+    date_order: str | None
+
+
+class RawColumn:
+    def __init__(self, name: str, cells: Cells, reading: Reading, spec: ColumnSpec | None) -> None:
+        self.name, self.cells, self.reading, self.spec = name, cells, reading, spec
+        self.notes: list[Problem] = []
+        missing = [*reading.missing, *(spec.missing if spec else ())]
+        self._labelled = cells.among(reading.not_missing)
+        self.present = ~(cells.matches(labels.GAPS) & ~self._labelled) & ~cells.among(missing)
+        if codes := [float(text) for text in missing if text.removeprefix("-").isdecimal()]:
+            self.present &= ~np.isin(self.numbers.values(reading.decimal or "."), codes)
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        return read_numbers(self.cells)
+
+    @cached_property
+    def dates(self) -> Dates:
+        return read_dates(self.cells, declared=bool(self.spec and self.spec.type in TEMPORAL))
+
+    @cached_property
+    def stated(self) -> np.ndarray:
+        """The spellings that must fit if this is a column of numbers or dates."""
+        vague = self.cells.matches(f"{labels.DASHES}|{labels.GAP_WORDS}") & ~self._labelled
+        return self.present & ~vague
+
+    @cached_property
+    def kind(self) -> ColumnType:
+        """The type, short of what takes the values: `integer` and `date` come from `read`."""
+        if self.spec:
+            return self.spec.type
+        cells, stated = self.cells, self.stated
+        worded = (self.present & ~stated & ~cells.matches(labels.DASHES)).any()
+        if stated.sum() <= _FEW_LEVELS and not worded:
+            pair = labels.as_pair(labels.read_labels(cells, stated), cells.counts)
+            if pair is not None and len(set(pair[stated])) == 2:
+                return "boolean"
+        if self._mostly(self.numbers.fits):
+            strays = stated & ~self.numbers.fits
+            coded = cells.matches(_CODE) & stated & ~cells.exact
+            coded |= strays & cells.matches(_LETTERED_CODE)
+            scale = (worded or strays.any()) and (stated & ~strays).sum() <= _FEW_LEVELS
+            return "category" if coded.any() or scale else "number"
+        if self._mostly(self.dates.fits):
+            return "datetime"
+        counts = cells.counts[self.present]
+        lengths = pc.utf8_length(cells.texts).to_numpy()[self.present]
+        varied = 2 * len(counts) > counts.sum()
+        return "text" if varied and lengths @ counts >= _TEXT_LENGTH * counts.sum() else "category"
+
+    def read(self, habits: Habits) -> tuple[ColumnType, np.ndarray]:
+        """The type, and each spelling's value."""
+        kind = self.kind
+        if kind in NUMERIC:
+            values = self._numbers(habits)
+            if not self.spec and np.all((values == np.rint(values)) | np.isnan(values)):
+                kind = "integer"
+            return kind, values
+        if kind in TEMPORAL:
+            moments = self._dates(habits)
+            days = moments.astype("M8[D]").astype("M8[ns]")
+            if not self.spec and np.array_equal(days, moments, equal_nan=True):
+                kind = "date"
+            return kind, days if kind == "date" else moments
+        return kind, self._pair() if kind == "boolean" else self.labels()
+
+    def labels(self) -> np.ndarray:
+        return labels.read_labels(self.cells, self.present)
+
+    def date_order(self, habits: Habits) -> str | None:
+        proven = self.dates.orders()
+        if self.reading.date_order or len(proven) == 1:
+            return self.reading.date_order or proven.pop()
+        # Nobody writes the month first with dots.
+        return None if proven else "dmy" if self.dates.separator == "." else habits.date_order
+
+    def _mostly(self, fits: np.ndarray) -> bool:
+        """All but a tenth, or in a short column all but one."""
+        counts = self.cells.counts
+        total, fitting = counts[self.stated].sum(), counts[self.stated & fits].sum()
+        return fitting > 0 and (fitting >= _MOSTLY * total or total - 1 == fitting > 2)
+
+    def _numbers(self, habits: Habits) -> np.ndarray:
+        own = self.numbers.signs(self.stated)
+        sign = self.reading.decimal or only(own) or (None if own else habits.decimal)
+        doubtful = self.numbers.doubtful & self.stated
+        if sign is None and doubtful.any():
+            raise InputError(
+                f"{self._cells(doubtful)} like 1.234 or 1,234, where the sign may mark decimals "
+                "or thousands.",
+                'Set `decimal: "."` or `decimal: ","`.',
+            )
+        values = np.where(self.stated, self.numbers.values(sign or "."), np.nan)
+        if self.kind == "integer":
+            values[values != np.rint(values)] = np.nan
+        what = "whole number" if self.kind == "integer" else "number"
+        self._require_read(np.isnan(values), what)
+        return values
+
+    def _dates(self, habits: Habits) -> np.ndarray:
+        dates, order = self.dates, self.date_order(habits)
+        swappable = dates.open_order & (dates.parts["d"] != dates.parts["m"]) & self.stated
+        if order is None and swappable.any():
+            raise InputError(
+                f"{self._cells(swappable)} like 03/04/2024, where the day or the month may come "
+                "first.",
+                "Set `date_order: dmy` or `date_order: mdy`.",
+            )
+        last_year = self.reading.last_year or date.today().year
+        moments = dates.values(order or "dmy", last_year)
+        moments[~self.stated] = np.datetime64("NaT")
+        short = dates.short_year & ~np.isnat(moments)
+        if short.any() and not self.reading.last_year:
+            cause = f"{self._cells(short)} with a two-digit year"
+            fix = "Set `last_year` to the latest year that can occur."
+            if moments[short].min() < np.datetime64(f"{last_year - _RECENT_YEARS}"):
+                raise InputError(f"{cause}, whose century is unclear.", fix)
+            self.notes.append(Problem(cause=f"{cause}, read as {last_year} or before.", fix=fix))
+        self._require_read(np.isnat(moments), "possible date")
+        return moments
+
+    def _pair(self) -> np.ndarray:
+        present = self.present & ~(self.cells.matches(labels.DASHES) & ~self._labelled)
+        pair = labels.as_pair(labels.read_labels(self.cells, present), self.cells.counts)
+        if pair is not None:
+            return pair
+        written = self.labels()
+        if (count := len(set(written[self.present]))) > 2:
+            raise InputError(
+                f"Column `{self.name}` is declared boolean, but has {count:,} different values.",
+                "Declare it as `category`, or list the spellings of a gap under `missing`.",
+            )
+        return written
+
+    def _require_read(self, unread: np.ndarray, what: str) -> None:
+        if (vague := self.present & ~self.stated).any():
+            cause = f"{self._cells(vague)} with a dash or a word like `unknown`, read as gaps."
+            self.notes.append(Problem(cause=cause, fix=""))
+        if not (strays := unread & self.stated).any():
+            return
+        first = strays[self.cells.codes].argmax() + 1
+        cause = f"{self._cells(strays)} with no {what}, first in data row {first:,}."
+        if self.reading.unreadable == "refuse":
+            raise InputError(
+                cause,
+                "Correct the data, set `unreadable: gap` to read such cells as gaps, or declare "
+                "another type.",
+            )
+        self.notes.append(Problem(cause=cause, fix="Such cells were read as gaps."))
+
+    def _cells(self, spellings: np.ndarray) -> str:
+        return f"Column `{self.name}` has {counted(self.cells.counts[spellings].sum(), 'cell')}"
+
+
+def habits_of(columns: Sequence[RawColumn], delimiter: str) -> Habits:
+    numeric = [column for column in columns if column.kind in NUMERIC]
+    signs = {sign for column in numeric for sign in column.numbers.signs(column.stated)}
+    orders = {order for c in columns if c.kind in TEMPORAL for order in c.dates.orders()}
+    if not signs and delimiter != ";":
+        # Without semicolons a point marks decimals. A comma marks thousands only between commas.
+        commas = any((c.numbers.doubtful & c.cells.matches(".*,.*")).any() for c in numeric)
+        signs = {"."} if delimiter == "," or not commas else set()
+    return Habits(only(signs), only(orders))
+
+
+def only(found: set[str]) -> str | None:
+    return next(iter(found)) if len(found) == 1 else None

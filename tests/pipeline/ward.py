@@ -1,0 +1,106 @@
+"""A simulated cohort, a trial site and made-up generators, run inside the test's own process.
+
+The gate, metrics, ranking, seal and ledger are the real ones. Only the workers' processes and the
+report's layout are left out, since each costs seconds and has tests of its own.
+"""
+
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import yaml
+from weasyprint import HTML, Attachment
+
+import gatekeeper
+from gatekeeper.data.simulate import SCHEMA, simulate, write_demo
+from gatekeeper.generators.catalogue import CATALOGUE, Generator
+from gatekeeper.generators.job import Sample
+from gatekeeper.pipeline import pool, worker
+from gatekeeper.pipeline.policies import load_policy
+from gatekeeper.report import pdf
+from gatekeeper.signing.site import create_trial_site
+
+PATIENTS = 3000
+# The split is keyed by the site's secret, so a fixed one makes every verdict repeatable.
+SECRET = bytes(range(32))
+
+
+def fresh(job):
+    """A perfect generator: other patients of the same population."""
+    return simulate(job.rows, 100 + job.seed)[SCHEMA.names]
+
+
+def copier(job):
+    return job.train
+
+
+def crasher(job):
+    raise ValueError(f"cannot fit {job.train.iloc[0].to_dict()}")
+
+
+def plain_pdf(record, branding=None):
+    embedded = Attachment(
+        string=record.model_dump_json().encode(), name="record.json", relationship="Source"
+    )
+    return HTML(string="<title>Report</title>").write_pdf(
+        pdf_variant="pdf/a-3b", attachments=[embedded]
+    )
+
+
+class Ward:
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.out, self.site = folder, folder / "run", folder / "site"
+        self.request = write_demo(folder / "input", PATIENTS, 0)
+        self.data = folder / "input" / "simulated_falls.csv"
+        self.tasks = []
+        self._patch = monkeypatch
+        self._models = ()
+        self.trust = create_trial_site(self.site, hospital="Test hospital").trust_path
+        (self.site / "secret").write_bytes(SECRET)
+        monkeypatch.setattr(pool, "_local", self._in_process)
+        monkeypatch.setattr(pdf, "render", plain_pdf)
+
+    def models(self, rungs=0, **generators):
+        self._models = tuple(generators)
+        for name, generate in generators.items():
+            module = SimpleNamespace(generate=lambda job, rows=generate: Sample(rows(job)))
+            self._patch.setitem(sys.modules, f"made_up_{name}", module)
+            entry = Generator(name, name, f"made_up_{name}", (1, 1, 1), rungs=rungs)
+            self._patch.setitem(CATALOGUE, name, entry)
+
+    def options(self, **options):
+        return gatekeeper.Options(models=self._models or None, workers=1, **options)
+
+    def run(self, out=None, **options):
+        return gatekeeper.run(self.request, out or self.out, self.site, self.options(**options))
+
+    def steps(self, step):
+        """The candidates that this step has really been run on."""
+        return sorted(task.recipe.name for task in self.tasks if task.step == step)
+
+    def edit_request(self, **changes):
+        self.request.write_text(yaml.safe_dump(yaml.safe_load(self.request.read_text()) | changes))
+
+    def policy(self, **changes):
+        document = load_policy("controlled-research").model_dump(mode="json")
+        for key, value in changes.items():
+            document[key] = document[key] | value if isinstance(value, dict) else value
+        (self.folder / "policy.yaml").write_text(yaml.safe_dump(document))
+        return str(self.folder / "policy.yaml")
+
+    def execute(self, task):
+        self.tasks.append(task)
+        return worker.attempt(task)
+
+    @contextmanager
+    def _in_process(self, work, options):
+        yield lambda task: self.execute(task)
+
+
+def verdicts(run):
+    return {name: found.verdict for name, found in run.record.decision.assessments.items()}
+
+
+def failed_rules(run, name):
+    outcomes = run.record.decision.assessments[name].outcomes
+    return {outcome.rule for outcome in outcomes if outcome.verdict == "fail"}
