@@ -38,7 +38,9 @@ def problems(branding: Branding) -> list[Problem]:
 def logo_url(path: Path) -> str:
     """The logo as a data URL, in a form that PDF/A allows."""
     try:
-        kind, content = ("svg+xml", _svg(path)) if path.suffix.lower() == ".svg" else ("png", _png(path))
+        kind, content = (
+            ("svg+xml", _svg(path)) if path.suffix.lower() == ".svg" else ("png", _png(path))
+        )
     except (OSError, ElementTree.ParseError) as error:
         raise InputError(
             f"The logo {path} is missing or is not an image.",

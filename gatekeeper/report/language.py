@@ -54,7 +54,9 @@ class Formats:
         """With as many decimals as it has, for a figure that a person chose, such as δ."""
         if value is None:
             return NOTHING
-        return _minus(numbers.format_decimal(float(f"{value:.6g}"), "#,##0." + "#" * 20, self.locale))
+        return _minus(
+            numbers.format_decimal(float(f"{value:.6g}"), "#,##0." + "#" * 20, self.locale)
+        )
 
     def brief(self, value: float) -> str:
         """Short enough for an axis or a narrow cell, however large or small."""

@@ -107,7 +107,10 @@ def override_problems(overrides: Path) -> list[Problem]:
     sandbox = environment("en", overrides)
     ours, found = _sources(TEMPLATES), []
     known = set().union(
-        *(meta.find_undeclared_variables(sandbox.parse(p.read_text("utf-8"))) for p in ours.values())
+        *(
+            meta.find_undeclared_variables(sandbox.parse(p.read_text("utf-8")))
+            for p in ours.values()
+        )
     )
     theirs = _sources(overrides)
     used = set(ours)
