@@ -269,7 +269,9 @@ PLANTED: dict[str, Leak] = {
 _WHOLE = (shifted, rescaled, mirrored, relabelled, rounded, blanked, swapped, half_copied, stitched)
 _DILUTABLE = (shifted, rounded, blanked, swapped, half_copied, interpolated)
 DISGUISED: dict[str, Leak] = {
-    **{leak.__name__: leak for leak in (*_WHOLE, interpolated, echoed, diluted, tiny, with_holdout)},
+    **{
+        leak.__name__: leak for leak in (*_WHOLE, interpolated, echoed, diluted, tiny, with_holdout)
+    },
     **{f"{leak.__name__}_10": partial(partly, leak=leak, share=0.1) for leak in _DILUTABLE},
     **{f"{rows}_copied": partial(handful, rows=rows) for rows in (10, 5, 1)},
 }

@@ -88,7 +88,7 @@ def _figures(candidate: Candidate) -> dict[str, float | None]:
     figures = {
         "task": parts.get("lift_kept", {}).get("synthetic_auc"),
         "detection": values.get("propensity_xgboost"),
-        "member": parts.get("membership", {}).get("matching"),
+        "member": parts.get("membership", {}).get("rarity"),
         "fit": candidate.seconds.get("fit"),
     }
     return {name: value and round(value, 4) for name, value in figures.items()}

@@ -30,7 +30,13 @@ CHOICES = {
     "diabetes_brfss": Choices(
         target="Diabetes_binary",
         quasi=("Age", "Sex", "Education", "Income", "BMI"),
-        sensitive=("Diabetes_binary", "Stroke", "HeartDiseaseorAttack", "MentHlth", "HvyAlcoholConsump"),
+        sensitive=(
+            "Diabetes_binary",
+            "Stroke",
+            "HeartDiseaseorAttack",
+            "MentHlth",
+            "HvyAlcoholConsump",
+        ),
     ),
     "heart_failure": Choices(
         target="DEATH_EVENT",

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import importlib.util
 import json
 import os
 import signal
@@ -72,8 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--json", action="store_true", help="print one JSON document on stdout")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS.split():
-        if importlib.util.find_spec(f"gatekeeper.cli.commands.{name}"):
-            importlib.import_module(f"gatekeeper.cli.commands.{name}").register(commands)
+        importlib.import_module(f"gatekeeper.cli.commands.{name}").register(commands)
     return parser
 
 

@@ -93,7 +93,8 @@ class OptOut(Frozen):
     """A list of patient ids to leave out: one a line, or a table with them in `column`."""
 
     path: Text
-    column: Text | None = None
+    column: Text | None = None  # by default the one named like the patient id
+    sheet: Text | None = None
 
 
 class Output(Frozen):

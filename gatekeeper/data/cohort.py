@@ -17,7 +17,7 @@ from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.optout import opt_out_keys
 from gatekeeper.data.parse import Parsed, parse_sheet
 from gatekeeper.data.reading.cells import counted
-from gatekeeper.data.reading.labels import patient_key
+from gatekeeper.data.reading.labels import is_rounded_id, patient_key
 from gatekeeper.data.reading.sources import read_sheet
 
 __all__ = ["Table", "load_cohort", "opt_out_keys", "patient_key"]
@@ -50,12 +50,16 @@ def load_cohort(request: Request) -> Table:
     try:
         parsed, unread = parse_sheet(read_sheet(request.data), request.data, request.columns)
     except InputError as error:
-        raise InputError(error.problems[0].cause, error.problems[0].fix, more=[*error.problems[1:], *problems]) from None
+        raise InputError(
+            error.problems[0].cause, error.problems[0].fix, more=[*error.problems[1:], *problems]
+        ) from None
     problems += [*_column_problems(parsed, request), *unread, *id_problems(parsed, request)]
     if not request.one_row_per_patient:
         problems += roles.undeclared_patient_ids(parsed.rows, request)
     names = [name for name in parsed.types if name in request.columns]
-    schema = _schema(request, [*names, *(name for name in request.columns if name not in names)], parsed)
+    schema = _schema(
+        request, [*names, *(name for name in request.columns if name not in names)], parsed
+    )
     problems += rules.problems(request.rules, schema)
     problems += _target_problems(parsed.rows, request)
     InputError.raise_if_any(problems)
@@ -80,7 +84,9 @@ def as_table(
             )
         )
     specs = {name: request.columns[name] for name in parsed.types if name in request.columns}
-    rows = {name: coarsen(parsed.rows[name].to_numpy()[~leaving], specs[name]) for name in schema.names}
+    rows = {
+        name: coarsen(parsed.rows[name].to_numpy()[~leaving], specs[name]) for name in schema.names
+    }
     return Table(
         schema=schema,
         rows=pd.DataFrame(rows, copy=False),
@@ -107,9 +113,14 @@ def identifiers_in(rows: pd.DataFrame, specs: dict[str, ColumnSpec]) -> frozense
     found: set[str] = set()
     for name, spec in specs.items():
         if spec.role in ("patient_id", "identifier") and name in rows:
-            values = rows[name].dropna().drop_duplicates()
-            found.update(values.map("{:.15g}".format) if values.dtype == float else values.astype(str))
+            found.update(as_written(rows[name]))
     return frozenset(found)
+
+
+def as_written(values: pd.Series) -> pd.Series:
+    """The distinct values, as text."""
+    distinct = values.dropna().drop_duplicates()
+    return distinct.map("{:.15g}".format) if distinct.dtype == float else distinct.astype(str)
 
 
 def id_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
@@ -122,7 +133,7 @@ def id_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
             cause=f"The patient id `{name}` is missing in {counted(count, 'row')}.",
             fix="Fill it in, or leave those rows out of the export.",
         )
-    if count := int(ids.dropna().str.fullmatch(r"\d[.,]\d{1,5}E\+\d\d").sum()):
+    if count := int(ids.dropna().map(is_rounded_id).sum()):
         yield Problem(
             cause=f"A spreadsheet has rounded `{name}` to the form 1.23E+11 in {counted(count, 'row')}.",
             fix="Export the table again, with that column as text.",
@@ -160,7 +171,8 @@ def _request_problems(request: Request) -> Iterator[Problem]:
         )
     if request.opt_out and not ids:
         yield Problem(
-            cause="An opt-out list needs a patient id.", fix="Give one column the role `patient_id`."
+            cause="An opt-out list needs a patient id.",
+            fix="Give one column the role `patient_id`.",
         )
     for name, spec in released.items():
         yield from coarsening_problems(name, spec)

@@ -5,7 +5,7 @@ from typing import Literal
 
 Hint = Literal[
     *("patient_id", "perhaps_patient_id", "serial", "count_or_serial", "person", "contact"),
-    *("address", "remark", "birth", "postcode", "sex", "quasi", "sensitive"),
+    *("address", "remark", "birth", "postcode", "sex", "quasi", "sensitive", "code"),
 ]
 
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
@@ -21,6 +21,7 @@ _HINTS: dict[Hint, str] = {
     rf"|(case|fall|visit|encounter|episode|insurance|policy|account|accession|social security"
     rf"|passport|record|sample|order|invoice|claim|serial|row) ?{_ID}|^(index|row|unnamed.*)$",
     "count_or_serial": r"(no|num|number|ref|code)$",
+    "code": r"(id|code|type|typ|\w*schluessel|\w*(aufnahme|entlass(ungs)?)(art|grund))$",
     "person": r"(first|last|sur|fore|given|family|middle|maiden|full|patient(en)?|pat|vor|nach|zu"
     r"|familien|geburts|doctor|physician|arzt|contact|mother s?|father s?) ?name"
     r"|^name$|initial(s|en)|next of kin|angehoerige\w*",

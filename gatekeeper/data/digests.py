@@ -47,7 +47,9 @@ def _hashes(values: pd.Series, *, by_value: bool) -> np.ndarray:
     else:
         hashes = pd.util.hash_array(distinct, categorize=False)
         if by_value:
-            meant = pd.Series([TRUTH.get(label.casefold(), label) for label in distinct], dtype=object)
+            meant = pd.Series(
+                [TRUTH.get(label.casefold(), label) for label in distinct], dtype=object
+            )
             numbers = pd.to_numeric(meant, errors="coerce").to_numpy(dtype=float)
             hashes = np.where(np.isfinite(numbers), _of_numbers(numbers), hashes)
     return np.append(hashes, np.uint64(0))[codes]

@@ -17,7 +17,7 @@ from gatekeeper.core.request import Request, Source
 from gatekeeper.core.schema import Column
 from gatekeeper.data.clean import POOLED
 from gatekeeper.data.coarsen import coarsen
-from gatekeeper.data.cohort import Table, as_table, id_problems, identifiers_in
+from gatekeeper.data.cohort import Table, as_table, as_written, id_problems
 from gatekeeper.data.optout import opt_out_keys
 from gatekeeper.data.parse import Parsed, parse_sheet
 from gatekeeper.data.reading.cells import counted
@@ -70,7 +70,9 @@ def read_synthetic(
 
 def _parse(request: Request, path: Path, needed: list[str]) -> tuple[Parsed, list[Problem]]:
     """Another program wrote the file, so only the request's spellings of a gap apply."""
-    source = Source(path=str(path), missing=request.data.missing, not_missing=request.data.not_missing)
+    source = Source(
+        path=str(path), missing=request.data.missing, not_missing=request.data.not_missing
+    )
     try:
         sheet = read_sheet(source)
         known = {_plain(name): name for name in request.columns}
@@ -152,4 +154,5 @@ def _mismatches(rows: pd.DataFrame, table: Table) -> Iterator[Problem]:
 
 
 def _real_identifiers(values: pd.Series, table: Table) -> int:
-    return 0
+    real = set(map(patient_key, table.identifiers))
+    return sum(patient_key(written) in real for written in as_written(values))

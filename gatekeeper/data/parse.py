@@ -55,14 +55,18 @@ def parse_sheet(
     for column in columns:
         role = column.spec.role if column.spec else "other"
         try:
-            kind, distinct = ("text", column.labels()) if role == "patient_id" else column.read(habits)
+            kind, distinct = (
+                ("text", column.labels()) if role == "patient_id" else column.read(habits)
+            )
         except InputError as error:
             kind, distinct = "text", column.labels()
             problems += error.problems if role in RELEASED_ROLES else ()
         types[column.name], values[column.name] = kind, distinct[column.cells.codes]
         notes += column.notes if role in RELEASED_ROLES else ()
     dialect = _dialect(sheet.dialect, columns, habits, reading)
-    return Parsed(pd.DataFrame(values, copy=False), types, dialect, (*sheet.notes, *notes)), problems
+    return Parsed(
+        pd.DataFrame(values, copy=False), types, dialect, (*sheet.notes, *notes)
+    ), problems
 
 
 def name_columns(sheet: Sheet, reading: Reading) -> tuple[dict[str, Cells], list[Problem]]:
@@ -91,7 +95,9 @@ def name_columns(sheet: Sheet, reading: Reading) -> tuple[dict[str, Cells], list
                 continue
             name = stem = f"column_{place}"
             cause = f"Column {place} has no name, and is called `{name}`."
-            notes.append(Problem(cause=cause, fix="If the header is another row, set `header_row`."))
+            notes.append(
+                Problem(cause=cause, fix="If the header is another row, set `header_row`.")
+            )
         number = 1
         while name in named or (name != written and name in names):
             number += 1

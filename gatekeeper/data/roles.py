@@ -28,7 +28,9 @@ def suggest(rows: pd.DataFrame, types: Mapping[str, ColumnType]) -> dict[str, Su
         # An id that never repeats joins nothing, so its gaps need not stop a run.
         usable = rows[name].notna().all() or rows[name].dropna().duplicated().any()
         role: Role = "patient_id" if place == 0 and usable else "identifier"
-        found[name] = Suggestion(ColumnSpec(type=types[name], role=role), "it looks like a patient id")
+        found[name] = Suggestion(
+            ColumnSpec(type=types[name], role=role), "it looks like a patient id"
+        )
     return found
 
 
@@ -105,7 +107,7 @@ def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
     if holds := why_identifying(name, values, kind):
         spec = ColumnSpec(type=kind, role="drop" if holds == FREE_TEXT else "identifier")
         return Suggestion(spec, f"it seems to hold {holds}")
-    if kind == "text":
+    if kind == "text" or (kind == "integer" and _is_coded(name, values)):
         kind = "category"
     if kind in ("date", "datetime") and hints(name, "birth"):
         return Suggestion(
@@ -117,6 +119,11 @@ def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
     if hints(name, "sensitive") or (kind == "category" and holds_clinical_codes(values)):
         return Suggestion(ColumnSpec(type=kind, role="sensitive"))
     return Suggestion(ColumnSpec(type=kind))
+
+
+def _is_coded(name: str, values: pd.Series) -> bool:
+    """A few much-repeated numbers under a name like `ward_id`: no value lies between two."""
+    return hints(name, "code") and values.nunique() <= min(100, values.count() / 10)
 
 
 def _as_postcode(name: str, values: pd.Series) -> Suggestion | None:

@@ -98,7 +98,10 @@ def _write_excel(frame: pd.DataFrame, schema: Schema, path: Path) -> None:
             write: Callable[..., Any] = sheet.write_number
             if column.is_temporal:
                 clock = " hh:mm:ss" if column.type == "datetime" else ""
-                write, style = sheet.write_datetime, book.add_format({"num_format": f"yyyy-mm-dd{clock}"})
+                write, style = (
+                    sheet.write_datetime,
+                    book.add_format({"num_format": f"yyyy-mm-dd{clock}"}),
+                )
                 sheet.set_column(place, place, 12 + len(clock))
             elif array.type == pa.string():
                 write = sheet.write_string

@@ -95,6 +95,8 @@ def test_the_catalogue_is_light_to_import():
 
 @pytest.mark.parametrize("entry", CATALOGUE.values(), ids=CATALOGUE)
 def test_expected_time_grows_with_effort_and_at_most_linearly_with_rows(entry):
-    quick, standard, full = (entry.expected_seconds(9_000, 20, e) for e in ("quick", "standard", "full"))
+    quick, standard, full = (
+        entry.expected_seconds(9_000, 20, e) for e in ("quick", "standard", "full")
+    )
     assert 0 < quick <= standard <= full
     assert standard < entry.expected_seconds(90_000, 20, "standard") <= 10 * standard

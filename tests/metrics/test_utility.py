@@ -7,12 +7,14 @@ from gatekeeper.metrics.task import prediction_task
 from tests.metrics.cohorts import reference
 
 
-def test_a_model_that_orders_patients_rightly_needs_no_chance_above_a_half(tmp_path, monkeypatch):
+def test_a_model_that_orders_patients_rightly_needs_no_chance_to_cross_a_half(
+    tmp_path, monkeypatch
+):
     real = reference(tmp_path)
     outcome = real.once(prediction_task).holdout.outcome
     share = outcome.mean()
     timid = share + 0.01 * (outcome - share) + np.linspace(0, 1e-6, len(outcome))
-    assert timid.max() < 0.5
+    assert timid.min() > 0.5
     chances = np.column_stack([1 - timid, timid, np.zeros(len(timid))])
     monkeypatch.setattr(utility, "predictions", lambda subject: utility.Predictions(chances))
     reading = utility.macro_f1(Subject(reference=real, rows=real.train))

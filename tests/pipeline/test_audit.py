@@ -31,10 +31,16 @@ def test_an_honest_file_is_cleaned_and_approved_without_its_ids(ward):
     assert gatekeeper.verify(ward.out / "release", ward.trust).release
 
 
-def test_a_copy_with_new_ids_and_an_emptied_column_is_refused(ward):
-    rows = pd.read_csv(ward.data).assign(patient_id=range(PATIENTS), creatinine=None)
+def test_a_copy_with_new_ids_is_refused(ward):
+    rows = pd.read_csv(ward.data).assign(patient_id=range(PATIENTS))
     run = audit(ward, rows, others(PATIENTS // 4, 2))
     assert run.status == "refused" and "membership" in failed_rules(run, "external")
+
+
+def test_an_emptied_column_is_named(ward):
+    rows = pd.read_csv(ward.data).assign(creatinine=None)
+    with pytest.raises(InputError, match="creatinine"):
+        audit(ward, rows, others(PATIENTS // 4, 2))
 
 
 def test_without_a_holdout_the_outcome_is_inconclusive(ward):

@@ -1,9 +1,9 @@
 """Real worker processes, local and behind Dask, on generators that misbehave."""
 
 import pytest
-from gatekeeper.data.cohort import load_cohort
 
 from gatekeeper.core.errors import InputError
+from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.documents import load_request
 from gatekeeper.data.simulate import write_demo
 from gatekeeper.pipeline.cluster import require_tls_off_loopback

@@ -47,7 +47,8 @@ def with_columns(names, status="released", **overrides):
         update={
             "distributions": tuple(_distribution(c, i, draw) for i, c in enumerate(columns)),
             "effects": tuple(
-                base.usefulness.effects[0].model_copy(update={"column": name}) for name in names[:12]
+                base.usefulness.effects[0].model_copy(update={"column": name})
+                for name in names[:12]
             ),
             "associations": u.Associations(columns=names, real=pairs, synthetic=pairs),
         }

@@ -126,6 +126,8 @@ def _settle(name: str, found: Suggestion, choices: Choices) -> Suggestion:
     if name in choices.sensitive or (name == choices.target and not choices.sensitive):
         return given("sensitive")
     # A birth date or a postcode is a quasi-identifier whether or not it was named as one.
-    if not found.spec.coarsen and {"quasi": choices.quasi, "sensitive": choices.sensitive}.get(role):
+    if not found.spec.coarsen and {"quasi": choices.quasi, "sensitive": choices.sensitive}.get(
+        role
+    ):
         return given("other")
     return found

@@ -38,7 +38,9 @@ def derived_columns(evidence: Evidence) -> list[Derived]:
     found: list[Derived] = []
     # Dates first: `discharge = admission + stay` says the same as `stay = discharge - admission`.
     for result in np.lexsort((-covariance.diagonal(), ~evidence.temporal)):
-        tried = chain(_totals(evidence, covariance, result), _pairs(evidence, sample, covariance, result))
+        tried = chain(
+            _totals(evidence, covariance, result), _pairs(evidence, sample, covariance, result)
+        )
         for _, rule in zip(range(_MOST_TRIED), tried, strict=False):
             if not _restates(rule, found) and evidence.supports(rule):
                 found.append(rule)
@@ -80,7 +82,9 @@ def _pairs(
         wanted, lines = sample[result, probes], sample[:, probes]
         if a == result or len(probes) < 5:
             continue
-        digit = next((10.0**-d for d in range(6) if np.allclose(wanted, wanted.round(d), 0, 1e-9)), 1e-5)
+        digit = next(
+            (10.0**-d for d in range(6) if np.allclose(wanted, wanted.round(d), 0, 1e-9)), 1e-5
+        )
         for formula, (dated, a_dated, b_dated) in _FORMULAS:
             if (temporal[result], temporal[a]) != (dated, a_dated):
                 continue

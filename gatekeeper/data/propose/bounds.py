@@ -6,15 +6,19 @@ from gatekeeper.core.clinical_rules import Order, Range
 from gatekeeper.data.propose.evidence import Evidence
 
 _MOST_TRIED = 1000
+_MOST_LEVELS = 10  # of a scale or a code, which needs no bound
 
 
 def non_negative(evidence: Evidence) -> list[Range]:
     """Zero is the only bound proposed, since any other would be some patient's extreme."""
     return [
         Range(column=name, low=0)
-        for (name, values), temporal in zip(evidence.numbers.items(), evidence.temporal, strict=True)
+        for (name, values), temporal in zip(
+            evidence.numbers.items(), evidence.temporal, strict=True
+        )
         if not temporal
         and np.nanmin(values) >= 0
+        and len(np.unique(values)) > _MOST_LEVELS
         and np.nanmean(values) < 2 * np.nanstd(values)  # near enough for a model to cross it
         and np.isfinite(values[evidence.independent]).sum() >= 2 * evidence.needed
     ]
@@ -35,7 +39,7 @@ def orders(evidence: Evidence) -> list[Order]:
             if count >= 5 and second != first
         ]
     tried = [Order(first=a, second=b) for _, a, b in sorted(pairs, reverse=True)[:_MOST_TRIED]]
-    found = [rule for rule in tried if evidence.supports(rule)]
+    found = [rule for rule in tried if not _near_copies(rule, evidence) and evidence.supports(rule)]
     held = {rule.names for rule in found}
     # a ≤ c follows from a ≤ b ≤ c, unless b can be a gap or is a copy of either.
     complete = [name for name in names if np.isfinite(evidence.numbers[name]).all()]
@@ -45,3 +49,9 @@ def orders(evidence: Evidence) -> list[Order]:
         for rule in found
         if not any((rule.first, b) in strict and (b, rule.second) in strict for b in complete)
     ]
+
+
+def _near_copies(rule: Order, evidence: Evidence) -> bool:
+    """Where two columns all but always agree, the side on which a few slips fall is chance."""
+    first, second = (evidence.numbers[name] for name in rule.names)
+    return 0 < (first < second).sum() < evidence.needed

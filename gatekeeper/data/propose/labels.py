@@ -12,6 +12,11 @@ from gatekeeper.data.propose.evidence import SMALLEST_CELL, Evidence
 _GAP = -1
 _MOST_LABELS = 200
 _MOST_CODES = 30  # an integer column with more values is a measurement
+# What holds for a sliver of the rows, or nearly everywhere anyway, is mostly the habit of one
+# ward or site. It is true, but no clinical rule.
+_LEAST_ROWS = 0.01
+_LEAST_CONTRAST = 0.2
+_LARGE_GROUP = 0.25
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class _Fact:
 
     key: int
     value: int
+    share: float  # of all rows, those with the key
+    contrast: float  # of all rows, those that hold something else
     surprise: float  # how many of its patients would hold something else by chance
 
 
@@ -38,19 +45,29 @@ def combinations_and_gaps(evidence: Evidence) -> list[Combination | Absent]:
         keys, facts = _facts(evidence, codes, shares, given)
         for other, known in facts.items():
             pair = {"column": columns[other].name, "given": column.name}
-            # Singled out from many, a key has to stand on its own evidence, and on more of it.
-            strong = [fact for fact in known if fact.surprise >= 2 * evidence.needed]
-            if gaps := [fact for fact in strong if fact.value == _GAP]:
+            if gaps := _telling([fact for fact in known if fact.value == _GAP], evidence):
                 rule = Absent(**pair, values=tuple(_text(labels[fact.key]) for fact in gaps))
                 found.append((True, sum(fact.surprise for fact in gaps), rule))
             whole = len(known) == keys and len({fact.value for fact in known} - {_GAP}) > 1
-            fixed = [f for f in (known if whole else strong) if f.value != _GAP]
+            fixed = [fact for fact in known if fact.value != _GAP]
+            fixed = fixed if whole else _telling(fixed, evidence)
             surprise = sum(fact.surprise for fact in fixed)
             if surprise >= evidence.needed and not columns[other].is_temporal:
                 values = {_text(labels[f.key]): _text(coded[other][1][f.value]) for f in fixed}
                 found.append((whole, surprise, Combination(**pair, values=values)))
     found.sort(key=lambda entry: (not entry[0], -round(entry[1], 6)))
     return _without_repeats([(whole, rule) for whole, _, rule in found])
+
+
+def _telling(facts: list[_Fact], evidence: Evidence) -> list[_Fact]:
+    """Singled out from many, a key has to stand on its own evidence, a small one on twice that."""
+    strong = [
+        fact
+        for fact in facts
+        if fact.contrast >= _LEAST_CONTRAST
+        and fact.surprise >= evidence.needed * (1 if fact.share >= _LARGE_GROUP else 2)
+    ]
+    return strong if sum(fact.share for fact in strong) >= _LEAST_ROWS else []
 
 
 def _facts(
@@ -68,7 +85,8 @@ def _facts(
             gaps = shares[other][0]
             otherwise = 1 - gaps if value == _GAP else 1 - shares[other][value + 1] / (1 - gaps)
             if other != given and patients >= SMALLEST_CELL:
-                facts[other].append(_Fact(int(key), value, patients * otherwise))
+                share = len(rows) / codes.shape[1]
+                facts[other].append(_Fact(int(key), value, share, otherwise, patients * otherwise))
     return keys, facts
 
 

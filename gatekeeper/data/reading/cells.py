@@ -65,6 +65,10 @@ def piece(texts: pa.Array) -> pa.DictionaryArray:
     return pc.utf8_trim(texts.fill_null(""), _PADDING).dictionary_encode()
 
 
+def trimmed(text: str) -> str:
+    return text.strip(_PADDING)
+
+
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return flags(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 

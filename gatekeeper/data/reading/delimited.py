@@ -14,8 +14,7 @@ from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import Reading
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.reading import limits
-from gatekeeper.data.reading.cells import Sheet
-from gatekeeper.data.reading.grid import HEAD_ROWS, Row, read_grid
+from gatekeeper.data.reading.grid import HEAD_ROWS, Grid, Row
 
 # Left to choose among all code pages, the library takes German for Central European or Baltic.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -23,7 +22,7 @@ _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
 
 
-def read_delimited(content: bytes, reading: Reading) -> Sheet:
+def read_delimited(content: bytes, reading: Reading) -> Grid:
     encoding, bom = _encoding(content, reading)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
@@ -39,16 +38,14 @@ def read_delimited(content: bytes, reading: Reading) -> Sheet:
             line_end="\r\n" if "\r\n" in start else "\n",
         )
         text.seek(0)
-        sheet = read_grid(_rows(text, delimiter), reading, dialect)
     except UnicodeError:
         raise _not_text() from None
-    if encoding != "cp1252" or reading.encoding:
-        return sheet
     note = Problem(
         cause="The file was read as Windows-1252 (Western European).",
         fix="If letters with accents look wrong, set `encoding`.",
     )
-    return Sheet(sheet.names, sheet.columns, dialect, (note, *sheet.notes))
+    guessed = encoding == "cp1252" and not reading.encoding
+    return Grid(_rows(text, delimiter), dialect, (note,) * guessed)
 
 
 def _encoding(content: bytes, reading: Reading) -> tuple[str, bool]:
@@ -116,13 +113,17 @@ def _rows(text: io.TextIOWrapper, delimiter: str) -> Iterator[Row]:
         raise InputError("`delimiter` cannot be a quote or a line break.", "Try , or ;")
     number = 0
     try:
-        for number, row in enumerate(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), 1):
+        for number, row in enumerate(
+            csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), 1
+        ):
             if ended:
                 raise InputError(
                     f"A quote opens in row {number:,} and never closes.", "Export the table again."
                 )
             length = 0
             yield row
+    except UnicodeError:
+        raise _not_text() from None
     except csv.Error:
         raise InputError(
             f"A cell in row {number + 1:,} exceeds the limit of {limits.CELL_LENGTH:,} characters.",

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
@@ -23,8 +24,15 @@ _FIGURE = re.compile(r"[-+]?\d[\d.,:/ T-]*")
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|ergebnis", re.I)
 
 
-def read_grid(rows: Iterable[Row], reading: Reading, dialect: Dialect) -> Sheet:
-    rows = iter(rows)
+@dataclass(frozen=True)
+class Grid:
+    rows: Iterator[Row]
+    dialect: Dialect
+    notes: tuple[Problem, ...] = ()
+
+
+def find_table(grid: Grid, reading: Reading) -> Sheet:
+    rows, in_sheet = grid.rows, grid.dialect.format != "csv"
     head = _take(rows, HEAD_ROWS + (reading.header_row or 0))
     plain = [[cell.strip().removeprefix(EXACT) for cell in row] for row in head]
     top = reading.header_row - 1 if reading.header_row else _find_header(plain)
@@ -32,11 +40,15 @@ def read_grid(rows: Iterable[Row], reading: Reading, dialect: Dialect) -> Sheet:
         raise InputError(f"Row {top + 1} is empty or missing.", "Correct `header_row`.")
     names, below = plain[top], [row for row in plain[top + 1 :] if any(row)]
     # R writes no name, not even an empty one, above its row names.
-    if below and all(len(row) == len(names) + 1 for row in below) and _has_row_names(below):
+    if in_sheet:  # there a row ends at its last filled cell, and no cell can have slipped
+        names = names + [""] * (max(map(len, below), default=0) - len(names))
+    elif below and all(len(row) == len(names) + 1 for row in below) and _has_row_names(below):
         names = ["", *names]
     columns, lengths = _collect(chain(head[top + 1 :], rows), len(names))
+    if in_sheet:
+        lengths = np.maximum(lengths, len(names))
 
-    notes = []
+    notes = list(grid.notes)
     if any(map(any, plain[:top])):
         notes.append(
             Problem(
@@ -55,7 +67,7 @@ def read_grid(rows: Iterable[Row], reading: Reading, dialect: Dialect) -> Sheet:
         kept &= ~extra
     _require_even(lengths, kept, names, top + 2, reading)
     columns = [cells.rows(kept) for cells in columns[: len(names)]]
-    return Sheet(names, columns, dialect, tuple(notes))
+    return Sheet(names, columns, grid.dialect, tuple(notes))
 
 
 def _take(rows: Iterator[Row], count: int) -> list[Row]:
@@ -114,7 +126,9 @@ def _collect(rows: Iterator[Row], width: int) -> tuple[list[Cells], np.ndarray]:
         offsets = lists.offsets.to_numpy()
         sizes = np.diff(offsets)
         for place, column in enumerate(pieces):
-            column.append(piece(lists.values.take(pa.array(offsets[:-1] + place, mask=sizes <= place))))
+            column.append(
+                piece(lists.values.take(pa.array(offsets[:-1] + place, mask=sizes <= place)))
+            )
         for row in np.flatnonzero(sizes > width):
             if not "".join(batch[row][width:]).strip():
                 sizes[row] = width
@@ -136,7 +150,7 @@ def _footer(columns: list[Cells], filled: np.ndarray, lengths: np.ndarray) -> np
         cells = next(cells for cells in columns if cells.texts[cells.codes[row]].as_py())
         text, once = cells.texts[cells.codes[row]].as_py(), cells.counts[cells.codes[row]] == 1
         remark = filled[row] == 1 < len(columns) and (
-            " " in text or not _FIGURE.fullmatch(text) and lengths[row] == 1
+            " " in text or (not _FIGURE.fullmatch(text) and lengths[row] == 1)
         )
         if not (once and (remark or _TOTAL.fullmatch(text.rstrip(":")))):
             break

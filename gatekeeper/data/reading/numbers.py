@@ -45,7 +45,9 @@ def read_numbers(cells: Cells) -> Numbers:
 
 def _values(texts: pa.Array, decimal: str, thousands: str) -> np.ndarray:
     plain = matches(texts, rf"[-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][-+]?\d{{1,3}})?")
-    grouped = matches(texts, rf"[-+]?[1-9]\d{{0,2}}([{thousands}{_SPACERS}]\d{{3}})+([{decimal}]\d+)?")
+    grouped = matches(
+        texts, rf"[-+]?[1-9]\d{{0,2}}([{thousands}{_SPACERS}]\d{{3}})+([{decimal}]\d+)?"
+    )
     chosen = texts.filter(plain | grouped)
     if grouped.any():
         chosen = pc.replace_substring_regex(chosen, f"[{thousands}{_SPACERS}]", "")

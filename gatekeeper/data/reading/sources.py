@@ -2,23 +2,82 @@
 
 import gzip
 import io
+import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Source
-from gatekeeper.data.reading import limits
+from gatekeeper.data.reading import excel, limits
 from gatekeeper.data.reading.cells import Sheet
 from gatekeeper.data.reading.delimited import read_delimited
+from gatekeeper.data.reading.grid import Grid, Row, find_table
+
+# By format: what people call it, and how its files begin.
+_FORMATS = {
+    "xlsx": ("an Excel workbook (.xlsx)", rb"PK\x03\x04"),
+    "xls": ("an Excel workbook without a password", rb"\xd0\xcf\x11\xe0"),
+    "parquet": ("a Parquet file", rb"PAR1[\x00-\x08\x15\x19]"),
+    "sav": ("an SPSS file", rb"\$FL[23]"),
+    "dta": ("a Stata file", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"),
+    "sas7bdat": ("a SAS data set", rb"\x00{12}\xc2\xea\x81\x60"),
+    "xport": ("a SAS transport file", rb"HEADER RECORD\*{7}LIB"),
+}
 
 
 def read_sheet(source: Source) -> Sheet:
+    opened = open_source(source)
+    return find_table(opened, source) if isinstance(opened, Grid) else opened
+
+
+def open_source(source: Source) -> Grid | Sheet:
+    """Rows as they stand or, of a format that knows its columns, those."""
+    if source.database:
+        from gatekeeper.data.reading.database import read_database
+
+        return read_database(source.database)
     if source.path is None:
         raise InputError("The request names no data.", "Set `data.path` or `data.database`.")
-    return read_delimited(read_bytes(Path(source.path)), source)
+    content = _read_bytes(Path(source.path))
+    format = next((f for f, (_, start) in _FORMATS.items() if re.match(start, content)), None)
+    if format is None:
+        return read_delimited(content, source)
+    with _damage_named(format):
+        if format == "parquet":
+            from gatekeeper.data.reading.parquet import read_parquet
+
+            return read_parquet(content)
+        if format not in ("xlsx", "xls"):
+            from gatekeeper.data.reading.statistical import read_statistical
+
+            return read_statistical(content, format, source)
+        grid = (excel.read_xlsx if format == "xlsx" else excel.read_xls)(content, source.sheet)
+
+    def rows() -> Iterator[Row]:
+        with _damage_named(format):
+            yield from grid.rows
+
+    return replace(grid, rows=rows())
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def _damage_named(format: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception:  # noqa: BLE001 - each library has its own, and their text can quote a cell
+        raise InputError(
+            f"The file cannot be read as {_FORMATS[format][0]}: it is damaged, incomplete or of "
+            "another kind.",
+            "Export it again, or save it as CSV.",
+        ) from None
+
+
+def _read_bytes(path: Path) -> bytes:
     """The file's content, unpacked if it is gzipped."""
     try:
         if path.exists() and not path.is_file():

@@ -28,7 +28,9 @@ def test_labels_gaps_and_point_masses_come_back():
     assert (rows["cost"] == 0).equals(real["cost"] == 0)
     assert rows["cost"].equals(rows["cost"].round(2))
     for name in ("=age.years", "cost", "tiny", "huge"):
-        assert ((rows[name] - real[name]).abs() <= 1e-6 * real[name].abs()).sum() > 0.97 * real[name].count()
+        assert ((rows[name] - real[name]).abs() <= 1e-6 * real[name].abs()).sum() > 0.97 * real[
+            name
+        ].count()
 
 
 def test_grouped_codes_are_all_still_drawn():

@@ -1,0 +1,141 @@
+"""The gate's error rates: planted leaks must be refused, and fresh real patients must pass.
+
+python -m benchmarks.calibration --data DIR leaks fresh smallest disguised peers
+"""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import calibration_leaks as planting
+from benchmarks import harness, tables
+from gatekeeper.core.gate import judge
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.policy import Policy
+from gatekeeper.data.cohort import Table
+from gatekeeper.metrics.attacks.findings import audit, screen
+from gatekeeper.metrics.context import Subject
+from gatekeeper.metrics.floors import floor_findings
+from gatekeeper.pipeline.options import Options
+from gatekeeper.pipeline.policies import load_policy
+from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
+
+TRAINING_ROWS = {"aids": 900, "adult": 4000, "support2": 4000, "diabetes_brfss": 4000}
+CONTROLLED, PUBLIC = POLICIES = load_policy("controlled-research"), load_policy("public")
+SHARES = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+
+
+@dataclass(frozen=True)
+class Dealer:
+    table: Table
+    size: int
+    scratch: Path
+
+    def trial(self, policy: Policy, seed: int) -> planting.Trial:
+        """With bounds as wide as in a run of all twelve models."""
+        return planting.deal(
+            self.table.rows,
+            self.table.schema,
+            self.table.patient_keys,
+            self.size,
+            seed,
+            scratch=self.scratch,
+            smallest_cell=int(policy.privacy.smallest_cell.limit),
+            alpha=shared_alpha(first_recipes(policy, Options(), None), policy),
+        )
+
+
+def failed_rules(subject: Subject, policy: Policy) -> list[str]:
+    """The privacy rules that a file fails. As in a run, the screen comes before the audit."""
+
+    def among(findings: Iterable[Finding]) -> list[str]:
+        return [outcome.rule for outcome in judge(findings, policy) if outcome.verdict == "fail"]
+
+    return among(screen(subject)) or among(audit(subject))
+
+
+def leaks(dealer: Dealer) -> dict[str, Any]:
+    return {policy.name: _refusals(dealer, policy, planting.PLANTED, 5) for policy in POLICIES}
+
+
+def disguised(dealer: Dealer) -> dict[str, Any]:
+    return _refusals(dealer, CONTROLLED, planting.DISGUISED, 3)
+
+
+def _refusals(
+    dealer: Dealer, policy: Policy, kinds: dict[str, planting.Leak], seeds: int
+) -> dict[str, str]:
+    refused: Counter[str] = Counter()
+    for seed in range(seeds):
+        trial = dealer.trial(policy, seed)
+        refused.update(k for k, leak in kinds.items() if failed_rules(trial.plant(leak), policy))
+    return {kind: f"{refused[kind]} of {seeds}" for kind in kinds}
+
+
+def fresh(dealer: Dealer) -> dict[str, Any]:
+    """All ten rules, the usefulness floors among them."""
+    result = {}
+    for policy in POLICIES:
+        passed, misses = 0, Counter[str]()
+        for seed in range(20):
+            subject = dealer.trial(policy, seed).plant(planting.fresh)
+            outcomes = judge([*audit(subject), *floor_findings(subject)], policy)
+            missed = [f"{o.rule} {o.verdict}" for o in outcomes if o.verdict != "pass"]
+            passed += not missed
+            misses.update(missed)
+        result[policy.name] = {"passed": f"{passed} of 20", "misses": dict(misses)}
+    return result
+
+
+def smallest(dealer: Dealer) -> dict[str, Any]:
+    """The smallest share that the screen alone refuses in 9 of 10 seeds."""
+    trials = [dealer.trial(CONTROLLED, seed) for seed in range(10)]
+
+    def is_caught(share: float, jitter: float) -> bool:
+        leak, missed = partial(planting.hidden, share=share, jitter=jitter), 0
+        for trial in trials:
+            outcomes = judge(screen(trial.plant(leak)), CONTROLLED)
+            missed += all(outcome.verdict != "fail" for outcome in outcomes)
+            if missed > 1:
+                return False
+        return True
+
+    return {
+        kind: next((share for share in SHARES if is_caught(share, jitter)), None)
+        for kind, jitter in {"copied": 0, "jittered": 0.05}.items()
+    }
+
+
+def peers(dealer: Dealer) -> dict[str, Any]:
+    from benchmarks.calibration_peers import at_defaults
+
+    trial, result = dealer.trial(CONTROLLED, 0), {}
+    for kind, leak in {"fresh": planting.fresh, **planting.PLANTED}.items():
+        subject = trial.plant(leak)
+        result[kind] = {"gate": " ".join(failed_rules(subject, CONTROLLED)), **at_defaults(subject)}
+    return result
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Dealer], dict[str, Any]]] = {
+        part.__name__: part for part in (leaks, fresh, smallest, disguised, peers)
+    }
+    parser = harness.arguments(__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--tables", nargs="+", default=list(TRAINING_ROWS), choices=TRAINING_ROWS)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        for part in options.parts:
+            for name in options.tables:
+                dealer = Dealer(tables.load(name, options.data), TRAINING_ROWS[name], Path(scratch))
+                harness.save("calibration", f"{part}/{name}", parts[part](dealer))
+
+
+if __name__ == "__main__":
+    main()
