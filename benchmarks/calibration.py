@@ -4,10 +4,11 @@ python -m benchmarks.calibration --data DIR leaks fresh smallest disguised peers
 """
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -79,18 +80,16 @@ def _refusals(
 
 
 def fresh(dealer: Dealer) -> dict[str, Any]:
-    """All ten rules, the usefulness floors among them."""
-    result = {}
-    for policy in POLICIES:
-        passed, misses = 0, Counter[str]()
-        for seed in range(20):
-            subject = dealer.trial(policy, seed).plant(planting.fresh)
-            outcomes = judge([*audit(subject), *floor_findings(subject)], policy)
+    """All ten rules: as `audit` judges one file, and as `run` judges one candidate of many."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for policy, seed in product(POLICIES, range(20)):
+        subject = dealer.trial(policy, seed).plant(planting.fresh)
+        floors = floor_findings(subject)
+        for command, alpha in {"audit": 0.05, "run": subject.reference.alpha}.items():
+            outcomes = judge([*audit(subject, alpha), *floors], policy)
             missed = [f"{o.rule} {o.verdict}" for o in outcomes if o.verdict != "pass"]
-            passed += not missed
-            misses.update(missed)
-        result[policy.name] = {"passed": f"{passed} of 20", "misses": dict(misses)}
-    return result
+            counts[f"{policy.name}, {command}"].update(missed or ["passed of 20"])
+    return counts
 
 
 def smallest(dealer: Dealer) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The cut of a record that may leave the hospital.
 
 Whatever can hold a figure is rebuilt field by field, so a field added to the record stays in the
-hospital until it is named here. Rounding never changes a verdict: the cut replays as the whole does.
+hospital until it is named here. Rounding never changes a verdict: the cut replays as the whole.
 """
 
 import math

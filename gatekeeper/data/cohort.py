@@ -135,7 +135,7 @@ def id_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
         )
     if count := int(ids.dropna().map(is_rounded_id).sum()):
         yield Problem(
-            cause=f"A spreadsheet has rounded `{name}` to the form 1.23E+11 in {counted(count, 'row')}.",
+            cause=f"A spreadsheet has rounded `{name}` like 1.23E+11 in {counted(count, 'row')}.",
             fix="Export the table again, with that column as text.",
         )
 
@@ -218,7 +218,7 @@ def _target_problems(rows: pd.DataFrame, request: Request) -> Iterator[Problem]:
     spec, count = request.columns[name], rows[name].nunique()
     if count < 2:
         yield Problem(
-            cause=f"The target `{name}` has {counted(count, 'distinct value')}, so there is nothing to predict.",
+            cause=f"The target `{name}` has {counted(count, 'distinct value')}: nothing to predict.",
             fix="Choose another target.",
         )
     elif spec.type == "category" and not spec.coarsen and count > max(MOST_CLASSES, len(rows) / 20):

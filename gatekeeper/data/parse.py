@@ -36,7 +36,7 @@ class Parsed:
 
 
 def parse(source: Source, columns: Mapping[str, ColumnSpec] | None = None) -> Parsed:
-    """A column that is not declared gets its type from its content. Raises every problem at once."""
+    """An undeclared column gets its type from its content. Raises every problem at once."""
     parsed, problems = parse_sheet(read_sheet(source), source, columns or {})
     InputError.raise_if_any(problems)
     return parsed

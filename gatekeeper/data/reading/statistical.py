@@ -36,7 +36,7 @@ def read_statistical(content: bytes, suffix: str, reading: Reading) -> Sheet:
 
 
 def _labelled(column: pa.Array, labels: dict[Any, str]) -> pa.Array:
-    """Value labels replace the codes only if each code has its own. A scale often labels its ends."""
+    """Labels replace the codes only if each code has its own: a scale often labels its ends."""
     encoded = column.dictionary_encode()
     texts = [labels.get(code) for code in encoded.dictionary.to_pylist()]
     if not texts or not all(texts) or len(set(texts)) < len(texts):

@@ -1,0 +1,123 @@
+import html
+import json
+import re
+from base64 import b64decode
+from io import BytesIO
+
+import pytest
+from babel.messages.extract import extract_from_dir
+from babel.messages.pofile import read_po
+from PIL import Image
+
+from gatekeeper.core.decision import replay
+from gatekeeper.core.errors import InputError
+from gatekeeper.core.record import Record
+from gatekeeper.core.shareable import cut
+from gatekeeper.report import branding, pages, pdf
+from gatekeeper.report.language import CATALOGUES, Formats
+from tests.records import candidate, make_record
+from tests.report import specimens
+
+OUTCOMES = {
+    "released": make_record,
+    "awaiting": lambda **changes: make_record("awaiting_signoff", **changes),
+    "troubled": specimens.troubled,
+    "no holdout": specimens.without_holdout,
+    "capped": specimens.capped,
+    "all crashed": specimens.all_crashed,
+    "metric failed": specimens.one_metric_failed,
+    "private": specimens.private,
+    "breaks rules": lambda **changes: specimens.private(3, **changes),
+}
+
+
+def text_of(record, overrides=None):
+    body = re.sub(r"(?s)<style.*?</style>", "", pages.html(record, overrides))
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+@pytest.mark.parametrize("language", ["en", "de"])
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_every_outcome_reads_in_both_editions(outcome, language):
+    record = OUTCOMES[outcome](language=language)
+    for edition in (record, cut(record)) if record.file else (record,):
+        text = text_of(edition)
+        assert not re.search(r"\bnan\b|%\(\w+\)s", text)
+        assert (make_record().file.sha256 in text) == bool(record.file)
+        assert ("legally anonymous" in text) == (language == "en")
+
+
+def test_german_has_every_sentence_with_its_placeholders():
+    options = {"**.html": {"trimmed": "true", "newstyle_gettext": "true", "silent": "false"}}
+    found = extract_from_dir(pages.TEMPLATES, [("**.html", "jinja2.ext:babel_extract")], options)
+    wanted = {message if isinstance(message, str) else message[0] for _, _, message, *_ in found}
+    with (CATALOGUES / "de.po").open("rb") as file:
+        catalogue = read_po(file)
+    translated = {m.id[0] if m.pluralizable else m.id for m in catalogue if m.id and m.string}
+    assert translated == wanted
+    assert not list(catalogue.check())
+
+
+def test_numbers_and_dates_are_local():
+    day = make_record().created.replace(year=2026, month=3, day=4).date()
+    written = [(f.number(-1234.5, 1), f.day(day)) for f in (Formats("en"), Formats("de"))]
+    assert written == [("−1,234.5", "4 March 2026"), ("−1.234,5", "4. März 2026")]
+
+
+def test_a_users_text_stays_text():
+    page = pages.html(specimens.wordy())
+    assert '<b>"x"' not in page
+    assert '<b>"x" & =SUM(A1) %(s)s {{ 7*7 }}</b>' in text_of(specimens.wordy())
+    assert "[U+75C5]" in page and "病" not in page
+
+
+def test_the_shareable_edition_keeps_the_decision_and_nothing_of_the_losers():
+    record = make_record(inputs="keyed digest")
+    shared = Record.model_validate_json(cut(record).model_dump_json())
+    assert shared.decision.selected == "boosted" and replay(shared) == []
+    said = shared.model_dump_json() + text_of(shared)
+    for kept_inside in ("tabdiff", "Tabdiff", "keyed digest", "9b9b", "3204", "3,204", "0.5363"):
+        assert kept_inside not in said
+    assert json.loads(shared.model_dump_json())["cohort"]["opted_out"] == 5
+    bounds = shared.candidates[0].findings[0]
+    assert (bounds.rule, bounds.lower, bounds.upper) == ("membership", 0.48, 0.54)
+
+
+def test_rounding_outward_never_crosses_a_limit():
+    close = candidate("boosted", membership=(0.55, 0.58, 0.5999), lift_kept=(0.7501, 0.8, 0.85))
+    shared = cut(make_record(candidates=(close,)))
+    assert shared.decision.status == "released" and replay(shared) == []
+
+
+def test_a_hospitals_template_replaces_the_shipped_one(tmp_path):
+    (tmp_path / "letterhead.html").write_text("Klinikum {{ record.hospital | upper }}")
+    assert branding.problems(branding.Branding(templates=tmp_path)) == []
+    assert "Klinikum TRIAL HOSPITAL" in text_of(make_record(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "cause"),
+    [
+        ("letterhead.html", "{% if %}", "line 1"),
+        ("letterhead.html", "{{ patients }}", "unknown patients"),
+        ("letterhead.html", '<img src="logo.png">', "never loads"),
+        ("letterhed.html", "Klinikum", "replaces no shipped template"),
+    ],
+)
+def test_a_faulty_template_is_named_before_any_training(tmp_path, name, source, cause):
+    (tmp_path / name).write_text(source)
+    (problem,) = branding.problems(branding.Branding(templates=tmp_path))
+    assert cause in problem.cause
+
+
+def test_a_report_loads_no_file(tmp_path):
+    Image.new("RGB", (4, 4)).save(tmp_path / "logo.png")
+    (tmp_path / "report.html").write_text(f'<img src="{(tmp_path / "logo.png").as_uri()}">')
+    with pytest.raises(InputError, match="never loads"):
+        pdf.render(make_record(), branding.Branding(templates=tmp_path))
+
+
+def test_a_print_shops_logo_becomes_one_that_pdf_a_allows(tmp_path):
+    Image.new("CMYK", (4000, 600)).save(tmp_path / "logo.jpg")
+    image = Image.open(BytesIO(b64decode(branding.logo_url(tmp_path / "logo.jpg").split(",")[1])))
+    assert (image.mode, image.size) == ("RGBA", (1600, 240))
