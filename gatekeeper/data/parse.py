@@ -16,6 +16,7 @@ from gatekeeper.data import digests
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.reading.cells import Cells, Sheet
 from gatekeeper.data.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
+from gatekeeper.data.reading.doubts import doubts
 from gatekeeper.data.reading.labels import composed
 from gatekeeper.data.reading.sources import read_sheet
 
@@ -62,7 +63,7 @@ def parse_sheet(
             kind, distinct = "text", column.labels()
             problems += error.problems if role in RELEASED_ROLES else ()
         types[column.name], values[column.name] = kind, distinct[column.cells.codes]
-        notes += column.notes if role in RELEASED_ROLES else ()
+        notes += (*column.notes, *doubts(column)) if role in RELEASED_ROLES else ()
     dialect = _dialect(sheet.dialect, columns, habits, reading)
     return Parsed(
         pd.DataFrame(values, copy=False), types, dialect, (*sheet.notes, *notes)

@@ -28,7 +28,10 @@ def read_delimited(content: bytes, reading: Reading) -> Grid:
         text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
         start = text.read(limits.ROW_LENGTH).removeprefix("\ufeff")
         if "\0" in start:
-            raise _not_text()
+            raise InputError(
+                "The file holds NUL characters, so it is damaged or not text in this encoding.",
+                "Save it as CSV in UTF-8, or set `encoding`.",
+            )
         hint = _EXCEL_HINT.match(start)
         delimiter = reading.delimiter or (hint[1] if hint else _delimiter(start))
         dialect = Dialect(

@@ -14,6 +14,7 @@ from gatekeeper.core.request import Reading
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.reading import limits
 from gatekeeper.data.reading.cells import EXACT, Cells, Sheet, counted, piece
+from gatekeeper.data.reading.labels import DASHES, GAP_WORDS, GAPS
 
 Row = list[str]
 
@@ -60,6 +61,7 @@ def find_table(grid: Grid, reading: Reading) -> Sheet:
     kept = filled > 0
     for extra, what in (
         (_repeats_header(columns, names), "repeating the header"),
+        (_units(columns, kept), "of units or remarks under the header"),
         (_footer(columns, filled, lengths), "of totals or remarks below the table"),
     ):
         if count := int((kept & extra).sum()):
@@ -141,6 +143,23 @@ def _repeats_header(columns: list[Cells], names: Row) -> np.ndarray:
     for cells, name in zip(columns, names, strict=True):
         same &= cells.among([name])[cells.codes]
     return same
+
+
+def _units(columns: list[Cells], kept: np.ndarray) -> np.ndarray:
+    """The first row, if it holds no figure, but a word in a column of nothing else."""
+    units = np.zeros(len(kept), bool)
+    if not kept.any():
+        return units
+    row, words, numeric = kept.argmax(), 0, 0
+    for cells in columns:
+        own, figures = cells.codes[row], cells.matches(_FIGURE.pattern)
+        if figures[own]:
+            return units
+        others = np.flatnonzero(~figures & ~cells.matches(f"{GAPS}|{DASHES}|{GAP_WORDS}"))
+        words += others.tolist() == [own] and cells.counts[own] == 1 and figures.any()
+        numeric += figures.any()
+    units[row] = words > 0 and numeric > 1
+    return units
 
 
 def _footer(columns: list[Cells], filled: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -1,0 +1,65 @@
+"""What is done to synthetic rows before they leave: pooling, clinical rules and writing."""
+
+import csv
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from gatekeeper.core.request import Output, Source
+from gatekeeper.core.schema import Column, Schema
+from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.data.dialect import Dialect
+from gatekeeper.data.documents import load_request
+from gatekeeper.data.parse import parse
+from gatekeeper.data.rules import enforce, violations
+from gatekeeper.data.simulate import SCHEMA, simulate, write_demo
+from gatekeeper.data.write import write_release
+
+ROWS = simulate(1000, 0)[SCHEMA.names]
+GERMAN = Dialect(encoding="cp1252", delimiter=";", decimal=",", date_format="%d.%m.%Y")
+
+
+def test_cells_are_counted_by_patient():
+    rows, patients = ROWS.copy(), np.maximum(np.arange(1000), 20)
+    rows.loc[:20, ["diagnosis", "creatinine"]] = "ZZ9", 99.0
+    cleaned = clean(rows, SCHEMA, learn_domains(rows, patients, SCHEMA, 5)).rows
+    assert "ZZ9" not in set(cleaned["diagnosis"])
+    assert (ROWS["creatinine"] >= cleaned["creatinine"].max()).sum() >= 4
+
+
+def test_every_row_is_made_to_keep_the_rules(tmp_path):
+    rules, rng = load_request(write_demo(tmp_path, 10, 0)).rules, np.random.default_rng(0)
+    noise = ROWS.apply(lambda column: rng.permutation(column.to_numpy()))
+    domains = learn_domains(ROWS, np.arange(1000), SCHEMA, 5)
+    assert violations(ROWS, SCHEMA, rules) == 0 and violations(noise, SCHEMA, rules) > 900
+    mended, _ = enforce(clean(noise, SCHEMA, domains).rows, SCHEMA, rules, domains, 0)
+    stay = (mended["discharge_date"] - mended["admission_date"]).dt.days
+    assert len(mended) == 1000 and stay.min() >= 0 and (stay == mended["length_of_stay"]).all()
+    assert mended["psa"][mended["sex"] == "F"].isna().all()
+
+
+@pytest.mark.parametrize(
+    "output",
+    [Output(), Output(dialect="source"), Output(format="xlsx"), Output(format="parquet")],
+    ids=["csv", "dialect", "xlsx", "parquet"],
+)
+def test_a_release_reads_back_as_the_rows_that_were_audited(tmp_path, output):
+    path = write_release(ROWS, SCHEMA, output, GERMAN, tmp_path)
+    pd.testing.assert_frame_equal(parse(Source(path=str(path))).rows, ROWS)
+    first = path.read_bytes()
+    assert write_release(ROWS, SCHEMA, output, GERMAN, tmp_path).read_bytes() == first
+    assert (b";" in first[:20]) == (output.dialect == "source") or output.format != "csv"
+
+
+def test_no_cell_or_name_becomes_a_formula(tmp_path):
+    labels = ["=1+1", "@SUM(A1)", "+cmd|x", "a;=1+1", "-", "-1.5", "++"]
+    schema = Schema(columns=[Column(name="=x", type="category")], target="=x", task="multiclass")
+    rows = pd.DataFrame({"=x": labels})
+    with write_release(rows, schema, Output(), Dialect(), tmp_path).open() as file:
+        written = [cell for (cell,) in csv.reader(file)]
+    assert written == ["'=x", "'=1+1", "'@SUM(A1)", "'+cmd|x", "a;'=1+1", "-", "-1.5", "++"]
+    book = write_release(rows, schema, Output(format="xlsx"), Dialect(), tmp_path)
+    cells = openpyxl.load_workbook(book).active["A"]
+    assert [(c.value, c.data_type) for c in cells] == [(text, "s") for text in ["=x", *labels]]
