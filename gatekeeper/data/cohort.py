@@ -218,7 +218,7 @@ def _target_problems(rows: pd.DataFrame, request: Request) -> Iterator[Problem]:
     spec, count = request.columns[name], rows[name].nunique()
     if count < 2:
         yield Problem(
-            cause=f"The target `{name}` has {counted(count, 'distinct value')}: nothing to predict.",
+            cause=f"The target `{name}` has {counted(count, 'distinct value')} only.",
             fix="Choose another target.",
         )
     elif spec.type == "category" and not spec.coarsen and count > max(MOST_CLASSES, len(rows) / 20):

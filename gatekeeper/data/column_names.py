@@ -4,9 +4,9 @@ import re
 from typing import Literal
 
 Hint = Literal[
-    *("patient_id", "perhaps_patient_id", "serial", "count_or_serial", "person", "contact"),
-    *("address", "remark", "birth", "postcode", "sex", "quasi", "sensitive", "code"),
-]
+    "patient_id", "perhaps_patient_id", "serial", "count_or_serial", "person", "contact",
+    "address", "remark", "birth", "postcode", "sex", "quasi", "sensitive", "code",
+]  # fmt: skip
 
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 _ID = r"(id|nr|no|nbr|num|number|nummer|key|code|identifier|kennung|ref)"

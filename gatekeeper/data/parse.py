@@ -53,6 +53,7 @@ def parse_sheet(
     values: dict[str, np.ndarray] = {}
     types: dict[str, ColumnType] = {}
     problems: list[Problem] = []
+    kind: ColumnType
     for column in columns:
         role = column.spec.role if column.spec else "other"
         try:

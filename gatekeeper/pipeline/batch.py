@@ -50,7 +50,7 @@ def _earlier_run(case: Case) -> Run | None:
         record = publish.read_record(folder)
         if not case.options.keep_work:
             Workspace.of(folder).remove()
-    return record and Run(folder, status, record, unchanged=True)
+    return Run(folder, status, record, unchanged=True) if record else None
 
 
 def _dated_folder(out: Path, name: str) -> Path:

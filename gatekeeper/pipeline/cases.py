@@ -63,7 +63,7 @@ def audit_case(
             f"The file was made from data that include {table.opted_out} patients who opted out.",
             "Have it made again from data without them.",
         )
-    sides = supplied(table, holdout and read_holdout(inputs.request, holdout, table))
+    sides = supplied(table, read_holdout(inputs.request, holdout, table) if holdout else None)
     rows, notes = read_synthetic(inputs.request, synthetic, table)
     recipe = Recipe(
         name="external", model="external", title="Outside file", received=_digest(rows), notes=notes

@@ -99,11 +99,11 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> In
     with _noting(problems):
         if name := options.policy or (request and request.policy):
             policy = load_policy(name)
-            recipes = first_recipes(policy, options, request and request.output.rows)
+            recipes = first_recipes(policy, options, request.output.rows if request else None)
     with _noting(problems):
         table = request and load_cohort(request)
     with _noting(problems):
-        site = site_folder and open_site(site_folder)
+        site = open_site(site_folder) if site_folder else None
     if site:
         problems += branding.problems(branding.Branding(site.logo, site.templates))
         problems += key_problems(site, policy) if policy else []

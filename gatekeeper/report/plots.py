@@ -40,7 +40,9 @@ def rule_bar(reading: Reading, length: float, labelled: bool = False) -> Markup:
     lower, value, upper = (min(max(x, 7), length - 7) for x in places)
     is_tripwire = reading.outcome.test == "tripwire"
     canvas.lines([[(lower, 5), (upper, 5)]], ACCENT, 1 if is_tripwire else 3)
-    arrows = [[(4, 2), (1, 5), (4, 8)]] if places[0] < lower else []
+    arrows: list[list[tuple[float, float]]] = (
+        [[(4, 2), (1, 5), (4, 8)]] if places[0] < lower else []
+    )
     if places[2] > upper:
         arrows.append([(length - 4, 2), (length - 1, 5), (length - 4, 8)])
     canvas.lines(arrows, ACCENT, 1)

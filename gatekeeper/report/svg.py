@@ -1,6 +1,7 @@
 """A small canvas for vector plots, measured in points."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from markupsafe import Markup
@@ -30,11 +31,11 @@ class Canvas:
     height: float
     elements: list[Markup] = field(default_factory=list)
 
-    def boxes(self, boxes: list[Box], fill: str, stroke: str = "none") -> None:
+    def boxes(self, boxes: Sequence[Box], fill: str, stroke: str = "none") -> None:
         path = "".join(f"M{x:.1f} {y:.1f}h{w:.2f}v{h:.2f}h{-w:.2f}z" for x, y, w, h in boxes)
         self._path(path, fill, stroke, 0.6)
 
-    def lines(self, lines: list[list[Point]], stroke: str, weight: float = 0.6) -> None:
+    def lines(self, lines: Sequence[Sequence[Point]], stroke: str, weight: float = 0.6) -> None:
         path = "".join("M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in line) for line in lines)
         self._path(path, "none", stroke, weight)
 

@@ -141,6 +141,9 @@ def _check(
     if not status.bottom_line and not problems:
         problems.append(_untrusted(f"The signature of {who} is not valid, or its key is weak."))
 
+    time = stamped or found.self_reported_timestamp
+    if time is None:
+        raise VerificationError(f"The signature of {who} states no time.", ASK_FOR_ORIGINAL)
     signature = Signature(
         role=role,
         rejects=role != found.field_name,
@@ -148,7 +151,7 @@ def _check(
         subject=certificate.subject.rfc4514_string(),
         fingerprint=fingerprint(certificate),
         reason=str(found.sig_object.get("/Reason", "")),
-        time=stamped or found.self_reported_timestamp,
+        time=time,
         time_stamped=stamped is not None,
         trial=certificates.TRIAL_UNIT in certificates.units(certificate),
         revocation_checked=any(

@@ -47,7 +47,8 @@ def load_runs(folders: Sequence[Path]) -> Runs:
     if len(records) < 2:
         raise InputError("A study needs at least two runs.", "Name more run folders.")
     datasets = _dataset_names(records)
-    rows, families, left_out = {}, {}, []
+    families: dict[str, str] = {}
+    rows, left_out = {}, []
     for run, (record, dataset) in enumerate(zip(records, datasets, strict=True)):
         measured = {c.name: c.measurements for c in record.candidates if c.rung == 0}
         for model, measurements in (measured | {ORIGINAL: record.baseline}).items():

@@ -16,7 +16,7 @@ def _inspect(arguments: argparse.Namespace) -> Reply:
 
     parsed = parse(source_from(arguments))
     rows = parsed.rows
-    columns = [
+    columns: list[dict[str, object]] = [
         {
             "name": name,
             "type": found.spec.type,
@@ -29,7 +29,7 @@ def _inspect(arguments: argparse.Namespace) -> Reply:
     ]
     width = min(40, max(len(name) for name in ("column", *parsed.types)))
     line = f"{{name:{width}}}  {{type:8}}  {{role:14}}  {{missing:>9}}  {{distinct:>9}}  {{reason}}"
-    heading = {key: key for key in columns[0]}
+    heading: dict[str, object] = {key: key for key in columns[0]}
     heading |= {"name": "column", "role": "suggested role", "reason": ""}
     lines = [
         f"{len(rows):,} rows and {len(columns)} columns. Fingerprint: {parsed.fingerprint}",

@@ -73,7 +73,7 @@ def _run_all(arguments: argparse.Namespace) -> Reply:
             documents.append({"request": str(request), **document})
             lines.append(line)
     # A fault needs attention before a bad input, and that before a refusal.
-    exit_code = min((d["exit_code"] for d in documents if d["exit_code"]), default=0)
+    exit_code = min((int(d["exit_code"]) for d in documents if d["exit_code"]), default=0)
     return Reply({"runs": documents, "exit_code": exit_code}, "\n".join(lines), exit_code)
 
 

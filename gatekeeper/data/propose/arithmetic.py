@@ -30,7 +30,7 @@ _TERMS = "abcdefghijklmnopqrstuvwxyz"
 
 def derived_columns(evidence: Evidence) -> list[Derived]:
     sample = evidence.sample(2000)
-    present = np.isfinite(sample)
+    present = np.abs(sample) < 1e100  # so that squares and their sums stay finite
     filled = np.where(present, sample, 0)
     means = filled.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
     centred = np.where(present, sample - means[:, None], 0)
@@ -57,7 +57,8 @@ def _totals(evidence: Evidence, covariance: np.ndarray, result: int) -> Iterator
     variances, shared = covariance.diagonal(), covariance[result].copy()
     free = evidence.temporal == evidence.temporal[result]
     free[result] = False
-    left, terms = variances[result], []
+    left = variances[result]
+    terms: list[str] = []
     while len(terms) < len(_TERMS):
         gains = np.where(free, 2 * shared - variances, 0)
         if gains[best := int(gains.argmax())] <= 0:

@@ -44,9 +44,10 @@ def combinations_and_gaps(evidence: Evidence) -> list[Combination | Absent]:
             continue
         keys, facts = _facts(evidence, codes, shares, given)
         for other, known in facts.items():
-            pair = {"column": columns[other].name, "given": column.name}
+            name = columns[other].name
             if gaps := _telling([fact for fact in known if fact.value == _GAP], evidence):
-                rule = Absent(**pair, values=tuple(_text(labels[fact.key]) for fact in gaps))
+                absent_for = tuple(_text(labels[fact.key]) for fact in gaps)
+                rule = Absent(column=name, given=column.name, values=absent_for)
                 found.append((True, sum(fact.surprise for fact in gaps), rule))
             whole = len(known) == keys and len({fact.value for fact in known} - {_GAP}) > 1
             fixed = [fact for fact in known if fact.value != _GAP]
@@ -54,7 +55,9 @@ def combinations_and_gaps(evidence: Evidence) -> list[Combination | Absent]:
             surprise = sum(fact.surprise for fact in fixed)
             if surprise >= evidence.needed and not columns[other].is_temporal:
                 values = {_text(labels[f.key]): _text(coded[other][1][f.value]) for f in fixed}
-                found.append((whole, surprise, Combination(**pair, values=values)))
+                found.append(
+                    (whole, surprise, Combination(column=name, given=column.name, values=values))
+                )
     found.sort(key=lambda entry: (not entry[0], -round(entry[1], 6)))
     return _without_repeats([(whole, rule) for whole, _, rule in found])
 

@@ -85,7 +85,7 @@ def _is_used(rows: Iterator[Row]) -> bool:
 
 
 def _choose(pages: Mapping[str, Any], used: list[str], wanted: str | None) -> Any:
-    if wanted in pages:
+    if wanted is not None and wanted in pages:
         return pages[wanted]
     if wanted is None and len(used) == 1:
         return pages[used[0]]

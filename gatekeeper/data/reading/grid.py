@@ -156,8 +156,8 @@ def _units(columns: list[Cells], kept: np.ndarray) -> np.ndarray:
         if figures[own]:
             return units
         others = np.flatnonzero(~figures & ~cells.matches(f"{GAPS}|{DASHES}|{GAP_WORDS}"))
-        words += others.tolist() == [own] and cells.counts[own] == 1 and figures.any()
-        numeric += figures.any()
+        words += bool(others.tolist() == [own] and cells.counts[own] == 1 and figures.any())
+        numeric += bool(figures.any())
     units[row] = words > 0 and numeric > 1
     return units
 

@@ -33,7 +33,8 @@ def read_labels(cells: Cells, present: np.ndarray) -> np.ndarray:
     labels = texts.to_numpy(zero_copy_only=False, writable=True)
     unusual = cells.matches(r"(?s).*[\r\pM].*")
     labels[unusual] = [composed(label) for label in labels[unusual]]
-    return np.where(present, labels, None)
+    labels[~present] = None
+    return labels
 
 
 def composed(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 
 from gatekeeper.data.dialect import Dialect
@@ -48,8 +49,10 @@ def collect(
         for column, part in zip(pieces, batch, strict=True):
             column.append(part)
     columns = [Cells.join(column) for column in pieces] if rows else []
-    filled = sum(~cells.among([""])[cells.codes] for cells in columns)
-    return Sheet(list(names), [cells.rows(filled > 0) for cells in columns], Dialect(format=format))
+    filled = np.zeros(rows, bool)
+    for cells in columns:
+        filled |= ~cells.among([""])[cells.codes]
+    return Sheet(list(names), [cells.rows(filled) for cells in columns], Dialect(format=format))
 
 
 def batch_rows(columns: int) -> int:

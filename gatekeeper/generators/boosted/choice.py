@@ -55,8 +55,8 @@ def fit_trees(
     held_out = [held for held in held_out if 0 < held.sum() < len(upper)]
     boosters = []
     for held in held_out:
-        booster = lgb.Booster(parameters, table.subset(np.flatnonzero(~held)))
-        boosters.append(booster.add_valid(table.subset(np.flatnonzero(held)), "held out"))
+        booster = lgb.Booster(parameters, table.subset(np.flatnonzero(~held).tolist()))
+        boosters.append(booster.add_valid(table.subset(np.flatnonzero(held).tolist()), "held out"))
     if not boosters:
         return line
 

@@ -23,8 +23,8 @@ def distributions(subject: Subject) -> tuple[Distribution, ...]:
         values = synthetic[:, column]
         # A candidate that copies its training rows would show their few gaps.
         gaps_shown = np.isnan(values).sum() >= reference.smallest_cell
-        made = cells.of(values)
-        made = _shares(made if gaps_shown else np.where(made == 0, cells.largest, made), cells)
+        codes = cells.of(values)
+        made = _shares(codes if gaps_shown else np.where(codes == 0, cells.largest, codes), cells)
         found.append(
             Distribution(
                 column=reference.schema.names[column],
