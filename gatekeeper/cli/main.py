@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from types import FrameType
 from typing import NoReturn
@@ -37,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     earlier_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
         arguments = _parser().parse_args(words)
-        reply = arguments.handler(arguments)
+        with warnings.catch_warnings(action="ignore"):  # a library's can quote a patient's value
+            reply = arguments.handler(arguments)
     except KeyboardInterrupt as interruption:
         message = "Stopped. Run the same command again to go on from here."
         print(message, file=sys.stderr)

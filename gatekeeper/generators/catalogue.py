@@ -6,12 +6,10 @@ Importing this file loads no numerical library.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gatekeeper.core.request import Effort
-    from gatekeeper.generators.job import Job, Sample
 
 # The table on which each entry's seconds were measured: Adult's training rows.
 _ROWS, _COLUMNS = 26_000, 15
@@ -68,11 +66,3 @@ CATALOGUE: dict[str, Generator] = {
         _entry("boosted", "Boosted", (7, 14, 60), in_study=False, rungs=2),
     )
 }
-
-
-def generate(model: str, job: Job) -> Sample:
-    """Fit the named model and draw its rows."""
-    entry = CATALOGUE[model]
-    if not 0 <= job.rung <= entry.rungs:
-        raise ValueError(f"{model} has no step {job.rung} on the privacy ladder")
-    return import_module(entry.module).generate(job)

@@ -1,10 +1,17 @@
 """Small made-up tables for the generators' tests."""
 
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 
 from gatekeeper.core.schema import Column, Domain, Schema
+from gatekeeper.generators.catalogue import CATALOGUE
 from gatekeeper.generators.job import Job
+
+
+def generate(model, job):
+    return import_module(CATALOGUE[model].module).generate(job)
 
 
 def job_for(frame, target, *, public=None, patients=None, rows=None, seed=1, **options):

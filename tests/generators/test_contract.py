@@ -13,8 +13,8 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Domain
 from gatekeeper.data.clean import POOLED
-from gatekeeper.generators.catalogue import CATALOGUE, generate
-from tests.generators.tables import awkward, job_for, labels
+from gatekeeper.generators.catalogue import CATALOGUE
+from tests.generators.tables import awkward, generate, job_for, labels
 
 PLAIN = [name for name, entry in CATALOGUE.items() if not entry.differentially_private]
 
@@ -75,11 +75,9 @@ def test_a_table_of_one_kind_of_column_keeps_its_size(model, values):
 
 
 @pytest.mark.parametrize("model", [name for name in PLAIN if CATALOGUE[name].rungs])
-def test_the_top_of_the_ladder_is_another_model_and_the_last(model):
+def test_the_top_of_the_ladder_is_another_model(model):
     job, top = awkward_job(model), CATALOGUE[model].rungs
     assert not generate(model, replace(job, rung=top)).rows.equals(generate(model, job).rows)
-    with pytest.raises(ValueError, match="ladder"):
-        generate(model, replace(job, rung=top + 1))
 
 
 def test_a_missing_gpu_is_named(monkeypatch):

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from gatekeeper.generators.boosted.choice import toss
-from gatekeeper.generators.catalogue import generate
-from tests.generators.tables import job_for, labels, ward
+from tests.generators.tables import generate, job_for, labels, ward
 
 
 @pytest.mark.parametrize(
