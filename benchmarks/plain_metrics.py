@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
+from unittest import mock
 
+import networkx
 import numpy as np
 import pandas as pd
 from sdmetrics import single_table as sdm
 from sdmetrics.column_pairs import ContingencySimilarity, CorrelationSimilarity
+from sklearn.metrics import mutual_info_score
 
 from gatekeeper.metrics.context import Subject
 from gatekeeper.metrics.fidelity.likelihood import COMPONENTS, mixture_input
@@ -57,6 +60,7 @@ def on_prepared_input(subject: Subject) -> dict[str, Call]:
         ]
         frames.append(pd.DataFrame({f"c{c}": values for c, values in enumerate(columns)}))
     calls: dict[str, Call] = {n: partial(m.compute, *frames) for n, m in WHOLE_TABLE.items()}
+    calls |= {n: partial(_on_true_tree, calls[n]) for n in ("bn_likelihood", "bn_log_likelihood")}
     numbers = frames[0].select_dtypes("number")
     clipped = frames[1][numbers.columns].clip(numbers.min(), numbers.max(), axis=1)
     calls["continuous_kl"] = partial(sdm.ContinuousKLDivergence.compute, numbers, clipped)
@@ -71,6 +75,22 @@ def on_prepared_input(subject: Subject) -> dict[str, Call]:
     coded = [pd.DataFrame(np.hstack([k.keys, k.secrets])).add_prefix("c") for k in known]
     names, keys = list(coded[0]), known[0].keys.shape[1]
     return calls | {n: partial(_attack, n, coded, names[:keys], names[keys:]) for n in INFERENCE}
+
+
+def _on_true_tree(call: Call) -> float:
+    """pomegranate's mutual information is NaN wherever a cell is empty, and its tree then
+    arbitrary. So it is handed the Chow-Liu tree, and fits and evaluates that."""
+
+    def tree(rows: np.ndarray, **settings: object) -> tuple[tuple[int, ...], ...]:
+        columns = np.asarray(rows).T
+        graph = networkx.complete_graph(len(columns))
+        for a, b, edge in graph.edges(data=True):
+            edge["weight"] = mutual_info_score(columns[a], columns[b])
+        parents = dict(networkx.bfs_predecessors(networkx.maximum_spanning_tree(graph), 0))
+        return tuple((parents[node],) if node else () for node in graph)
+
+    with mock.patch("pomegranate.bayesian_network._learn_structure", tree):
+        return call()
 
 
 def _attack(name: str, sides: list[pd.DataFrame], keys: list[str], secrets: list[str]) -> float:

@@ -43,6 +43,11 @@ def fit_and_predict(
     return np.column_stack([1 - predicted, predicted]) if kind == "binary" else predicted
 
 
+def varies(features: np.ndarray) -> bool:
+    """AutoGluon refuses to learn from columns that are all constant."""
+    return bool((pd.DataFrame(features).nunique(dropna=False) > 1).any())
+
+
 def _frame(matrix: np.ndarray, categorical: np.ndarray) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for index, values in enumerate(matrix.T):

@@ -62,7 +62,7 @@ def prediction_task(reference: Reference) -> Task:
 
 
 def guess(task: Task, outcome: np.ndarray) -> np.ndarray:
-    """What is predicted from a table whose target never varies: the same for every patient."""
+    """What is predicted from a table that teaches nothing: the same for every patient."""
     rows = len(task.holdout.outcome)
     if task.classes is None:
         return np.full(rows, outcome[0] if len(outcome) else 0.0)

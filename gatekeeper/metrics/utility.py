@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatekeeper.metrics.context import Reading, Subject
-from gatekeeper.metrics.learner import fit_and_predict
+from gatekeeper.metrics.learner import fit_and_predict, varies
 from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
 from gatekeeper.metrics.task import (
     Task,
@@ -23,7 +23,7 @@ MOST_ROW_CLASSES = 250_000  # a tree is grown for each class, so many classes ge
 @dataclass(frozen=True)
 class Predictions:
     holdout: np.ndarray
-    learned: bool = True  # False where the candidate's target never varies
+    learned: bool = True  # False where the candidate's target, or all else, never varies
     sampled_rows: int | None = None
 
 
@@ -43,8 +43,8 @@ def predictions(subject: Subject) -> Predictions:
     most = min(MOST_ROWS, MOST_ROW_CLASSES // (task.classes or 1))
     chosen = pick(len(known.outcome), most, reference.seed)
     seen, labels = np.unique(known.outcome[chosen], return_inverse=True)
-    if len(seen) < 2:
-        return Predictions(guess(task, seen), learned=False)
+    if len(seen) < 2 or not varies(known.features[chosen]):
+        return Predictions(guess(task, known.outcome[chosen]), learned=False)
     predicted = fit_and_predict(
         known.features[chosen],
         known.outcome[chosen] if task.classes is None else labels,

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.metrics.catalogue import measure
 from gatekeeper.metrics.context import Subject
 from gatekeeper.metrics.floors import auc_influence, floor_findings
 from tests.metrics.cohorts import patients, reference, shuffled
@@ -19,6 +20,15 @@ def test_fresh_rows_keep_the_lift_and_noise_does_not(tmp_path, target):
 def test_one_class_is_no_lift(tmp_path):
     subject = Subject(reference=reference(tmp_path), rows=patients(400, 3).assign(fell="0"))
     assert floor_findings(subject)[0].upper == 0
+
+
+def test_a_file_in_which_only_the_target_varies_is_measured_as_useless(tmp_path):
+    rows = patients(400, 3)
+    flat = rows.iloc[[0] * 400].reset_index(drop=True).assign(ward=rows["ward"])
+    real = reference(tmp_path, names=["age", "sex", "ward"], target="ward")
+    subject = Subject(reference=real, rows=flat[real.schema.names])
+    assert floor_findings(subject)[0].upper == 0
+    assert {m.status for m in measure(subject, ["macro_f1", "inference_svm"])} == {"measured"}
 
 
 def test_a_target_that_nothing_predicts_cannot_pass(tmp_path):

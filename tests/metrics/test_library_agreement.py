@@ -20,10 +20,6 @@ def subject(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", [*WHOLE_TABLE, *INFERENCE, "column_pair_trends"])
 def test_the_value_is_the_librarys(subject, name):
-    if name.startswith("bn_"):  # the library's tree is a Chow-Liu tree only without empty cells
-        names = [name for name in COMPLETE if name != "ward"]
-        real = reference(subject.reference.scratch, 120, names=names)
-        subject = Subject(reference=real, rows=subject.rows[names])
     np.random.seed(0)
     expected = subject.once(on_prepared_input)[name]()
     assert measure(subject, [name])[0].value == pytest.approx(expected, rel=1e-4)

@@ -121,6 +121,8 @@ def _guesses(subject: Subject, kind: str) -> np.ndarray:
     varying = np.ptp(secrets, axis=0) > 0  # a constant needs no model, and the SVM refuses one
     if not varying.any():
         return guesses
+    if not np.ptp(keys, axis=0).any():  # nothing tells the rows apart, so guess the commonest
+        return np.tile([np.bincount(column).argmax() for column in secrets.T], (len(guesses), 1))
     attacker = ATTACKERS[kind]()
     if kind == "rf":
         attacker.predictor.set_params(random_state=library_seed(subject.reference))
