@@ -20,8 +20,6 @@ from gatekeeper.data.reading.cells import counted
 from gatekeeper.data.reading.labels import is_rounded_id, patient_key
 from gatekeeper.data.reading.sources import read_sheet
 
-__all__ = ["Table", "load_cohort", "opt_out_keys", "patient_key"]
-
 MOST_CLASSES = 100
 
 

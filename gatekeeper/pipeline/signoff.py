@@ -205,6 +205,6 @@ def _valid(pdf: bytes, site: Site) -> bytes:
 def _opt_outs(record: Record) -> list[str]:
     if record.request is None or record.request.opt_out is None:
         return []
-    from gatekeeper.data.cohort import opt_out_keys  # pandas loads only where there is a list
+    from gatekeeper.data.optout import opt_out_keys  # pandas loads only where there is a list
 
     return list(opt_out_keys(record.request) or ())

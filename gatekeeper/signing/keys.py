@@ -136,23 +136,28 @@ def _open_token(
 
     parts = parse_token_uri(uri)
     label = unquote(parts["token"])
+    name = unquote(parts.get("object", "")) or None
+    key_id = unquote_to_bytes(parts.get("id", "")) or None
     try:
         token = pkcs11.lib(unquote(parts["module-path"])).get_token(token_label=label)
         with token.open(user_pin=passphrase()) as session:
+            key = session.get_key(pkcs11.ObjectClass.PRIVATE_KEY, label=name, id=key_id)
+            elliptic = key.key_type == pkcs11.KeyType.EC
+            # Tokens differ in the error that they give when asked for another kind of signature.
+            kind = ec.EllipticCurvePublicKey if elliptic else rsa.RSAPublicKey
+            alike = [c for c in listed if isinstance(c.public_key(), kind)]
             signers = (
                 PKCS11Signer(
                     session,
                     signing_cert=to_asn1(certificate),
-                    key_label=unquote(parts.get("object", "")) or None,
-                    key_id=unquote_to_bytes(parts.get("id", "")) or None,
+                    key_label=name,
+                    key_id=key_id,
                     # Most tokens offer ECDSA only over a digest made outside them.
-                    use_raw_mechanism=isinstance(
-                        certificate.public_key(), ec.EllipticCurvePublicKey
-                    ),
+                    use_raw_mechanism=elliptic,
                 )
-                for certificate in listed
+                for certificate in alike
             )
-            yield next((s for s, c in zip(signers, listed, strict=True) if _signs_for(s, c)), None)
+            yield next((s for s, c in zip(signers, alike, strict=True) if _signs_for(s, c)), None)
     except pkcs11.PinIncorrect:
         raise InputError(
             f"The token {label} refused the PIN.", "Take care: a few wrong tries lock a token."
@@ -183,17 +188,15 @@ def parse_token_uri(uri: str) -> dict[str, str]:
 
 def _signs_for(signer: Signer, certificate: Certificate) -> bool:
     """A token does not give its key away, so only a signature shows whose it is."""
-    import pkcs11
-
     probe, public = b"gatekeeper key check", certificate.public_key()
+    signature = asyncio.run(signer.async_sign_raw(probe, "sha256"))
     try:
-        signature = asyncio.run(signer.async_sign_raw(probe, "sha256"))
         if isinstance(public, rsa.RSAPublicKey):
             public.verify(signature, probe, padding.PKCS1v15(), hashes.SHA256())
         elif isinstance(public, ec.EllipticCurvePublicKey):
             public.verify(signature, probe, ec.ECDSA(hashes.SHA256()))
         else:
             return False
-    except (InvalidSignature, pkcs11.KeyTypeInconsistent, pkcs11.MechanismInvalid):
+    except InvalidSignature:
         return False
     return True

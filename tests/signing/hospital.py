@@ -27,13 +27,14 @@ from pyhanko.sign.timestamps import DummyTimeStamper
 from pyhanko_certvalidator.registry import SimpleCertificateStore
 
 from gatekeeper.core.policy import Caps
+from gatekeeper.data.reading.labels import patient_key
 from gatekeeper.pipeline.publish import publish
 from gatekeeper.signing.certificates import to_pem
 from gatekeeper.signing.chain import to_asn1
 from gatekeeper.signing.enrol import Credentials, create_site
 from tests.records import FILE, make_record, shipped_policy
 
-PATIENTS = ("P-1001", "P-1002", "P-1003")
+PATIENTS = tuple(map(patient_key, ("P-1001", "P-1002", "P-1003")))
 _RANKING = make_record().ranking
 
 

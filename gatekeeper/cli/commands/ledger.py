@@ -84,7 +84,7 @@ def _check(arguments: argparse.Namespace) -> Reply:
 
 
 def _patient(arguments: argparse.Namespace) -> Reply:
-    from gatekeeper.data.cohort import patient_key
+    from gatekeeper.data.reading.labels import patient_key
     from gatekeeper.ledger import queries
 
     given = sys.stdin.readline() if arguments.patient == "-" else arguments.patient
