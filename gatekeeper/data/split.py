@@ -5,7 +5,7 @@ import hmac
 import numpy as np
 import pandas as pd
 
-HOLDOUT_SHARE = 0.2
+from gatekeeper.core.power import HOLDOUT_SHARE
 
 
 def is_holdout(patient_keys: np.ndarray, secret: bytes) -> np.ndarray:
