@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "ledger", "Past runs, signatures and withdrawals.", _list)
+    parser = add_command(commands, "ledger", "past runs, signatures and withdrawals", _list)
     add_site(parser)
     actions = parser.add_subparsers(metavar="ACTION")
-    listing = add_command(actions, "list", "Every run, oldest first.", _list)
-    show = add_command(actions, "show", "Everything recorded about one run.", _show)
-    check = add_command(actions, "check", "Check that no entry was changed or removed.", _check)
-    patient = add_command(actions, "patient", "The releases that used a patient.", _patient)
-    withdraw = add_command(actions, "withdraw", "Record that a release is taken back.", _withdraw)
+    listing = add_command(actions, "list", "every run, oldest first", _list)
+    show = add_command(actions, "show", "everything recorded about one run", _show)
+    check = add_command(actions, "check", "check that no entry was changed or removed", _check)
+    patient = add_command(actions, "patient", "the releases that used a patient", _patient)
+    withdraw = add_command(actions, "withdraw", "record that a release is taken back", _withdraw)
     for action in (listing, show, check, patient, withdraw):
         # No default here, which would override a --site given before the action.
         action.add_argument(

@@ -10,7 +10,7 @@ _OWN_KEYS = ("ca", "seal_key", "seal_cert", "seal_passphrase_file", "dpo", "cont
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "setup", "Create a site: keys, trust roots and ledger.", _setup)
+    parser = add_command(commands, "setup", "create a site: keys, trust roots and ledger", _setup)
     add_site(parser)
     parser.add_argument("--trial", action="store_true", help="make a throwaway CA and keys")
     parser.add_argument("--hospital", metavar="NAME", help="the name on every report")

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     approve = add_command(
-        commands, "approve", "Sign a run's decision. The last signature releases it.", _approve
+        commands, "approve", "sign a run's decision; the last signature releases it", _approve
     )
     reject = add_command(
-        commands, "reject", "Refuse to sign a run's decision, and delete its file.", _reject
+        commands, "reject", "refuse to sign a run's decision, and delete its file", _reject
     )
     for parser in (approve, reject):
         parser.add_argument("run", type=Path, metavar="RUN", help="the run's folder")

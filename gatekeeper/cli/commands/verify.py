@@ -7,7 +7,7 @@ from gatekeeper.cli.reply import Commands, Reply, add_command
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "verify", "Check a release folder, offline.", _verify)
+    parser = add_command(commands, "verify", "check a release folder, offline", _verify)
     parser.add_argument("folder", type=Path, metavar="DIR", help="release/, or a run's audit/")
     parser.add_argument(
         "--trust",
