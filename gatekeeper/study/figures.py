@@ -13,6 +13,11 @@ from gatekeeper.study.runs import models_only
 _MARKERS = "osD^v<>Ph*Xpd"
 _STYLES = {"fidelity": ("#1f4e79", "o"), "utility": ("#d98e04", "D"), "privacy": ("#7fb685", "s")}
 _RELATIVE_CAP = 1.25
+_ORDERS = {
+    "fidelity_utility": "the order by median fidelity and utility",
+    "privacy": "the order by median privacy",
+    "unchanged_pc1": "its own order before the change",
+}
 
 
 def medians(table: pd.DataFrame) -> Figure:
@@ -60,14 +65,15 @@ def correlations(table: pd.DataFrame) -> Figure:
 
 
 def stability(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(9, 5), layout="constrained")
-    axes = figure.subplots()
-    changes, groups = table.index.unique("change"), table.groupby("dataset")
-    for number, ((dataset, rows), marker) in enumerate(zip(groups, cycle(_MARKERS))):
-        x = np.arange(len(changes)) + 0.6 * (number / len(groups) - 0.5)
-        spread = [rows["median"] - rows.lower, rows.upper - rows["median"]]
-        axes.errorbar(x, rows["median"], np.abs(spread), fmt=marker, label=dataset)
-    axes.set_xticks(range(len(changes)), changes)
-    axes.set(ylabel="Spearman's ρ with the unchanged PC1 order")
-    figure.legend(loc="outside right upper")
+    figure = Figure(figsize=(10, 10), layout="constrained")
+    changes, panels = table.index.unique("change"), table.groupby("against")
+    for axes, (against, panel) in zip(figure.subplots(len(panels)), panels, strict=True):
+        groups = panel.groupby("dataset")
+        for number, ((dataset, rows), marker) in enumerate(zip(groups, cycle(_MARKERS))):
+            x = np.arange(len(changes)) + 0.6 * (number / len(groups) - 0.5)
+            spread = [rows["median"] - rows.lower, rows.upper - rows["median"]]
+            axes.errorbar(x, rows["median"], np.abs(spread), fmt=marker, label=dataset)
+        axes.set_xticks(range(len(changes)), changes)
+        axes.set(ylabel="Spearman's ρ", title=f"PC1 against {_ORDERS[str(against)]}")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
     return figure

@@ -1,5 +1,6 @@
 """One PCA over all tables and metrics, and how far its first component's order can be relied on."""
 
+import warnings
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +11,7 @@ from gatekeeper.study.runs import ORIGINAL, Runs, TooFew
 
 _DROPPED = (0.1, 0.2, 0.3, 0.5)
 _SCALINGS: tuple[Scaling, ...] = ("min-max", "z-score")
+_COMPARED = ["fidelity_utility", "privacy", "unchanged_pc1"]
 
 
 class Pooled:
@@ -46,37 +48,40 @@ class Pooled:
 
     def agreement(self) -> pd.DataFrame:
         """Spearman's ρ between PC1, read towards each end, and the order by the median score."""
-        first = self.axes.positions[:, 0]
-        useful = self.runs.median(self.scores, "fidelity", "utility").to_numpy()
-        private = self.runs.median(self.scores, "privacy").to_numpy()
-        table = {
-            name: {
-                "fidelity_utility": spearman(-first[rows], useful[rows]),
-                "privacy": spearman(first[rows], private[rows]),
-            }
-            for name, rows in self._ranked().items()
-        }
-        return pd.DataFrame.from_dict(table, orient="index").rename_axis("dataset")
+        rhos = self._rhos(np.arange(self._matrix.shape[1]), "raw")
+        table = pd.DataFrame(rhos, pd.Index(self._ranked(), name="dataset"), _COMPARED)
+        return table.drop(columns="unchanged_pc1")
 
     def stability(self) -> pd.DataFrame:
-        """ρ between the PC1 order and the same after a change, with the middle 95% of draws."""
+        """The same after a change, and ρ with the unchanged PC1, with the middle 95% of draws."""
+        metrics = self._matrix.shape[1]
         utility = int(np.argmax(self.runs.families.to_numpy() == "utility"))
         variants = {
             f"drop {share:.0%}": [
-                principal_axes(self._matrix[:, kept], self._is_privacy[kept])
-                for kept in subsets(self._matrix.shape[1], utility, share)
+                self._rhos(kept, "raw")
+                for kept in subsets(metrics, utility, share)
+                if self._is_privacy[kept].any()
             ]
             for share in _DROPPED
-        } | {s: [principal_axes(rescale(self._matrix, s), self._is_privacy)] for s in _SCALINGS}
-        first = self.axes.positions[:, 0]
-        table = [
-            (name, change, *np.quantile(rhos, [0.5, 0.025, 0.975]))
-            for name, rows in self._ranked().items()
-            for change, draws in variants.items()
-            for rhos in [[spearman(first[rows], draw.positions[rows, 0]) for draw in draws]]
-        ]
-        columns = ["dataset", "change", "median", "lower", "upper"]
-        return pd.DataFrame(table, columns=columns).set_index(["dataset", "change"])
+        } | {scaling: [self._rhos(np.arange(metrics), scaling)] for scaling in _SCALINGS}
+        spreads = [np.quantile(draws, [0.5, 0.025, 0.975], axis=0).T for draws in variants.values()]
+        index = pd.MultiIndex.from_product(
+            [variants, _COMPARED, self._ranked()], names=["change", "against", "dataset"]
+        )
+        return pd.DataFrame(np.reshape(spreads, (-1, 3)), index, ["median", "lower", "upper"])
+
+    def _rhos(self, kept: np.ndarray, scaling: Scaling) -> np.ndarray:
+        """By table, ρ of the kept metrics' PC1 with each of `_COMPARED`."""
+        is_privacy, scores = self._is_privacy[kept], self.scores.to_numpy()[:, kept]
+        first = principal_axes(rescale(self._matrix[:, kept], scaling), is_privacy).positions[:, 0]
+        with warnings.catch_warnings(action="ignore"):  # none of them may apply to a table
+            useful, private = (
+                np.nanmedian(scores[:, s], axis=1) for s in (~is_privacy, is_privacy)
+            )
+        orders = np.nan_to_num([-useful, private, self.axes.positions[:, 0]])
+        return np.array(
+            [[spearman(first[rows], o[rows]) for o in orders] for rows in self._ranked().values()]
+        )
 
     def _ranked(self) -> dict[str, np.ndarray]:
         ranked = {name: rows for name, rows in self._models_of.items() if rows.sum() >= 3}

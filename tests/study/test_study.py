@@ -41,6 +41,7 @@ def test_a_plain_trade_off_is_found_by_every_analysis(tmp_path, capsys):
     assert {(r["fidelity_utility"], r["privacy"]) for r in tables["pc1_agreement"]} == {(1, 1)}
     assert all((r["PC1"] > 0) == (r["family"] == "privacy") for r in tables["pca_correlations"])
     assert {row["lower"] for row in tables["pc1_stability"]} == {1}
+    assert len(tables["pc1_stability"]) == 5 * 6 * 3  # tables, changes, orders compared
     assert tables["pc1_seeds"][0]["order"] == 1
     assert {row["privacy"] for row in tables["best_models"]} == {"privbayes"}
     assert [row["macro_f1"] for row in tables["meta_trees"]] == [1, 1]
