@@ -66,6 +66,16 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
                 fix=f"About {needed:,} patients are needed.",
             )
         )
+    unmarked = sum(not rule.public for rule in inputs.request.rules)
+    if unmarked and all(recipe.budget for recipe in inputs.recipes):
+        warnings.append(
+            Problem(
+                cause=f"Clinical rules not marked as public: {unmarked}. They cannot be applied to "
+                "a differentially private file, and one that breaks them is not released.",
+                fix="Add `public: true` to each rule that is known without the data, and delete "
+                "those that the recipient can do without.",
+            )
+        )
     if inputs.site is None:
         warnings.append(
             Problem(cause="The keys and the ledger were not checked.", fix="Pass --site DIR.")

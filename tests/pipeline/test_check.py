@@ -1,0 +1,37 @@
+import pytest
+
+import gatekeeper
+from gatekeeper.cli.main import main
+
+RULE = {"kind": "range", "column": "age", "low": 0}
+
+
+def check(ward, **options):
+    return gatekeeper.check(ward.request, ward.site, ward.options(**options))
+
+
+def test_a_cohort_can_suit_one_policy_and_not_the_other(ward):
+    outlook = check(ward)
+    assert (outlook.cohort_large_enough, outlook.candidates, outlook.warnings) == (True, 12, ())
+    assert check(ward, policy="public").patients_needed == 4700
+    ward.data.write_text("".join(ward.data.read_text().splitlines(keepends=True)[:1001]))
+    outlook = check(ward, policy="public")
+    assert not outlook.cohort_large_enough
+    assert "4,700 patients" in outlook.warnings[-1].fix
+
+
+@pytest.mark.parametrize(
+    ("required", "public", "warned"), [(True, False, 1), (True, True, 0), (False, False, 0)]
+)
+def test_rules_that_may_bar_every_candidate_are_raised(ward, required, public, warned):
+    ward.edit_request(rules=[RULE | {"public": public}])
+    outlook = check(ward, policy=ward.policy(differential_privacy={"required": required}))
+    assert sum("public: true" in warning.fix for warning in outlook.warnings) == warned
+
+
+def test_every_problem_is_named_at_once(ward, capsys):
+    ward.data.unlink()
+    (ward.site / "keys/seal.key").unlink()
+    assert main(["check", str(ward.request), "--site", str(ward.site), "--models", "gpt"]) == 2
+    said = capsys.readouterr().err
+    assert all(cause in said for cause in ("simulated_falls.csv", "seal.key", "gpt"))
