@@ -111,7 +111,7 @@ def markdown() -> str:
     def cell(runs: list[dict[str, str]], model: str) -> str:
         figures = zip(*(map(float, run[model].split()[1:]) for run in runs), strict=True)
         task, detection, member, seconds = map(median, figures)
-        return f"{task:.3f} / {detection:.2f} / {member:.2f} / {seconds:.0f} s"
+        return f"{task:.3f} / {detection:.2f} / {member:.2f} / {max(seconds, 1):.0f} s"
 
     rows = [["Model", *tables], ["---"] * (len(tables) + 1)]
     rows += [[f"`{m}`", *(cell(runs, m) for runs in tables.values())] for m in CATALOGUE]
