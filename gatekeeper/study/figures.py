@@ -1,4 +1,4 @@
-"""The study's figures. Marks differ in shape as well as colour, so that they read in greyscale."""
+"""The study's figures. Marks differ in shape as well as in colour."""
 
 from itertools import cycle
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from gatekeeper.core.measurement import FAMILIES
 from gatekeeper.study.runs import models_only
@@ -46,10 +47,9 @@ def positions(table: pd.DataFrame) -> Figure:
     colours = {name: f"C{n}" for n, name in enumerate(table.index.unique("dataset"))}
     for (dataset, model), point in table.iterrows():
         axes.scatter(point.PC1, point.PC2, 45, colours[dataset], marker=markers[model])
-    for dataset, centre in table.groupby("dataset").median().iterrows():
-        axes.annotate(str(dataset), tuple(centre), color=colours[dataset], weight="bold")
     axes.set(xlabel="← fidelity and utility      PC1      privacy →", ylabel="PC2")
     handles = [Line2D([], [], marker=m, color="0.3", ls="", label=n) for n, m in markers.items()]
+    handles += [Patch(color=colour, label=name) for name, colour in colours.items()]
     figure.legend(handles=handles, loc="outside right upper")
     return figure
 
