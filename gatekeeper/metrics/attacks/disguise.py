@@ -1,7 +1,7 @@
 """Undoing what makes a copy look unlike its source while hiding nothing.
 
-Anyone who knows a column's distribution can undo a shift, a change of unit or a swap of labels,
-and can ignore a column that was blanked.
+Anyone who knows a column's distribution can undo a shift, a change of unit, a reversed scale or a
+swap of labels, and can ignore a column that was blanked.
 """
 
 import numpy as np
@@ -12,6 +12,7 @@ from gatekeeper.metrics.attacks.encoding import Cohort, Rows
 
 _DISPLACED = 0.1  # of a column's mass, beyond sampling noise
 _NEARLY_CONSTANT = 0.9
+_CLEARLY_BETTER = 4  # times less misfit
 
 
 def telling_columns(cohort: Cohort, synthetic: Rows) -> list[str]:
@@ -41,8 +42,18 @@ def undisguised(cohort: Cohort, synthetic: Rows) -> Rows:
 
 def _by_rank(cells: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, float]:
     ranks = placements(cells, cells)
-    matched = np.sort(real)[(ranks * len(real)).astype(int)]
+    places = 1 - ranks if _runs_backwards(cells, real) else ranks
+    matched = np.sort(real)[(places * len(real)).astype(int)]
     return matched, float(np.abs(ranks - placements(cells, real)).max())
+
+
+def _runs_backwards(cells: np.ndarray, real: np.ndarray) -> bool:
+    """Whether a column has the real one's shape in a mirror, as a year of birth has an age's."""
+    given, wanted = (np.quantile(side, np.linspace(0, 1, 201)[1:-1]) for side in (cells, real))
+    if not np.ptp(given) or not np.ptp(wanted):
+        return False
+    forwards, backwards = (1 - np.corrcoef(q, wanted)[0, 1] for q in (given, -given[::-1]))
+    return bool(forwards > max(_CLEARLY_BETTER * backwards, 1e-6))
 
 
 def _by_frequency(cells: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, float]:

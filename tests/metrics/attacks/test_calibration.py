@@ -10,7 +10,7 @@ from benchmarks.calibration import CONTROLLED, POLICIES, failed_rules
 from gatekeeper.core.gate import judge
 from gatekeeper.core.schema import Schema
 from gatekeeper.data.simulate import PATIENT_ID, SCHEMA, simulate
-from gatekeeper.metrics.attacks import findings
+from gatekeeper.metrics.attacks import findings, views
 from gatekeeper.metrics.attacks.control import run_control
 from gatekeeper.metrics.attacks.findings import audit
 from gatekeeper.metrics.context import Subject
@@ -41,6 +41,13 @@ def test_a_planted_leak_is_refused_under_both_policies(trial, leak):
 @pytest.mark.parametrize("leak", ["rescaled", "relabelled", "diluted", "tiny", "with_holdout"])
 def test_a_disguised_copy_is_refused(trial, leak):
     assert set(failed_rules(trial.plant(planting.DISGUISED[leak]), CONTROLLED)) - {"rare_values"}
+
+
+@pytest.mark.parametrize("disguise", [lambda stay: 100 - 2 * stay, lambda stay: stay**2])
+def test_a_reversed_or_bent_scale_is_undone(trial, disguise):
+    rows = trial.train.assign(length_of_stay=disguise(trial.train["length_of_stay"]))
+    (view,) = views.repaired(trial.subject(rows))
+    assert np.isin(view.synthetic.fingerprints(), view.cohort.rows.fingerprints()).mean() > 0.95
 
 
 @pytest.mark.parametrize(("seed", "readmissions"), [(1, 0), (2, 0), (3, 1)])
