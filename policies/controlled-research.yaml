@@ -38,8 +38,8 @@ ranking:
   # Utility is one noisy metric that already has a floor, while the median of the 16 fidelity
   # metrics moves little. So it takes more weight for the two to count about equally.
   weights: {fidelity: 0.65, utility: 0.3, privacy: 0.05}
-  # The PC1 shortcut is taken only above all three.
-  trust: {variance: 0.4, agreement: 0.7, stability: 0.7}
+  # The PC1 shortcut is taken only above all three, as `gatekeeper study` tuned them.
+  trust: {variance: 0.4, agreement: 0.7, stability: 0.6}
 
 # How often one run may refit a useful but leaking model with stronger regularisation.
 refits: 4

@@ -36,8 +36,8 @@ differential_privacy:
 ranking:
   prefer: privacy
   weights: {fidelity: 0.15, utility: 0.15, privacy: 0.7}
-  # The PC1 shortcut is taken only above all three.
-  trust: {variance: 0.4, agreement: 0.7, stability: 0.7}
+  # The PC1 shortcut is taken only above all three, as `gatekeeper study` tuned them.
+  trust: {variance: 0.4, agreement: 0.9, stability: 0.7}
 
 # How often one run may refit a useful but leaking model with stronger regularisation.
 refits: 4
