@@ -48,9 +48,9 @@ def positions(table: pd.DataFrame) -> Figure:
     for (dataset, model), point in table.iterrows():
         axes.scatter(point.PC1, point.PC2, 45, colours[dataset], marker=markers[model])
     axes.set(xlabel="← fidelity and utility      PC1      privacy →", ylabel="PC2")
-    handles = [Line2D([], [], marker=m, color="0.3", ls="", label=n) for n, m in markers.items()]
-    handles += [Patch(color=colour, label=name) for name, colour in colours.items()]
-    figure.legend(handles=handles, loc="outside right upper")
+    models = [Line2D([], [], marker=m, color="0.3", ls="", label=n) for n, m in markers.items()]
+    tables = [Patch(color=colour, label=name) for name, colour in colours.items()]
+    figure.legend(handles=[*models, *tables], loc="outside right upper")
     return figure
 
 
