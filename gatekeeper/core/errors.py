@@ -59,11 +59,15 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__} at {where}" if where else type(error).__name__
 
 
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def explain(error: Exception) -> GatekeeperError:
     """Any error, as one that a person may see."""
     if isinstance(error, GatekeeperError):
         return error
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         return GatekeeperError(
             "The disk is full.", "Free some space and run the same command again: it resumes."
         )

@@ -1,12 +1,11 @@
 """The one place where a crash inside a measurement becomes a result."""
 
-import errno
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from gatekeeper.core.errors import describe
+from gatekeeper.core.errors import describe, is_disk_full
 from gatekeeper.core.measurement import Status
 from gatekeeper.metrics.context import NotApplicable
 
@@ -28,7 +27,6 @@ def attempt(work: Callable[[], T]) -> T | Miss:
     except NotApplicable as reason:
         return Miss("not_applicable", str(reason))
     except Exception as error:
-        disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        if disk_full or isinstance(error, MemoryError):
+        if is_disk_full(error) or isinstance(error, MemoryError):
             raise
         return Miss("failed", describe(error))

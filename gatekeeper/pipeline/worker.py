@@ -1,6 +1,5 @@
 """A worker's main loop: one JSON task a line in, one JSON result a line out."""
 
-import errno
 import os
 import queue
 import resource
@@ -8,7 +7,7 @@ import sys
 import threading
 import time
 
-from gatekeeper.core.errors import describe
+from gatekeeper.core.errors import describe, is_disk_full
 from gatekeeper.pipeline.tasks import Result, Task
 
 
@@ -30,8 +29,7 @@ def attempt(task: Task) -> Result:
 
         result = STEPS[task.step](task)
     except Exception as error:  # noqa: BLE001  (the worker's edge, where a failure is recorded)
-        disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        result = Result(error=describe(error), disk_full=disk_full)
+        result = Result(error=describe(error), disk_full=is_disk_full(error))
     return result.model_copy(update={"seconds": round(time.monotonic() - started, 2)})
 
 
