@@ -16,14 +16,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import calibration_leaks as planting
 from benchmarks import harness, tables
+from gatekeeper.attacks.findings import audit, screen
 from gatekeeper.core.gate import judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.data.cohort import Table
-from gatekeeper.metrics.attacks.findings import audit, screen
-from gatekeeper.metrics.context import Subject
+from gatekeeper.execution.options import Options
+from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.floors import floor_findings
-from gatekeeper.pipeline.options import Options
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
 
@@ -52,13 +52,13 @@ class Dealer:
         )
 
 
-def failed_rules(subject: Subject, policy: Policy) -> list[str]:
+def failed_rules(comparison: Comparison, policy: Policy) -> list[str]:
     """The privacy rules that a file fails. As in a run, the screen comes before the audit."""
 
     def among(findings: Iterable[Finding]) -> list[str]:
         return [outcome.rule for outcome in judge(findings, policy) if outcome.verdict == "fail"]
 
-    return among(screen(subject)) or among(audit(subject))
+    return among(screen(comparison)) or among(audit(comparison))
 
 
 def leaks(dealer: Dealer) -> dict[str, Any]:
@@ -83,10 +83,10 @@ def fresh(dealer: Dealer) -> dict[str, Any]:
     """All ten rules: as `audit` judges one file, and as `run` judges one candidate of many."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for policy, seed in product(POLICIES, range(20)):
-        subject = dealer.trial(policy, seed).plant(planting.fresh)
-        floors = floor_findings(subject)
-        for command, alpha in {"audit": 0.05, "run": subject.reference.alpha}.items():
-            outcomes = judge([*audit(subject, alpha), *floors], policy)
+        comparison = dealer.trial(policy, seed).plant(planting.fresh)
+        floors = floor_findings(comparison)
+        for command, alpha in {"audit": 0.05, "run": comparison.real_data.alpha}.items():
+            outcomes = judge([*audit(comparison, alpha), *floors], policy)
             missed = [f"{o.rule} {o.verdict}" for o in outcomes if o.verdict != "pass"]
             counts[f"{policy.name}, {command}"].update(missed or ["passed of 20"])
     return counts
@@ -116,8 +116,11 @@ def peers(dealer: Dealer) -> dict[str, Any]:
 
     trial, result = dealer.trial(CONTROLLED, 0), {}
     for kind, leak in {"fresh": planting.fresh, **planting.PLANTED}.items():
-        subject = trial.plant(leak)
-        result[kind] = {"gate": " ".join(failed_rules(subject, CONTROLLED)), **at_defaults(subject)}
+        comparison = trial.plant(leak)
+        result[kind] = {
+            "gate": " ".join(failed_rules(comparison, CONTROLLED)),
+            **at_defaults(comparison),
+        }
     return result
 
 

@@ -12,37 +12,37 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gatekeeper.attacks.control import jittered
+from gatekeeper.attacks.views import domains
 from gatekeeper.core.schema import Schema
 from gatekeeper.data.clean import as_numbers, clean, from_numbers
-from gatekeeper.metrics.attacks.control import jittered
-from gatekeeper.metrics.attacks.views import domains
-from gatekeeper.metrics.context import Reference, Subject
+from gatekeeper.measuring.comparison import Comparison, RealData
 
 
 @dataclass(frozen=True)
 class Trial:
-    reference: Reference
+    real_data: RealData
     fresh: pd.DataFrame
 
     @property
     def train(self) -> pd.DataFrame:
-        return self.reference.train
+        return self.real_data.train
 
     @property
     def schema(self) -> Schema:
-        return self.reference.schema
+        return self.real_data.schema
 
-    def subject(self, rows: pd.DataFrame, *, outside: bool = True) -> Subject:
+    def comparison(self, rows: pd.DataFrame, *, outside: bool = True) -> Comparison:
         """Cleaned as the product cleans it. An outside file is also attacked as it came."""
         rows = rows.reset_index(drop=True)
-        cleaned = clean(rows, self.schema, self.reference.once(domains)).rows
-        return Subject(
-            reference=self.reference, rows=cleaned, as_received=rows if outside else None
+        cleaned = clean(rows, self.schema, self.real_data.cached(domains)).rows
+        return Comparison(
+            real_data=self.real_data, rows=cleaned, as_received=rows if outside else None
         )
 
-    def plant(self, leak: "Leak", *, outside: bool = True) -> Subject:
-        rng = np.random.default_rng([self.reference.seed, 1])
-        return self.subject(leak(self, rng), outside=outside)
+    def plant(self, leak: "Leak", *, outside: bool = True) -> Comparison:
+        rng = np.random.default_rng([self.real_data.seed, 1])
+        return self.comparison(leak(self, rng), outside=outside)
 
 
 Leak = Callable[[Trial, np.random.Generator], pd.DataFrame]
@@ -67,7 +67,7 @@ def deal(
         for hand in range(3)
     )
     rows = frame[schema.names]
-    reference = Reference(
+    real_data = RealData(
         schema=schema,
         train=rows[train].reset_index(drop=True),
         holdout=rows[holdout].reset_index(drop=True),
@@ -78,7 +78,7 @@ def deal(
         scratch=scratch,
         alpha=alpha,
     )
-    return Trial(reference, rows[fresh].reset_index(drop=True))
+    return Trial(real_data, rows[fresh].reset_index(drop=True))
 
 
 def fresh(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
@@ -99,9 +99,9 @@ def redrawn(trial: Trial, rng: np.random.Generator, share: float) -> pd.DataFram
 
 def hidden(trial: Trial, rng: np.random.Generator, share: float, jitter: float = 0) -> pd.DataFrame:
     """A share of the training patients among fresh ones."""
-    patients = np.unique(trial.reference.train_patients)
+    patients = np.unique(trial.real_data.train_patients)
     chosen = rng.choice(patients, max(round(share * len(patients)), 1), replace=False)
-    exposed = np.isin(trial.reference.train_patients, chosen)
+    exposed = np.isin(trial.real_data.train_patients, chosen)
     return _among_fresh(trial, copied(trial, rng, jitter)[exposed])
 
 
@@ -187,7 +187,7 @@ def tiny(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
 
 def with_holdout(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
     """A copy of the holdout too, so that members and non-members look the same."""
-    return pd.concat([trial.train, trial.reference.holdout])
+    return pd.concat([trial.train, trial.real_data.holdout])
 
 
 def handful(trial: Trial, rng: np.random.Generator, rows: int) -> pd.DataFrame:

@@ -5,19 +5,19 @@ import warnings
 from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
 
 from gatekeeper.data.clean import as_numbers
+from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.catalogue import measure
-from gatekeeper.metrics.context import Subject
 
 
-def at_defaults(subject: Subject) -> dict[str, float | None]:
+def at_defaults(comparison: Comparison) -> dict[str, float | None]:
     """Anonymeter draws 500 targets from the holdout, or all of a smaller one."""
-    reference, schema = subject.reference, subject.reference.schema
+    real_data, schema = comparison.real_data, comparison.real_data.schema
     plain = {name: f"c{place}" for place, name in enumerate(schema.names)}  # its queries are code
     sides = [
         side.assign(
             **{c.name: as_numbers(side[c.name]) for c in schema.columns if c.is_temporal}
         ).rename(columns=plain)
-        for side in (reference.train, subject.as_received, reference.holdout)
+        for side in (real_data.train, comparison.as_received, real_data.holdout)
     ]
     train, synthetic, holdout = sides
     given = {"ori": train, "syn": synthetic, "control": holdout}
@@ -34,5 +34,5 @@ def at_defaults(subject: Subject) -> dict[str, float | None]:
     }
     with warnings.catch_warnings(action="ignore"):
         figures = {name: float(e.evaluate().risk().value) for name, e in evaluators.items()}
-    others = {m.metric: m.value for m in measure(subject, ["dcr_5th", "privacy_gain"])}
+    others = {m.metric: m.value for m in measure(comparison, ["dcr_5th", "privacy_gain"])}
     return {name: value and round(value, 3) for name, value in (figures | others).items()}

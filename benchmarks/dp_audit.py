@@ -30,7 +30,7 @@ from gatekeeper.generators.job import Job, Sample
 from gatekeeper.generators.private import dp_wgan, noise, pate_gan, privbayes
 from gatekeeper.generators.private.account import Account
 from gatekeeper.generators.private.categories import Categories
-from gatekeeper.generators.private.cohort import Cohort, Model
+from gatekeeper.generators.private.coded_table import CodedTable, Model
 
 BUDGET = PrivacyBudget(epsilon=1, delta=1e-6)
 CONFIDENCE = 0.95
@@ -65,7 +65,7 @@ def training_game(model: Model, others: int, announced: int) -> Game:
     def play(member: bool) -> float:
         levels = np.zeros((others + member, 1 + COLUMNS), dtype=np.int64)
         levels[others:, 1:] = 1
-        cohort = Cohort(levels, np.arange(len(levels)), codings, 0, 1, announced, announced)
+        cohort = CodedTable(levels, np.arange(len(levels)), codings, 0, 1, announced, announced)
         return float(model(cohort, Account(BUDGET), job, 4000).mean())
 
     return play

@@ -21,8 +21,8 @@ from distributed import LocalCluster
 from benchmarks import harness
 from benchmarks.harness import GATEKEEPER
 from gatekeeper.data.simulate import write_demo
+from gatekeeper.files import sha256_of
 from gatekeeper.generators.catalogue import CATALOGUE
-from gatekeeper.pipeline.files import sha256_of
 
 _KILLS = 20
 _FEW = ("--models", "boosted,gaussian_copula")

@@ -12,7 +12,7 @@ from sdmetrics import single_table as sdm
 from sdmetrics.column_pairs import ContingencySimilarity, CorrelationSimilarity
 from sklearn.metrics import mutual_info_score
 
-from gatekeeper.metrics.context import Subject
+from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.fidelity.likelihood import COMPONENTS, mixture_input
 from gatekeeper.metrics.privacy import inference
 from gatekeeper.metrics.tables import tables
@@ -39,7 +39,7 @@ WHOLE_TABLE = {
 Call = Callable[[], float]
 
 
-def at_defaults(subject: Subject) -> dict[str, Call]:
+def at_defaults(subject: Comparison) -> dict[str, Call]:
     """Each SDMetrics call on the whole tables. Only what it cannot run without is prepared."""
     schema = subject.reference.schema
     sides = subject.reference.train, subject.rows
@@ -49,7 +49,7 @@ def at_defaults(subject: Subject) -> dict[str, Call]:
     return calls | {name: partial(_attack, name, text, keys, secrets) for name in INFERENCE}
 
 
-def on_prepared_input(subject: Subject) -> dict[str, Call]:
+def on_prepared_input(subject: Comparison) -> dict[str, Call]:
     """The library on what our metrics see. The tables must be small, and without gaps or dates."""
     real, synthetic = tables(subject)
     frames = []
@@ -71,7 +71,7 @@ def on_prepared_input(subject: Subject) -> dict[str, Call]:
         n_components=int(np.clip(len(real.train) // 50, 1, COMPONENTS)),
         iterations=1,
     )
-    known = subject.once(inference.sides)
+    known = subject.cached(inference.sides)
     coded = [pd.DataFrame(np.hstack([k.keys, k.secrets])).add_prefix("c") for k in known]
     names, keys = list(coded[0]), known[0].keys.shape[1]
     return calls | {n: partial(_attack, n, coded, names[:keys], names[keys:]) for n in INFERENCE}

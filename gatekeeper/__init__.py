@@ -18,16 +18,16 @@ _HOMES = {
     "Event": "pipeline.events",
     "GatekeeperError": "core.errors",
     "InputError": "core.errors",
-    "Options": "pipeline.options",
+    "Options": "execution.options",
     "Outlook": "pipeline.preflight",
     "Record": "core.record",
     "Run": "pipeline.run",
-    "Verification": "pipeline.verify",
+    "Verification": "release.verify",
     "VerificationError": "core.errors",
     "audit": "pipeline.run",
     "check": "pipeline.preflight",
     "run": "pipeline.run",
-    "verify": "pipeline.verify",
+    "verify": "release.verify",
 }
 
 if TYPE_CHECKING:
@@ -35,15 +35,15 @@ if TYPE_CHECKING:
     from gatekeeper.core.errors import InputError as InputError
     from gatekeeper.core.errors import VerificationError as VerificationError
     from gatekeeper.core.record import Record as Record
+    from gatekeeper.execution.options import Options as Options
     from gatekeeper.pipeline.events import Event as Event
-    from gatekeeper.pipeline.options import Options as Options
     from gatekeeper.pipeline.preflight import Outlook as Outlook
     from gatekeeper.pipeline.preflight import check as check
     from gatekeeper.pipeline.run import Run as Run
     from gatekeeper.pipeline.run import audit as audit
     from gatekeeper.pipeline.run import run as run
-    from gatekeeper.pipeline.verify import Verification as Verification
-    from gatekeeper.pipeline.verify import verify as verify
+    from gatekeeper.release.verify import Verification as Verification
+    from gatekeeper.release.verify import verify as verify
 else:
 
     def __getattr__(name: str) -> object:

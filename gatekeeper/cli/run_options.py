@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gatekeeper.cli.reply import add_site
 
 if TYPE_CHECKING:
-    from gatekeeper.pipeline.options import Options
+    from gatekeeper.execution.options import Options
 
 
 def add_judging(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def options_from(arguments: argparse.Namespace) -> "Options":
     from pydantic import ValidationError
 
     from gatekeeper.core.errors import InputError
-    from gatekeeper.pipeline.options import Options
+    from gatekeeper.execution.options import Options
 
     given = {name: getattr(arguments, name, None) for name in Options.model_fields}
     try:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from gatekeeper.cli.advice import advise
 from gatekeeper.cli.reply import Reply
-from gatekeeper.core.advice import advise
-from gatekeeper.core.contest import nearest_miss
 from gatekeeper.core.record import Candidate, Record
+from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.pipeline.run import Run
 
 _OBSTACLES = {

@@ -15,8 +15,8 @@ from gatekeeper.core.schema import RELEASED_ROLES, ColumnType
 from gatekeeper.data import digests
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.reading.cells import Cells, Sheet
+from gatekeeper.data.reading.column_warnings import doubts
 from gatekeeper.data.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
-from gatekeeper.data.reading.doubts import doubts
 from gatekeeper.data.reading.labels import composed
 from gatekeeper.data.reading.sources import read_sheet
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 
 from gatekeeper.core.measurement import Family, Measurement
-from gatekeeper.metrics.attempt import Miss, attempt
-from gatekeeper.metrics.context import Reading, Reference, Subject, original
+from gatekeeper.measuring.attempt import Miss, attempt
+from gatekeeper.measuring.comparison import Comparison, MetricValue, RealData, original
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,11 @@ class Metric:
     family: Family
     unit: str
     library: str  # whose definition it follows
-    module: str  # under gatekeeper.metrics; it holds a function with the metric's name
+    module: str  # under gatekeeper; it holds a function with the metric's name
     screening: bool = False
 
-    def function(self, subject: Subject) -> Reading:
-        return resolve_name(f"gatekeeper.metrics.{self.module}:{self.name}")(subject)
+    def function(self, comparison: Comparison) -> MetricValue:
+        return resolve_name(f"gatekeeper.{self.module}:{self.name}")(comparison)
 
 
 SCREENING: tuple[str, ...] = (
@@ -38,7 +38,7 @@ SCREENING: tuple[str, ...] = (
 
 # By family and module: each metric's name, title, unit and library.
 _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
-    ("fidelity", "fidelity.columns"): [
+    ("fidelity", "metrics.fidelity.columns"): [
         ("overall_quality", "Overall quality", "score", "SDMetrics"),
         ("column_shapes", "Column shapes", "score", "SDMetrics"),
         ("chi_squared", "Chi-squared test", "p-value", "SDMetrics"),
@@ -46,33 +46,33 @@ _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
         ("data_validity", "Data validity", "share", "SDMetrics"),
         ("data_structure", "Data structure", "share", "SDMetrics"),
     ],
-    ("fidelity", "fidelity.pairs"): [
+    ("fidelity", "metrics.fidelity.pairs"): [
         ("column_pair_trends", "Column pair trends", "score", "SDMetrics"),
         ("discrete_kl", "Discrete KL divergence", "score", "SDMetrics"),
         ("continuous_kl", "Continuous KL divergence", "score", "SDMetrics"),
     ],
-    ("fidelity", "fidelity.new_rows"): [
+    ("fidelity", "metrics.fidelity.new_rows"): [
         ("new_row_synthesis", "New row synthesis", "share", "SDMetrics"),
     ],
-    ("fidelity", "fidelity.likelihood"): [
+    ("fidelity", "metrics.fidelity.likelihood"): [
         ("gm_log_likelihood", "Gaussian mixture log likelihood", "nats", "SDMetrics"),
         ("bn_likelihood", "Bayesian network likelihood", "probability", "SDMetrics"),
         ("bn_log_likelihood", "Bayesian network log likelihood", "nats", "SDMetrics"),
     ],
-    ("fidelity", "fidelity.propensity"): [
+    ("fidelity", "metrics.fidelity.propensity"): [
         ("propensity_autogluon", "Propensity, AutoGluon", "AUC", "AutoGluon"),
         ("propensity_xgboost", "Propensity, XGBoost", "AUC", "XGBoost"),
         ("propensity_sklearn", "Propensity, scikit-learn", "AUC", "scikit-learn"),
     ],
-    ("utility", "utility"): [
+    ("utility", "metrics.utility"): [
         ("macro_f1", "Macro F1 (R² for a number)", "score", "AutoGluon"),
     ],
-    ("privacy", "privacy.distance"): [
+    ("privacy", "metrics.privacy.distance"): [
         ("dcr_5th", "Distance to closest record, 5th percentile", "distance", "NumPy"),
         ("dcr_mean", "Distance to closest record, mean", "distance", "NumPy"),
         ("nndr_5th", "Nearest-neighbour distance ratio, 5th percentile", "ratio", "NumPy"),
     ],
-    ("privacy", "privacy.inference"): [
+    ("privacy", "metrics.privacy.inference"): [
         ("inference_knn", "Privacy against inference, KNN", "score", "SDMetrics"),
         ("inference_nb", "Privacy against inference, naive Bayes", "score", "SDMetrics"),
         ("inference_rf", "Privacy against inference, random forest", "score", "SDMetrics"),
@@ -88,7 +88,7 @@ _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
         ("singling_out_multivariate", "Singling out, multivariate", "risk", "Anonymeter"),
         ("attribute_inference", "Attribute inference, worst column", "risk", "Anonymeter"),
     ],
-    ("privacy", "privacy.shadow"): [
+    ("privacy", "metrics.privacy.shadow"): [
         ("privacy_gain", "Privacy gain against shadow models", "score", "ART"),
     ],
 }
@@ -100,23 +100,23 @@ CATALOGUE: dict[str, Metric] = {
 }
 
 
-def measure(subject: Subject, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
+def measure(comparison: Comparison, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
     """One measurement for each name, or for every metric, whatever becomes of it."""
     wanted = CATALOGUE if names is None else names
-    return tuple(_measure(CATALOGUE[name], subject) for name in wanted)
+    return tuple(_measure(CATALOGUE[name], comparison) for name in wanted)
 
 
-def baseline(reference: Reference, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
+def baseline(real_data: RealData, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
     """The training rows, scored as if they were synthetic: the study's "original"."""
-    return measure(reference.once(original), names)
+    return measure(real_data.cached(original), names)
 
 
-def _measure(metric: Metric, subject: Subject) -> Measurement:
+def _measure(metric: Metric, comparison: Comparison) -> Measurement:
     started = time.process_time()
     # Measurement refuses a figure that is not finite, so that too ends as a failure.
     result = attempt(
         lambda: Measurement(
-            metric=metric.name, family=metric.family, **vars(metric.function(subject))
+            metric=metric.name, family=metric.family, **vars(metric.function(comparison))
         )
     )
     if isinstance(result, Miss):

@@ -7,41 +7,41 @@ import numpy as np
 from scipy.stats import rankdata
 
 from gatekeeper.core.measurement import Finding
-from gatekeeper.metrics.attempt import Miss, attempt
-from gatekeeper.metrics.context import NotApplicable, Subject, original
+from gatekeeper.measuring.attempt import Miss, attempt
+from gatekeeper.measuring.comparison import Comparison, NotApplicable, original
 from gatekeeper.metrics.tables import tables
-from gatekeeper.metrics.task import Task, prediction_task
+from gatekeeper.metrics.task import PredictionTask, prediction_task
 from gatekeeper.metrics.utility import Predictions, predictions
 
 
-def floor_findings(subject: Subject) -> tuple[Finding, ...]:
+def floor_findings(comparison: Comparison) -> tuple[Finding, ...]:
     return (
-        _finding("lift_kept", _lift_kept, subject),
-        _finding("column_shapes", _column_shapes, subject),
+        _finding("lift_kept", _lift_kept, comparison),
+        _finding("column_shapes", _column_shapes, comparison),
     )
 
 
-def _finding(rule: str, work: Callable[[Subject], Finding], subject: Subject) -> Finding:
-    result = attempt(lambda: work(subject))
+def _finding(rule: str, work: Callable[[Comparison], Finding], comparison: Comparison) -> Finding:
+    result = attempt(lambda: work(comparison))
     if isinstance(result, Miss):  # a floor always applies: one that cannot be measured has failed
         return Finding(rule=rule, status="failed", reason=result.reason)
     return result
 
 
-def _lift_kept(subject: Subject) -> Finding:
+def _lift_kept(comparison: Comparison) -> Finding:
     """The ratio of the two lifts, with Fieller's (1954) interval.
 
     The interval holds each share r with (synthetic − r·real)² ≤ z²·Var(synthetic − r·real). It is
     bounded exactly when the real lift is itself beyond noise.
     """
-    reference = subject.reference
-    task = reference.once(prediction_task)
-    predicted = subject.once(predictions)
-    real, real_influence = _lift(task, reference.once(original).once(predictions))
+    real_data = comparison.real_data
+    task = real_data.cached(prediction_task)
+    predicted = comparison.cached(predictions)
+    real, real_influence = _lift(task, real_data.cached(original).cached(predictions))
     synthetic, synthetic_influence = _lift(task, predicted)
     real_errors = _by_patient(real_influence, task.patients)
     synthetic_errors = _by_patient(synthetic_influence, task.patients)
-    z = NormalDist().inv_cdf(1 - reference.alpha)
+    z = NormalDist().inv_cdf(1 - real_data.alpha)
 
     a = real**2 - z**2 * (real_errors @ real_errors)
     if real <= 0 or a <= 0:
@@ -68,7 +68,7 @@ def _lift_kept(subject: Subject) -> Finding:
     )
 
 
-def _lift(task: Task, predicted: Predictions) -> tuple[float, np.ndarray]:
+def _lift(task: PredictionTask, predicted: Predictions) -> tuple[float, np.ndarray]:
     """R², or AUC − 0.5, and each holdout row's share of its sampling error."""
     outcome = task.holdout.outcome
     if not predicted.learned:
@@ -100,21 +100,21 @@ def _by_patient(influence: np.ndarray, patients: np.ndarray) -> np.ndarray:
     return np.bincount(np.unique(patients, return_inverse=True)[1], weights=influence)
 
 
-def _column_shapes(subject: Subject) -> Finding:
+def _column_shapes(comparison: Comparison) -> Finding:
     """Either distance is the difference in one set's share of the two tables, so the mean over
     columns is a difference of two means over rows, with an ordinary standard error."""
-    reference = subject.reference
-    real, synthetic = tables(subject)
-    rows, names = len(real.train), reference.schema.names
+    real_data = comparison.real_data
+    real, synthetic = tables(comparison)
+    rows, names = len(real.train), real_data.schema.names
     inside, agreement = np.zeros(rows + len(synthetic)), {}
     for index, name in enumerate(names):
         values = np.concatenate([real.train[:, index], synthetic[:, index]])
         widest = _widest_set(values, rows, real.categorical[index])
         agreement[name] = 1 - (widest[:rows].mean() - widest[rows:].mean())
         inside += widest / len(names)
-    errors = _by_patient((inside[:rows] - inside[:rows].mean()) / rows, reference.train_patients)
+    errors = _by_patient((inside[:rows] - inside[:rows].mean()) / rows, real_data.train_patients)
     variance = errors @ errors + inside[rows:].var() / len(synthetic)
-    reach = NormalDist().inv_cdf(1 - reference.alpha) * np.sqrt(variance)
+    reach = NormalDist().inv_cdf(1 - real_data.alpha) * np.sqrt(variance)
     value = np.mean(list(agreement.values()))
     lower, value, upper = np.clip([value - reach, value, value + reach], 0, 1)
     return Finding(

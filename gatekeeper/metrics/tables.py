@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.schema import Column
-from gatekeeper.metrics.context import NotApplicable, Reference, Subject
+from gatekeeper.measuring.comparison import Comparison, NotApplicable, RealData
 
 MOST_LEVELS = 1000  # bounds a table of two columns at a million cells
 LEARNER_LEVELS = 250  # histogram learners take at most 255 categories
@@ -52,11 +52,11 @@ class RealTables:
         return binned(rows[:, column], edges, right=True)
 
 
-def real_tables(reference: Reference) -> RealTables:
-    columns = reference.schema.columns
-    holders = [_holders(reference, column) for column in columns]
+def real_tables(real_data: RealData) -> RealTables:
+    columns = real_data.schema.columns
+    holders = [_holders(real_data, column) for column in columns]
     labels = tuple(patients.index for patients in holders)
-    train = _encode(reference.train, columns, labels)
+    train = _encode(real_data.train, columns, labels)
     low, span = np.zeros(len(columns)), np.ones(len(columns))
     for index, column in enumerate(columns):
         known = present(train[:, index])
@@ -64,19 +64,19 @@ def real_tables(reference: Reference) -> RealTables:
             low[index], span[index] = known.min(), np.ptp(known) or 1
     return RealTables(
         train=train,
-        holdout=_encode(reference.holdout, columns, labels),
+        holdout=_encode(real_data.holdout, columns, labels),
         categorical=np.array([column.is_categorical for column in columns]),
         labels=labels,
-        common=tuple(int((patients >= reference.smallest_cell).sum()) for patients in holders),
+        common=tuple(int((patients >= real_data.smallest_cell).sum()) for patients in holders),
         low=low,
         span=span,
-        target=reference.schema.names.index(reference.schema.target),
+        target=real_data.schema.names.index(real_data.schema.target),
     )
 
 
-def tables(subject: Subject) -> tuple[RealTables, np.ndarray]:
+def tables(comparison: Comparison) -> tuple[RealTables, np.ndarray]:
     """The real tables and the candidate's matrix, each encoded once."""
-    return subject.reference.once(real_tables), subject.once(_synthetic)
+    return comparison.real_data.cached(real_tables), comparison.cached(_synthetic)
 
 
 def present(values: np.ndarray) -> np.ndarray:
@@ -104,25 +104,25 @@ def sampled(most: int, *sizes: int) -> int | None:
     return most if max(sizes) > most else None
 
 
-def library_seed(reference: Reference) -> int:
-    return reference.seed % 2**31
+def library_seed(real_data: RealData) -> int:
+    return real_data.seed % 2**31
 
 
-def _synthetic(subject: Subject) -> np.ndarray:
-    reference = subject.reference
-    real = reference.once(real_tables)
-    if subject.rows is reference.train:
+def _synthetic(comparison: Comparison) -> np.ndarray:
+    real_data = comparison.real_data
+    real = real_data.cached(real_tables)
+    if comparison.rows is real_data.train:
         return real.train
-    if subject.rows.empty:
+    if comparison.rows.empty:
         raise NotApplicable("The candidate has no rows.")
-    return _encode(subject.rows, reference.schema.columns, real.labels)
+    return _encode(comparison.rows, real_data.schema.columns, real.labels)
 
 
-def _holders(reference: Reference, column: Column) -> pd.Series:
+def _holders(real_data: RealData, column: Column) -> pd.Series:
     """How many training patients hold each label, most first."""
     if not column.is_categorical:
         return pd.Series(dtype=int)
-    patients = pd.Series(reference.train_patients).groupby(reference.train[column.name].to_numpy())
+    patients = pd.Series(real_data.train_patients).groupby(real_data.train[column.name].to_numpy())
     return patients.nunique().sort_values(ascending=False, kind="stable")
 
 

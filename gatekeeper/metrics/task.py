@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import f1_score, r2_score, roc_auc_score
 
-from gatekeeper.metrics.context import NotApplicable, Reference
+from gatekeeper.measuring.comparison import NotApplicable, RealData
 from gatekeeper.metrics.tables import RealTables, real_tables
 
 MOST_CLASSES = 30  # the rarer ones are predicted as one class
@@ -21,7 +21,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Task:
+class PredictionTask:
     holdout: Examples
     patients: np.ndarray
     categorical: np.ndarray  # one flag a feature
@@ -38,8 +38,8 @@ def examples(real: RealTables, rows: np.ndarray) -> Examples:
     return Examples(np.delete(matrix, real.target, axis=1), outcome, positions)
 
 
-def prediction_task(reference: Reference) -> Task:
-    real = reference.once(real_tables)
+def prediction_task(real_data: RealData) -> PredictionTask:
+    real = real_data.cached(real_tables)
     holdout = examples(real, real.holdout)
     if len(np.unique(holdout.outcome)) < 2:
         raise NotApplicable("The target does not vary among the holdout patients.")
@@ -52,16 +52,16 @@ def prediction_task(reference: Reference) -> Task:
         judged = np.unique(holdout.outcome)
         common = judged[judged < real.common[real.target]]
         judged = common if len(common) else judged
-    return Task(
+    return PredictionTask(
         holdout=holdout,
-        patients=reference.holdout_patients[holdout.positions],
+        patients=real_data.holdout_patients[holdout.positions],
         categorical=np.delete(real.categorical, real.target),
         classes=classes,
         judged=judged,
     )
 
 
-def guess(task: Task, outcome: np.ndarray) -> np.ndarray:
+def guess(task: PredictionTask, outcome: np.ndarray) -> np.ndarray:
     """What is predicted from a table that teaches nothing: the same for every patient."""
     rows = len(task.holdout.outcome)
     if task.classes is None:
@@ -69,7 +69,9 @@ def guess(task: Task, outcome: np.ndarray) -> np.ndarray:
     return np.tile(np.eye(task.classes)[outcome[0] if len(outcome) else 0], (rows, 1))
 
 
-def over_all_classes(task: Task, seen: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def over_all_classes(
+    task: PredictionTask, seen: np.ndarray, probabilities: np.ndarray
+) -> np.ndarray:
     """Give the classes that a model never saw a probability of zero."""
     assert task.classes is not None
     widened = np.zeros((len(probabilities), task.classes))
@@ -77,7 +79,9 @@ def over_all_classes(task: Task, seen: np.ndarray, probabilities: np.ndarray) ->
     return widened
 
 
-def task_scores(task: Task, outcome: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+def task_scores(
+    task: PredictionTask, outcome: np.ndarray, predicted: np.ndarray
+) -> dict[str, float]:
     """R², or the macro one-against-rest AUC and macro F1. The outcome must vary."""
     if task.classes is None:
         return {"r2": float(r2_score(outcome, predicted))}

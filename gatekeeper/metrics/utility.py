@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.metrics.context import Reading, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue
 from gatekeeper.metrics.learner import fit_and_predict, varies
 from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
 from gatekeeper.metrics.task import (
-    Task,
+    PredictionTask,
     examples,
     guess,
     over_all_classes,
@@ -27,21 +27,21 @@ class Predictions:
     sampled_rows: int | None = None
 
 
-def macro_f1(subject: Subject) -> Reading:
-    task = subject.reference.once(prediction_task)
-    predicted = subject.once(predictions)
+def macro_f1(comparison: Comparison) -> MetricValue:
+    task = comparison.real_data.cached(prediction_task)
+    predicted = comparison.cached(predictions)
     scores = task_scores(task, task.holdout.outcome, _at_expected_shares(task, predicted))
     value = scores["r2" if task.classes is None else "macro_f1"]
-    return Reading(value, max(value, 0), scores, predicted.sampled_rows)
+    return MetricValue(value, max(value, 0), scores, predicted.sampled_rows)
 
 
-def predictions(subject: Subject) -> Predictions:
+def predictions(comparison: Comparison) -> Predictions:
     """One fit serves both this metric and the floor on predictive lift."""
-    reference = subject.reference
-    task = reference.once(prediction_task)
-    known = examples(*tables(subject))
+    real_data = comparison.real_data
+    task = real_data.cached(prediction_task)
+    known = examples(*tables(comparison))
     most = min(MOST_ROWS, MOST_ROW_CLASSES // (task.classes or 1))
-    chosen = pick(len(known.outcome), most, reference.seed)
+    chosen = pick(len(known.outcome), most, real_data.seed)
     seen, labels = np.unique(known.outcome[chosen], return_inverse=True)
     if len(seen) < 2 or not varies(known.features[chosen]):
         return Predictions(guess(task, known.outcome[chosen]), learned=False)
@@ -51,15 +51,15 @@ def predictions(subject: Subject) -> Predictions:
         task.holdout.features,
         categorical=task.categorical,
         classes=None if task.classes is None else len(seen),
-        settings=_settings(len(chosen), library_seed(reference)),
-        scratch=reference.scratch,
+        settings=_settings(len(chosen), library_seed(real_data)),
+        scratch=real_data.scratch,
     )
     if task.classes is not None:
         predicted = over_all_classes(task, seen, predicted)
     return Predictions(predicted, sampled_rows=sampled(most, len(known.outcome)))
 
 
-def _at_expected_shares(task: Task, predicted: Predictions) -> np.ndarray:
+def _at_expected_shares(task: PredictionTask, predicted: Predictions) -> np.ndarray:
     """Move a binary decision's threshold so that as many are called positive as the model expects.
 
     At a threshold of one half, the F1 of a rare outcome mostly rewards overconfidence. The order of

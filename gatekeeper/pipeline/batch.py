@@ -6,13 +6,13 @@ from itertools import count
 from pathlib import Path
 
 from gatekeeper.core.errors import GatekeeperError, InputError, explain
-from gatekeeper.pipeline import publish
-from gatekeeper.pipeline.cases import Case, generation_case
+from gatekeeper.execution.options import Options
+from gatekeeper.execution.workspace import Workspace
+from gatekeeper.files import lock
 from gatekeeper.pipeline.events import Event, Listener
-from gatekeeper.pipeline.files import lock
-from gatekeeper.pipeline.options import Options
 from gatekeeper.pipeline.run import Run, conclude
-from gatekeeper.pipeline.workspace import Workspace
+from gatekeeper.pipeline.run_inputs import RunInputs, inputs_to_generate
+from gatekeeper.release import publish
 
 
 def run_all(
@@ -32,23 +32,23 @@ def run_all(
     for request in requests:
         listener(Event("read", f"Reading {request} and its data"))
         try:
-            case = generation_case(request, site, options)
+            inputs = inputs_to_generate(request, site, options)
             folder = _dated_folder(out, request.stem) if dated else out / request.stem
-            earlier = _earlier_run(case) if dated else None
-            yield request, earlier or conclude(case, folder, listener)
+            earlier = _earlier_run(inputs) if dated else None
+            yield request, earlier or conclude(inputs, folder, listener)
         except Exception as error:  # noqa: BLE001  (a request's edge, where a failure is recorded)
             yield request, explain(error)
 
 
-def _earlier_run(case: Case) -> Run | None:
+def _earlier_run(inputs: RunInputs) -> Run | None:
     """A finished run on the very same inputs, anywhere on this site."""
-    found = publish.find_finished(case.site, case.digest())
+    found = publish.find_finished(inputs.site, inputs.digest())
     if found is None:
         return None
     _, folder, status = found
     with lock(folder):
         record = publish.read_record(folder)
-        if not case.options.keep_work:
+        if not inputs.options.keep_work:
             Workspace.of(folder).remove()
     return Run(folder, status, record, unchanged=True) if record else None
 

@@ -14,18 +14,18 @@ from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.request import Request
 from gatekeeper.data.cohort import Table, load_cohort
 from gatekeeper.data.documents import load_request
-from gatekeeper.pipeline import publish
-from gatekeeper.pipeline.cluster import require_tls_off_loopback
-from gatekeeper.pipeline.options import Options
+from gatekeeper.execution.cluster import require_tls_off_loopback
+from gatekeeper.execution.options import Options
+from gatekeeper.execution.tasks import Recipe
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import expected_seconds, first_recipes, shared_alpha
-from gatekeeper.pipeline.tasks import Recipe
+from gatekeeper.release import publish
 from gatekeeper.report import branding
 from gatekeeper.signing.site import Site, key_problems, open_site
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Checked:
     request: Request
     policy: Policy
     table: Table
@@ -50,11 +50,11 @@ class Outlook(Frozen):
 def check(request: Path | str, site: Path | str | None, options: Options | None = None) -> Outlook:
     """Raises InputError with every problem that would stop a run."""
     options = options or Options()
-    inputs = gather(Path(request), Path(site) if site else None, options)
-    table, policy = inputs.table, inputs.policy
+    checked = gather(Path(request), Path(site) if site else None, options)
+    table, policy = checked.table, checked.policy
     rows, columns = table.rows.shape
     patients = len(set(table.patient_keys))
-    alpha = shared_alpha(inputs.recipes, policy)
+    alpha = shared_alpha(checked.recipes, policy)
     needed = patients_needed(policy, alpha)
     enough = can_pass(patients - patients // 5, patients // 5, policy, alpha)
     warnings = list(table.warnings)
@@ -66,8 +66,8 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
                 fix=f"About {needed:,} patients are needed.",
             )
         )
-    unmarked = sum(not rule.public for rule in inputs.request.rules)
-    if unmarked and all(recipe.budget for recipe in inputs.recipes):
+    unmarked = sum(not rule.public for rule in checked.request.rules)
+    if unmarked and all(recipe.budget for recipe in checked.recipes):
         warnings.append(
             Problem(
                 cause=f"Clinical rules not marked as public: {unmarked}. They cannot be applied to "
@@ -76,11 +76,11 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
                 "those that the recipient can do without.",
             )
         )
-    if inputs.site is None:
+    if checked.site is None:
         warnings.append(
             Problem(cause="The keys and the ledger were not checked.", fix="Pass --site DIR.")
         )
-    elif reached_caps(policy, publish.history(inputs.site, list(table.patient_keys))):
+    elif reached_caps(policy, publish.history(checked.site, list(table.patient_keys))):
         warnings.append(
             Problem(
                 cause=f"Some of these patients have reached a cap of the policy {policy.name}, so "
@@ -93,15 +93,15 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         rows=rows,
         patients=patients,
         columns=columns,
-        candidates=len(inputs.recipes),
-        expected_seconds=round(_run_seconds(inputs.recipes, rows * 4 // 5, columns, options)),
+        candidates=len(checked.recipes),
+        expected_seconds=round(_run_seconds(checked.recipes, rows * 4 // 5, columns, options)),
         cohort_large_enough=enough,
         patients_needed=needed,
         warnings=tuple(warnings),
     )
 
 
-def gather(request_file: Path, site_folder: Path | None, options: Options) -> Inputs:
+def gather(request_file: Path, site_folder: Path | None, options: Options) -> Checked:
     problems: list[Problem] = []
     request = policy = table = recipes = site = None
     with _noting(problems):
@@ -121,7 +121,7 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> In
         _require_machine(options)
     InputError.raise_if_any(problems)
     assert request and policy and table and recipes
-    return Inputs(request, policy, table, recipes, site)
+    return Checked(request, policy, table, recipes, site)
 
 
 @contextmanager

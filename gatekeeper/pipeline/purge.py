@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.pipeline import publish
-from gatekeeper.pipeline.files import lock
-from gatekeeper.pipeline.workspace import Workspace
+from gatekeeper.execution.workspace import Workspace
+from gatekeeper.files import lock
+from gatekeeper.release import publish
 from gatekeeper.signing.site import open_site
 
 

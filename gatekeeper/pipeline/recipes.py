@@ -3,9 +3,9 @@
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import PrivacyBudget
+from gatekeeper.execution.options import Options
+from gatekeeper.execution.tasks import Recipe
 from gatekeeper.generators.catalogue import CATALOGUE
-from gatekeeper.pipeline.options import Options
-from gatekeeper.pipeline.tasks import Recipe
 
 
 def first_recipes(policy: Policy, options: Options, rows: int | None) -> list[Recipe]:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Record
-from gatekeeper.pipeline import publish
-from gatekeeper.pipeline.cases import Case, audit_case, generation_case
+from gatekeeper.execution.options import Options
+from gatekeeper.execution.workspace import Workspace, read_if_whole
+from gatekeeper.files import lock, sha256_of, write_atomically
 from gatekeeper.pipeline.events import Event, Listener, ignore
-from gatekeeper.pipeline.evidence import build_record
-from gatekeeper.pipeline.files import lock, sha256_of, write_atomically
-from gatekeeper.pipeline.options import Options
-from gatekeeper.pipeline.workspace import Workspace, read_if_whole
+from gatekeeper.pipeline.run_inputs import RunInputs, inputs_to_audit, inputs_to_generate
+from gatekeeper.pipeline.stages import build_record
+from gatekeeper.release import publish
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ def run(
 ) -> Run:
     """Train, attack and rank candidates, and publish the decision in `out`. Resumes if it can."""
     listener(Event("read", "Reading the request and its data"))
-    case = generation_case(Path(request), Path(site), options or Options())
-    return conclude(case, Path(out), listener)
+    inputs = inputs_to_generate(Path(request), Path(site), options or Options())
+    return conclude(inputs, Path(out), listener)
 
 
 def audit(
@@ -60,23 +60,23 @@ def audit(
     """Judge a file that was made elsewhere from the request's data."""
     listener(Event("read", "Reading the request, its data and the file"))
     held = Path(holdout) if holdout else None
-    case = audit_case(Path(request), Path(synthetic), held, Path(site), options or Options())
-    return conclude(case, Path(out), listener)
+    inputs = inputs_to_audit(Path(request), Path(synthetic), held, Path(site), options or Options())
+    return conclude(inputs, Path(out), listener)
 
 
-def conclude(case: Case, folder: Path, listener: Listener) -> Run:
-    for warning in case.sides.table.warnings:
+def conclude(inputs: RunInputs, folder: Path, listener: Listener) -> Run:
+    for warning in inputs.cohort_split.table.warnings:
         listener(Event("read", str(warning), level="warning"))
     folder.mkdir(parents=True, exist_ok=True)
-    work, digest = Workspace.of(folder), case.digest()
+    work, digest = Workspace.of(folder), inputs.digest()
     with lock(folder):
         status, record = publish.state(folder), publish.read_record(folder)
         if status and status != "rejected" and record and record.inputs == digest:
             result = Run(folder, status, record, unchanged=True)
         elif status in (None, "refused"):  # a new attempt moves a refusal's dossier aside
             work.create()
-            record = _decided_record(work, digest) or _decide(case, work, listener)
-            _publish(case, folder, record, listener)
+            record = _decided_record(work, digest) or _decide(inputs, work, listener)
+            _publish(inputs, folder, record, listener)
             result = Run(folder, record.decision.status, record)
         else:
             what = "a run that was rejected" if status == "rejected" else "an approved file"
@@ -84,13 +84,13 @@ def conclude(case: Case, folder: Path, listener: Listener) -> Run:
                 f"{folder} already holds {what}, which is never overwritten.",
                 "Name a new folder with --out.",
             )
-        if not case.options.keep_work:
+        if not inputs.options.keep_work:
             work.remove()
     return result
 
 
-def _decide(case: Case, work: Workspace, listener: Listener) -> Record:
-    record = build_record(case, work, listener)
+def _decide(inputs: RunInputs, work: Workspace, listener: Listener) -> Record:
+    record = build_record(inputs, work, listener)
     # From here on a resumed run publishes this very record, which the ledger may already know.
     write_atomically(work.record, record.model_dump_json().encode())
     return record
@@ -106,13 +106,13 @@ def _decided_record(work: Workspace, digest: str) -> Record | None:
     return record
 
 
-def _publish(case: Case, folder: Path, record: Record, listener: Listener) -> None:
+def _publish(inputs: RunInputs, folder: Path, record: Record, listener: Listener) -> None:
     work = Workspace.of(folder)
     file = work.folder / record.file.name if record.file else None
-    keys = list(case.sides.table.patient_keys)
+    keys = list(inputs.cohort_split.table.patient_keys)
     listener(Event("report", "Writing and sealing the report", 0, 1))
     try:
-        publish.publish(folder, record, file, case.site, keys, case.digest())
+        publish.publish(folder, record, file, inputs.site, keys, inputs.digest())
     except InputError:
         work.record.unlink()  # the site has changed under it, so the next attempt decides anew
         raise

@@ -22,7 +22,7 @@ from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.record import Record
 from gatekeeper.core.request import Language
 from gatekeeper.core.schema import RELEASED_ROLES
-from gatekeeper.report import evidence, plots
+from gatekeeper.report import page_content, plots
 from gatekeeper.report.fonts import printable, shorten
 from gatekeeper.report.language import Formats, translations
 
@@ -66,9 +66,9 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
         shorten=shorten,
     )
     sandbox.globals.update(
-        readings=partial(evidence.readings, formats=formats),
+        readings=partial(page_content.readings, formats=formats),
         distribution=partial(plots.distribution, formats=formats),
-        plotted=evidence.plotted,
+        plotted=page_content.plotted,
         rule_bar=plots.rule_bar,
         effect_bars=plots.effect_bars,
         reach_of=plots.reach_of,
@@ -90,9 +90,9 @@ def html(record: Record, overrides: Path | None = None, logo: str | None = None)
             .render(
                 record=record,
                 logo=logo,
-                subject=evidence.subject(record),
-                candidates=evidence.in_order(record),
-                misses=evidence.misses(record),
+                subject=page_content.subject(record),
+                candidates=page_content.in_order(record),
+                misses=page_content.misses(record),
             )
         )
     except TemplateError as error:

@@ -7,9 +7,9 @@ from markupsafe import Markup
 
 from gatekeeper.core.record import Components
 from gatekeeper.core.usefulness import Distribution, Effect
-from gatekeeper.report.evidence import Reading
 from gatekeeper.report.fonts import shorten, width
 from gatekeeper.report.language import Formats
+from gatekeeper.report.page_content import RuleResult
 from gatekeeper.report.svg import ACCENT, INK, MUTED, REAL, RULE, TEXT, ZONE, Box, Canvas, Point
 
 # What a table that leaks nothing, or loses nothing, would measure. For any other rule it is 0.
@@ -18,7 +18,7 @@ MOST_CATEGORIES = 6
 SHADES = 10
 
 
-def rule_bar(reading: Reading, length: float, labelled: bool = False) -> Markup:
+def rule_bar(reading: RuleResult, length: float, labelled: bool = False) -> Markup:
     """An interval against its limit. All limits line up, and the side to avoid is shaded."""
     canvas = Canvas(length, 21 if labelled else 10)
     finding, limit = reading.finding, reading.outcome.limit

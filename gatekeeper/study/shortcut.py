@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from gatekeeper.core.contest import standing
 from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy, TrustThresholds
 from gatekeeper.core.ranking import by_first_component, policy_score
 from gatekeeper.core.record import History
+from gatekeeper.core.selection_rules import standing
 from gatekeeper.study.runs import Runs, TooFew
 
 _TUNED = list(TrustThresholds.model_fields)

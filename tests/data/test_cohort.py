@@ -9,10 +9,10 @@ from gatekeeper.core.request import ColumnSpec, OptOut, Source
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.documents import load_request
 from gatekeeper.data.draft import Choices, compose, render
-from gatekeeper.data.outside import read_synthetic
+from gatekeeper.data.external_file import read_synthetic
 from gatekeeper.data.rules import describe
 from gatekeeper.data.simulate import simulate, write_demo
-from gatekeeper.pipeline.sides import split
+from gatekeeper.pipeline.cohort_split import split
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from gatekeeper.metrics.context import Subject
+from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.usefulness import describe
-from tests.metrics.cohorts import patients, reference
+from tests.metrics.cohorts import patients, real_data
 
 
 def test_fresh_rows_are_as_useful_as_real_ones(tmp_path):
-    found = describe(Subject(reference=reference(tmp_path, 1200), rows=patients(1200, 3)))
+    found = describe(Comparison(real_data=real_data(tmp_path, 1200), rows=patients(1200, 3)))
     assert found.task[0].synthetic == pytest.approx(found.task[0].real, abs=0.03)
     assert found.detection_auc < 0.6
     assert {"F", "M"} <= {group.label for group in found.subgroups}
@@ -20,8 +20,8 @@ def test_no_small_cell_shows_or_is_left_over(tmp_path):
     train.loc[:1, "ward"], train.loc[:2, "age"] = "Secret", np.nan
     train.loc[10:29, "sex"] = "One patient's"
     owners = np.where(train["sex"] == "One patient's", 10, np.arange(400))
-    real = reference(tmp_path, train=train, train_patients=owners)
-    found = describe(Subject(reference=real, rows=train))
+    real = real_data(tmp_path, train=train, train_patients=owners)
+    found = describe(Comparison(real_data=real, rows=train))
     assert "Secret" not in found.model_dump_json()
     assert "One patient" not in found.model_dump_json()
     for spread in found.distributions:

@@ -6,8 +6,8 @@ import pytest
 import gatekeeper
 from gatekeeper.core.errors import InputError
 from gatekeeper.data.simulate import SCHEMA
+from gatekeeper.files import lock
 from gatekeeper.metrics.catalogue import CATALOGUE as METRICS
-from gatekeeper.pipeline.files import lock
 from gatekeeper.pipeline.purge import purge
 from tests.pipeline.ward import copier, crasher, failed_rules, fresh, verdicts
 

@@ -4,15 +4,15 @@ import pytest
 
 from gatekeeper.core.ranking import FEWEST_CANDIDATES
 from gatekeeper.core.record import History
+from gatekeeper.execution.tasks import Recipe
 from gatekeeper.pipeline.selection import select
-from gatekeeper.pipeline.tasks import Recipe
 from tests.records import SCREENING, candidate, shipped_policy
 
 QUALITIES = {"a": 0.95, "b": 0.8, "c": 0.6, "d": 0.4, "e": 0.2}
 LEAK = {"singling_out": (0.5, 0.6, 0.7)}
 
 
-class Bench:
+class CandidateRunner:
     def __init__(self, qualities, leaking=()):
         self._qualities, self._leaking = qualities, leaking
         self.recipes = {n: Recipe(name=n, model="ctgan", title=n) for n in qualities}
@@ -36,34 +36,34 @@ def screening(monkeypatch):
     monkeypatch.setattr("gatekeeper.pipeline.selection.SCREENING", tuple(SCREENING))
 
 
-def ranked(bench, policy="controlled-research", measure_all=False):
-    return select(bench, shipped_policy(policy), History(), 0, measure_all)
+def ranked(runner, policy="controlled-research", measure_all=False):
+    return select(runner, shipped_policy(policy), History(), 0, measure_all)
 
 
 def test_a_trusted_shortcut_audits_only_its_first_choice():
-    bench = Bench(QUALITIES)
-    assert ranked(bench).method == "pc1" and bench.audited == ["a"]
+    runner = CandidateRunner(QUALITIES)
+    assert ranked(runner).method == "pc1" and runner.audited == ["a"]
 
 
 def test_the_policy_says_which_end_is_wanted():
-    bench = Bench(QUALITIES)
-    assert ranked(bench, "public").method == "pc1" and bench.audited == ["e"]
+    runner = CandidateRunner(QUALITIES)
+    assert ranked(runner, "public").method == "pc1" and runner.audited == ["e"]
 
 
 def test_the_shortcut_goes_on_until_a_candidate_passes():
-    bench = Bench(QUALITIES, leaking={"a", "b"})
-    assert ranked(bench).method == "pc1" and bench.audited == ["a", "b", "c"]
+    runner = CandidateRunner(QUALITIES, leaking={"a", "b"})
+    assert ranked(runner).method == "pc1" and runner.audited == ["a", "b", "c"]
 
 
 def test_the_fallback_audits_everyone_still_standing():
     few = dict(list(QUALITIES.items())[: FEWEST_CANDIDATES - 1])
-    bench = Bench(few)
-    ranking = ranked(bench)
+    runner = CandidateRunner(few)
+    ranking = ranked(runner)
     assert (ranking.method, ranking.cause) == ("full", "too_few_candidates")
-    assert bench.audited == list(few) == list(ranking.order)
+    assert runner.audited == list(few) == list(ranking.order)
 
 
 def test_the_full_ranking_measures_every_candidate():
-    bench = Bench(QUALITIES, leaking={"a"})
-    assert ranked(bench, measure_all=True).cause == "requested"
-    assert bench.audited == list(QUALITIES)
+    runner = CandidateRunner(QUALITIES, leaking={"a"})
+    assert ranked(runner, measure_all=True).cause == "requested"
+    assert runner.audited == list(QUALITIES)

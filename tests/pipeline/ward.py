@@ -13,9 +13,9 @@ from weasyprint import HTML, Attachment
 
 import gatekeeper
 from gatekeeper.data.simulate import SCHEMA, simulate, write_demo
+from gatekeeper.execution import pool, worker
 from gatekeeper.generators.catalogue import CATALOGUE, Generator
 from gatekeeper.generators.job import Sample
-from gatekeeper.pipeline import pool, worker
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.report import pdf
 from gatekeeper.signing.site import create_trial_site

@@ -28,7 +28,7 @@ from pyhanko_certvalidator.registry import SimpleCertificateStore
 
 from gatekeeper.core.policy import Caps
 from gatekeeper.data.reading.labels import patient_key
-from gatekeeper.pipeline.publish import publish
+from gatekeeper.release.publish import publish
 from gatekeeper.signing.certificates import to_pem
 from gatekeeper.signing.chain import to_asn1
 from gatekeeper.signing.enrol import Credentials, create_site

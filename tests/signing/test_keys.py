@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from gatekeeper.core.errors import InputError, VerificationError
-from gatekeeper.pipeline.signoff import approve
-from gatekeeper.pipeline.verify import verify
+from gatekeeper.release.signoff import approve
+from gatekeeper.release.verify import verify
 from gatekeeper.signing.keys import open_key, parse_token_uri
 from gatekeeper.signing.site import key_problems
 from tests.signing.hospital import Hospital, policy, published, rsa_key

@@ -20,7 +20,7 @@ def _demo(arguments: argparse.Namespace) -> Reply:
     from gatekeeper.cli.summary import summarise
     from gatekeeper.core.errors import InputError
     from gatekeeper.data.simulate import write_demo
-    from gatekeeper.pipeline.options import Options
+    from gatekeeper.execution.options import Options
     from gatekeeper.pipeline.run import run
     from gatekeeper.signing.site import create_trial_site
 

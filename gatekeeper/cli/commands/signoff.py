@@ -34,7 +34,7 @@ def register(commands: Commands) -> None:
 
 def _approve(arguments: argparse.Namespace) -> Reply:
     from gatekeeper.core.errors import InputError
-    from gatekeeper.pipeline import signoff
+    from gatekeeper.release import signoff
     from gatekeeper.signing.site import open_site
 
     site, run, role = open_site(site_folder(arguments)), arguments.run, arguments.role
@@ -58,7 +58,7 @@ def _approve(arguments: argparse.Namespace) -> Reply:
 
 
 def _reject(arguments: argparse.Namespace) -> Reply:
-    from gatekeeper.pipeline import signoff
+    from gatekeeper.release import signoff
     from gatekeeper.signing.site import open_site
 
     site, role, reason = open_site(site_folder(arguments)), arguments.role, arguments.reason

@@ -29,7 +29,7 @@ def register(commands: Commands) -> None:
 def _verify(arguments: argparse.Namespace) -> Reply:
     from datetime import UTC
 
-    from gatekeeper.pipeline.verify import verify
+    from gatekeeper.release.verify import verify
 
     found = verify(arguments.folder, arguments.trust, arguments.crl)
     if found.release and found.file:

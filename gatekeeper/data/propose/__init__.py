@@ -11,20 +11,20 @@ from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.core.schema import Schema
 from gatekeeper.data.propose.arithmetic import derived_columns
 from gatekeeper.data.propose.bounds import non_negative, orders
-from gatekeeper.data.propose.evidence import Evidence
 from gatekeeper.data.propose.labels import combinations_and_gaps
+from gatekeeper.data.propose.rule_search import RuleSearch
 
 _MOST_OF_A_KIND = 100  # a person has to be able to read the draft
 
 
 def propose_rules(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> list[ClinicalRule]:
-    evidence = Evidence(rows, patients, schema)
-    derived = derived_columns(evidence)
+    search = RuleSearch(rows, patients, schema)
+    derived = derived_columns(search)
     copies = {frozenset(rule.names) for rule in derived}
     kinds = (
         derived,
-        [rule for rule in combinations_and_gaps(evidence) if frozenset(rule.names) not in copies],
-        [rule for rule in orders(evidence) if frozenset(rule.names) not in copies],
-        non_negative(evidence),
+        [rule for rule in combinations_and_gaps(search) if frozenset(rule.names) not in copies],
+        [rule for rule in orders(search) if frozenset(rule.names) not in copies],
+        non_negative(search),
     )
     return [rule for rules in kinds for rule in rules[:_MOST_OF_A_KIND]]

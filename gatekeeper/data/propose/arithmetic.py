@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from gatekeeper.core.clinical_rules import Derived
-from gatekeeper.data.propose.evidence import Evidence
+from gatekeeper.data.propose.rule_search import RuleSearch
 from gatekeeper.data.rules.checking import evaluate
 
 # Each formula, with whether its result, `a` and `b` are dates. `a` is sought only among the
@@ -28,8 +28,8 @@ _MOST_TRIED = 12  # on the whole table, for each column
 _TERMS = "abcdefghijklmnopqrstuvwxyz"
 
 
-def derived_columns(evidence: Evidence) -> list[Derived]:
-    sample = evidence.sample(2000)
+def derived_columns(search: RuleSearch) -> list[Derived]:
+    sample = search.sample(2000)
     present = np.abs(sample) < 1e100  # so that squares and their sums stay finite
     filled = np.where(present, sample, 0)
     means = filled.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
@@ -37,12 +37,12 @@ def derived_columns(evidence: Evidence) -> list[Derived]:
     covariance = centred @ centred.T
     found: list[Derived] = []
     # Dates first: `discharge = admission + stay` says the same as `stay = discharge - admission`.
-    for result in np.lexsort((-covariance.diagonal(), ~evidence.temporal)):
+    for result in np.lexsort((-covariance.diagonal(), ~search.temporal)):
         tried = chain(
-            _totals(evidence, covariance, result), _pairs(evidence, sample, covariance, result)
+            _totals(search, covariance, result), _pairs(search, sample, covariance, result)
         )
         for _, rule in zip(range(_MOST_TRIED), tried, strict=False):
-            if not _restates(rule, found) and evidence.supports(rule):
+            if not _restates(rule, found) and search.supports(rule):
                 found.append(rule)
                 break
     return found
@@ -52,10 +52,10 @@ def _restates(rule: Derived, found: list[Derived]) -> bool:
     return any(set(other.names) <= set(rule.names) for other in found)
 
 
-def _totals(evidence: Evidence, covariance: np.ndarray, result: int) -> Iterator[Derived]:
+def _totals(search: RuleSearch, covariance: np.ndarray, result: int) -> Iterator[Derived]:
     """A copy, or a sum of any length: keep taking off the column that leaves the least variance."""
     variances, shared = covariance.diagonal(), covariance[result].copy()
-    free = evidence.temporal == evidence.temporal[result]
+    free = search.temporal == search.temporal[result]
     free[result] = False
     left = variances[result]
     terms: list[str] = []
@@ -63,18 +63,18 @@ def _totals(evidence: Evidence, covariance: np.ndarray, result: int) -> Iterator
         gains = np.where(free, 2 * shared - variances, 0)
         if gains[best := int(gains.argmax())] <= 0:
             break
-        terms.append(evidence.names[best])
+        terms.append(search.names[best])
         left, shared, free[best] = left - gains[best], shared - covariance[best], False
     # Gaps leave some variance over even where the sum is exact.
     if terms and left < 0.3 * variances[result]:
         inputs = dict(zip(_TERMS, terms, strict=False))
-        yield Derived(column=evidence.names[result], formula=" + ".join(inputs), inputs=inputs)
+        yield Derived(column=search.names[result], formula=" + ".join(inputs), inputs=inputs)
 
 
 def _pairs(
-    evidence: Evidence, sample: np.ndarray, covariance: np.ndarray, result: int
+    search: RuleSearch, sample: np.ndarray, covariance: np.ndarray, result: int
 ) -> Iterator[Derived]:
-    names, temporal = evidence.names, evidence.temporal
+    names, temporal = search.names, search.temporal
     closeness = np.abs(covariance[result]) / np.sqrt(covariance.diagonal() + 1e-300)
     # A duration hardly correlates with its dates, but a table has few dates: all are tried.
     nearest = np.argsort(-closeness)[: _CORRELATES + 1]

@@ -3,35 +3,33 @@
 import numpy as np
 
 from gatekeeper.core.clinical_rules import Order, Range
-from gatekeeper.data.propose.evidence import Evidence
+from gatekeeper.data.propose.rule_search import RuleSearch
 
 _MOST_TRIED = 1000
 _MOST_LEVELS = 10  # of a scale or a code, which needs no bound
 
 
-def non_negative(evidence: Evidence) -> list[Range]:
+def non_negative(search: RuleSearch) -> list[Range]:
     """Zero is the only bound proposed, since any other would be some patient's extreme."""
     return [
         Range(column=name, low=0)
-        for (name, values), temporal in zip(
-            evidence.numbers.items(), evidence.temporal, strict=True
-        )
+        for (name, values), temporal in zip(search.numbers.items(), search.temporal, strict=True)
         if not temporal
         and np.nanmin(values) >= 0
         and len(np.unique(values)) > _MOST_LEVELS
         and np.nanmean(values) < 2 * np.nanstd(values)  # near enough for a model to cross it
-        and np.isfinite(values[evidence.independent]).sum() >= 2 * evidence.needed
+        and np.isfinite(values[search.independent]).sum() >= 2 * search.needed
     ]
 
 
-def orders(evidence: Evidence) -> list[Order]:
-    sample, names = evidence.sample(1000), evidence.names
+def orders(search: RuleSearch) -> list[Order]:
+    sample, names = search.sample(1000), search.names
     unrelated = np.roll(sample, 1, axis=1)
     pairs = []
     for first, values in enumerate(sample):
         # A time on the day of a plain date is not after it.
-        earliest = np.floor(values) if evidence.temporal[first] else values
-        holds = ~(earliest > sample).any(axis=1) & (evidence.temporal == evidence.temporal[first])
+        earliest = np.floor(values) if search.temporal[first] else values
+        holds = ~(earliest > sample).any(axis=1) & (search.temporal == search.temporal[first])
         by_chance = (values > unrelated[holds]).sum(axis=1)
         pairs += [
             (int(count), names[first], names[second])
@@ -39,10 +37,10 @@ def orders(evidence: Evidence) -> list[Order]:
             if count >= 5 and second != first
         ]
     tried = [Order(first=a, second=b) for _, a, b in sorted(pairs, reverse=True)[:_MOST_TRIED]]
-    found = [rule for rule in tried if not _near_copies(rule, evidence) and evidence.supports(rule)]
+    found = [rule for rule in tried if not _near_copies(rule, search) and search.supports(rule)]
     held = {rule.names for rule in found}
     # a ≤ c follows from a ≤ b ≤ c, unless b can be a gap or is a copy of either.
-    complete = [name for name in names if np.isfinite(evidence.numbers[name]).all()]
+    complete = [name for name in names if np.isfinite(search.numbers[name]).all()]
     strict = {(a, b) for a, b in held if (b, a) not in held}
     return [
         rule
@@ -51,7 +49,7 @@ def orders(evidence: Evidence) -> list[Order]:
     ]
 
 
-def _near_copies(rule: Order, evidence: Evidence) -> bool:
+def _near_copies(rule: Order, search: RuleSearch) -> bool:
     """Where two columns all but always agree, the side on which a few slips fall is chance."""
-    first, second = (evidence.numbers[name] for name in rule.names)
-    return 0 < (first < second).sum() < evidence.needed
+    first, second = (search.numbers[name] for name in rule.names)
+    return 0 < (first < second).sum() < search.needed

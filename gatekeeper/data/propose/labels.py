@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.clinical_rules import Absent, Combination
-from gatekeeper.data.propose.evidence import SMALLEST_CELL, Evidence
+from gatekeeper.data.propose.rule_search import SMALLEST_CELL, RuleSearch
 
 _GAP = -1
 _MOST_LABELS = 200
@@ -30,10 +30,10 @@ class _Fact:
     surprise: float  # how many of its patients would hold something else by chance
 
 
-def combinations_and_gaps(evidence: Evidence) -> list[Combination | Absent]:
+def combinations_and_gaps(search: RuleSearch) -> list[Combination | Absent]:
     """The best supported first."""
-    columns = evidence.schema.columns
-    coded = [pd.factorize(evidence.rows[column.name], sort=True) for column in columns]
+    columns = search.schema.columns
+    coded = [pd.factorize(search.rows[column.name], sort=True) for column in columns]
     codes = np.array([code for code, _ in coded], dtype=np.int32)
     shares = [np.bincount(line + 1, minlength=1) / len(line) for line in codes]
     found: list[tuple[bool, float, Combination | Absent]] = []
@@ -42,18 +42,18 @@ def combinations_and_gaps(evidence: Evidence) -> list[Combination | Absent]:
         most = _MOST_LABELS if column.is_categorical else _MOST_CODES * (column.type == "integer")
         if not 2 <= len(labels) <= most:
             continue
-        keys, facts = _facts(evidence, codes, shares, given)
+        keys, facts = _facts(search, codes, shares, given)
         for other, known in facts.items():
             name = columns[other].name
-            if gaps := _telling([fact for fact in known if fact.value == _GAP], evidence):
+            if gaps := _telling([fact for fact in known if fact.value == _GAP], search):
                 absent_for = tuple(_text(labels[fact.key]) for fact in gaps)
                 rule = Absent(column=name, given=column.name, values=absent_for)
                 found.append((True, sum(fact.surprise for fact in gaps), rule))
             whole = len(known) == keys and len({fact.value for fact in known} - {_GAP}) > 1
             fixed = [fact for fact in known if fact.value != _GAP]
-            fixed = fixed if whole else _telling(fixed, evidence)
+            fixed = fixed if whole else _telling(fixed, search)
             surprise = sum(fact.surprise for fact in fixed)
-            if surprise >= evidence.needed and not columns[other].is_temporal:
+            if surprise >= search.needed and not columns[other].is_temporal:
                 values = {_text(labels[f.key]): _text(coded[other][1][f.value]) for f in fixed}
                 found.append(
                     (whole, surprise, Combination(column=name, given=column.name, values=values))
@@ -62,29 +62,29 @@ def combinations_and_gaps(evidence: Evidence) -> list[Combination | Absent]:
     return _without_repeats([(whole, rule) for whole, _, rule in found])
 
 
-def _telling(facts: list[_Fact], evidence: Evidence) -> list[_Fact]:
+def _telling(facts: list[_Fact], search: RuleSearch) -> list[_Fact]:
     """Singled out from many, a key has to stand on its own evidence, a small one on twice that."""
     strong = [
         fact
         for fact in facts
         if fact.contrast >= _LEAST_CONTRAST
-        and fact.surprise >= evidence.needed * (1 if fact.share >= _LARGE_GROUP else 2)
+        and fact.surprise >= search.needed * (1 if fact.share >= _LARGE_GROUP else 2)
     ]
     return strong if sum(fact.share for fact in strong) >= _LEAST_ROWS else []
 
 
 def _facts(
-    evidence: Evidence, codes: np.ndarray, shares: list[np.ndarray], given: int
+    search: RuleSearch, codes: np.ndarray, shares: list[np.ndarray], given: int
 ) -> tuple[int, dict[int, list[_Fact]]]:
     """How many of the column's labels are common, and for each other column what they fix."""
     keys, facts = 0, defaultdict(list)
     for key, rows in pd.Series(codes[given]).groupby(codes[given]).indices.items():
-        if key == _GAP or len(pd.unique(evidence.patients[rows])) < SMALLEST_CELL:
+        if key == _GAP or len(pd.unique(search.patients[rows])) < SMALLEST_CELL:
             continue
         keys += 1
         for other, value in _constants(codes, rows):
             held = rows if value == _GAP else rows[codes[other, rows] == value]
-            patients = len(pd.unique(evidence.patients[held]))
+            patients = len(pd.unique(search.patients[held]))
             gaps = shares[other][0]
             otherwise = 1 - gaps if value == _GAP else 1 - shares[other][value + 1] / (1 - gaps)
             if other != given and patients >= SMALLEST_CELL:

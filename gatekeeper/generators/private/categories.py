@@ -7,7 +7,7 @@ import pandas as pd
 
 from gatekeeper.core.schema import Column, Domain
 from gatekeeper.data.clean import POOLED
-from gatekeeper.generators.private.census import Census
+from gatekeeper.generators.private.noisy_histograms import NoisyHistograms
 
 MOST_LABELS = 100
 GAP_KEY, LABEL_KEY = "-", "+"  # prefixes, so that no label can pass for a gap
@@ -36,35 +36,37 @@ class Categories:
         return np.array(self.labels, dtype=object)[levels]
 
 
-def learn_categories(column: Column, values: pd.Series, census: Census) -> Categories:
+def learn_categories(column: Column, values: pd.Series, histograms: NoisyHistograms) -> Categories:
     if column.public.categories is not None:
-        counts = _count_declared(column.public.categories, values, census)
+        counts = _count_declared(column.public.categories, values, histograms)
     else:
-        counts = _count_common(column, values, census)
+        counts = _count_common(column, values, histograms)
     counts = counts or {None: 1.0}  # nothing could be learnt, so the column stays empty
     labels = sorted(counts, key=counts.__getitem__, reverse=True)
     return Categories(tuple(labels), np.array([counts[label] for label in labels]))
 
 
 def _count_declared(
-    declared: tuple[str, ...], values: pd.Series, census: Census
+    declared: tuple[str, ...], values: pd.Series, histograms: NoisyHistograms
 ) -> dict[str | None, float]:
     labels = list(dict.fromkeys(declared))
     codes = pd.Index(labels, dtype=object).get_indexer(values)
     codes[values.isna().to_numpy()] = len(labels)
-    noisy = census.histogram(codes[codes >= 0], len(labels) + 1)
-    floor = census.sigma / max(len(labels), 1)  # every declared label stays possible
+    noisy = histograms.histogram(codes[codes >= 0], len(labels) + 1)
+    floor = histograms.sigma / max(len(labels), 1)  # every declared label stays possible
     counts: dict[str | None, float] = dict(zip(labels, np.maximum(noisy[:-1], floor), strict=True))
-    if noisy[-1] >= census.enough():
+    if noisy[-1] >= histograms.enough():
         counts[None] = noisy[-1]
     return counts
 
 
-def _count_common(column: Column, values: pd.Series, census: Census) -> dict[str | None, float]:
+def _count_common(
+    column: Column, values: pd.Series, histograms: NoisyHistograms
+) -> dict[str | None, float]:
     keys = [GAP_KEY if pd.isna(value) else LABEL_KEY + value for value in values]
-    common, noisy = (part[:MOST_LABELS] for part in census.common(np.array(keys, dtype=object)))
+    common, noisy = (part[:MOST_LABELS] for part in histograms.common(np.array(keys, dtype=object)))
     labels = [None if key == GAP_KEY else key.removeprefix(LABEL_KEY) for key in common]
     counts = dict(zip(labels, noisy, strict=True))
-    if column.type != "boolean" and (rest := census.remainder(noisy)):
+    if column.type != "boolean" and (rest := histograms.remainder(noisy)):
         counts[POOLED] = counts.get(POOLED, 0) + rest
     return counts

@@ -18,7 +18,7 @@ from gatekeeper.generators.job import Job, Sample
 from gatekeeper.generators.neural import seeded_torch
 from gatekeeper.generators.private import networks, noise
 from gatekeeper.generators.private.account import Account, sigma_for
-from gatekeeper.generators.private.cohort import Cohort, synthesise
+from gatekeeper.generators.private.coded_table import CodedTable, synthesise
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def generate(job: Job) -> Sample:
     return synthesise(job, fit_and_sample)
 
 
-def fit_and_sample(cohort: Cohort, account: Account, job: Job, rows: int) -> np.ndarray:
+def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) -> np.ndarray:
     plan = PLANS[job.effort]
     batch = min(plan.batch, cohort.noisy_patients)
     rate = batch / cohort.noisy_patients

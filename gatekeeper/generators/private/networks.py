@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from gatekeeper.generators import neural
-from gatekeeper.generators.private.census import Coding
+from gatekeeper.generators.private.noisy_histograms import Coding
 
 LATENT = 16
 WIDTH = 64

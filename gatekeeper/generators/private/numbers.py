@@ -10,8 +10,8 @@ import pandas as pd
 
 from gatekeeper.core.schema import Column, Domain
 from gatekeeper.data.clean import DAY, as_numbers, from_numbers
-from gatekeeper.generators.private.census import Census
-from gatekeeper.generators.private.ranges import NO_CELLS, Cells, learn_cells, locate
+from gatekeeper.generators.private.noisy_histograms import NoisyHistograms
+from gatekeeper.generators.private.ranges import NO_CELLS, RangeCells, learn_cells, locate
 
 DIGITS = 10  # significant digits beyond these are taken for rounding error
 MOST_DECIMALS = 22  # 10²² is the largest power of ten that a float holds exactly
@@ -22,7 +22,7 @@ LARGEST = 1e300
 
 
 @dataclass(frozen=True)
-class Scale:
+class BinScale:
     column: Column
     decimals: int
 
@@ -58,9 +58,9 @@ class Scale:
 
 @dataclass(frozen=True)
 class Numbers:
-    scale: Scale
-    points: Cells  # exact values
-    cells: Cells  # everything else
+    scale: BinScale
+    points: RangeCells  # exact values
+    cells: RangeCells  # everything else
     levels: np.ndarray  # of the points and then the cells; a gap is the level after these
     weights: np.ndarray
     has_gaps: bool
@@ -110,28 +110,28 @@ class Numbers:
         return from_numbers(self.scale.from_steps(steps), self.scale.column)
 
 
-def learn_numbers(column: Column, values: pd.Series, census: Census) -> Numbers:
+def learn_numbers(column: Column, values: pd.Series, histograms: NoisyHistograms) -> Numbers:
     numbers = as_numbers(values)
-    scale = Scale(column, _learn_decimals(column, numbers, census))
+    scale = BinScale(column, _learn_decimals(column, numbers, histograms))
     steps = scale.whole_steps(numbers)
 
-    common, counts = census.common(np.where(np.isnan(steps), np.inf, steps))
+    common, counts = histograms.common(np.where(np.isnan(steps), np.inf, steps))
     is_gap = np.isinf(common)
     gaps = counts[is_gap].sum()
     is_point = ~is_gap
-    is_discrete = 0 < is_point.sum() <= MOST_POINTS and not census.remainder(counts)
+    is_discrete = 0 < is_point.sum() <= MOST_POINTS and not histograms.remainder(counts)
     if not is_discrete:
-        is_point &= (counts >= POINT_SHARE * census.patients) | (common == 0)
+        is_point &= (counts >= POINT_SHARE * histograms.patients) | (common == 0)
     order = np.argsort(common[is_point])
-    points = Cells(common[is_point][order], common[is_point][order], counts[is_point][order])
+    points = RangeCells(common[is_point][order], common[is_point][order], counts[is_point][order])
 
     cells = NO_CELLS
-    expected = max(census.patients - gaps - points.counts.sum(), 0)
-    if not is_discrete and (not gaps or census.remainder(counts[is_gap | is_point])):
+    expected = max(histograms.patients - gaps - points.counts.sum(), 0)
+    if not is_discrete and (not gaps or histograms.remainder(counts[is_gap | is_point])):
         rest = steps[~np.isnan(steps) & ~np.isin(steps, points.first)]
-        cells = learn_cells(rest, scale.declared, expected, census)
-        cells = replace(cells, counts=np.maximum(cells.counts, census.sigma / MOST_BINS))
-    bins = int(np.clip(expected / (8 * census.sigma), 3, MOST_BINS))
+        cells = learn_cells(rest, scale.declared, expected, histograms)
+        cells = replace(cells, counts=np.maximum(cells.counts, histograms.sigma / MOST_BINS))
+    bins = int(np.clip(expected / (8 * histograms.sigma), 3, MOST_BINS))
     levels = _levels(points, cells, bins)
     weights = np.bincount(levels, _join(points, cells).counts)
     has_gaps = bool(gaps) or not len(levels)  # a column that nothing is known of stays empty
@@ -140,13 +140,13 @@ def learn_numbers(column: Column, values: pd.Series, census: Census) -> Numbers:
     return Numbers(scale, points, cells, levels, weights, has_gaps)
 
 
-def _learn_decimals(column: Column, numbers: np.ndarray, census: Census) -> int:
+def _learn_decimals(column: Column, numbers: np.ndarray, histograms: NoisyHistograms) -> int:
     """The most decimal places that many patients' values need."""
     if column.type != "number":
         return 0
     if column.public.decimals is not None:
         return min(column.public.decimals, MOST_DECIMALS)
-    common, _ = census.common(_decimals_needed(numbers[np.isfinite(numbers)]))
+    common, _ = histograms.common(_decimals_needed(numbers[np.isfinite(numbers)]))
     if len(common):
         return int(common.max())
     low, high = column.public.low, column.public.high
@@ -164,7 +164,7 @@ def _decimals_needed(numbers: np.ndarray) -> np.ndarray:
     return needed
 
 
-def _levels(points: Cells, cells: Cells, bins: int) -> np.ndarray:
+def _levels(points: RangeCells, cells: RangeCells, bins: int) -> np.ndarray:
     """Merge the cells into bins, and number the points and the bins in ascending order."""
     bin_of_cell = _equal_shares(cells.counts, bins)
     middles = np.array([np.median(cells.first[bin_of_cell == b]) for b in np.unique(bin_of_cell)])
@@ -177,8 +177,8 @@ def _equal_shares(counts: np.ndarray, most: int) -> np.ndarray:
     return np.unique((middles * most).astype(int), return_inverse=True)[1]
 
 
-def _join(points: Cells, cells: Cells) -> Cells:
-    return Cells(
+def _join(points: RangeCells, cells: RangeCells) -> RangeCells:
+    return RangeCells(
         np.concatenate([points.first, cells.first]),
         np.concatenate([points.last, cells.last]),
         np.concatenate([points.counts, cells.counts]),

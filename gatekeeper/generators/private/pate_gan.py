@@ -19,7 +19,7 @@ from gatekeeper.generators.job import Job, Sample
 from gatekeeper.generators.neural import seeded_torch
 from gatekeeper.generators.private import networks, noise
 from gatekeeper.generators.private.account import Account
-from gatekeeper.generators.private.cohort import Cohort, synthesise
+from gatekeeper.generators.private.coded_table import CodedTable, synthesise
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ BATCH = 256
 class Teachers:
     """Each patient is given to one teacher for good, by a draw that involves no other patient."""
 
-    def __init__(self, cohort: Cohort, layout: networks.Layout, count: int) -> None:
+    def __init__(self, cohort: CodedTable, layout: networks.Layout, count: int) -> None:
         device = layout.shares.device
         teacher_of_patient = noise.below(count, len(cohort.starts))
         teacher_of_row = np.repeat(teacher_of_patient, cohort.rows_held)
@@ -73,7 +73,7 @@ def generate(job: Job) -> Sample:
     return synthesise(job, fit_and_sample)
 
 
-def fit_and_sample(cohort: Cohort, account: Account, job: Job, rows: int) -> np.ndarray:
+def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) -> np.ndarray:
     plan = PLANS[job.effort]
     round_rho = account.left / plan.rounds
     sensitivity = 2 * plan.queries**0.5  # one patient can turn one teacher round on every query

@@ -14,7 +14,7 @@ import numpy as np
 
 from gatekeeper.generators.job import Job, Sample
 from gatekeeper.generators.private.account import Account, sigma_for
-from gatekeeper.generators.private.cohort import Cohort, synthesise
+from gatekeeper.generators.private.coded_table import CodedTable, synthesise
 
 STRUCTURE_SHARE = 0.3  # the paper's β
 USEFULNESS = 3  # the paper's θ: a cell's mean count is at least so many times its noise
@@ -38,7 +38,7 @@ class Family:
 class Tables:
     """Counts a family's rows, real or synthetic, by its parents' joint state."""
 
-    def __init__(self, cohort: Cohort) -> None:
+    def __init__(self, cohort: CodedTable) -> None:
         self.widths = [len(coding.weights) for coding in cohort.codings]
         self._groups = [coding.groups(MERGED_LEVELS) for coding in cohort.codings]
 
@@ -79,7 +79,7 @@ def generate(job: Job) -> Sample:
     return synthesise(job, fit_and_sample)
 
 
-def fit_and_sample(cohort: Cohort, account: Account, job: Job, rows: int) -> np.ndarray:
+def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) -> np.ndarray:
     rng = np.random.default_rng(job.seed)
     tables = Tables(cohort)
     real = np.asfortranarray(cohort.levels)

@@ -16,35 +16,35 @@ from sdmetrics.single_column import (
 from sdmetrics.single_table import TableStructure
 
 from gatekeeper.data.clean import POOLED
-from gatekeeper.metrics.context import NotApplicable, Reading, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue, NotApplicable
 from gatekeeper.metrics.fidelity.pairs import column_pair_trends
 from gatekeeper.metrics.tables import present, tables
 
 
-def overall_quality(subject: Subject) -> Reading:
-    return _mean([column_shapes(subject).value, column_pair_trends(subject).value])
+def overall_quality(comparison: Comparison) -> MetricValue:
+    return _mean([column_shapes(comparison).value, column_pair_trends(comparison).value])
 
 
-def overall_diagnostic(subject: Subject) -> Reading:
-    return _mean([data_validity(subject).value, data_structure(subject).value])
+def overall_diagnostic(comparison: Comparison) -> MetricValue:
+    return _mean([data_validity(comparison).value, data_structure(comparison).value])
 
 
-def column_shapes(subject: Subject) -> Reading:
-    return _mean(subject.once(_shapes))
+def column_shapes(comparison: Comparison) -> MetricValue:
+    return _mean(comparison.cached(_shapes))
 
 
-def data_validity(subject: Subject) -> Reading:
-    return _mean(subject.once(_validities))
+def data_validity(comparison: Comparison) -> MetricValue:
+    return _mean(comparison.cached(_validities))
 
 
-def data_structure(subject: Subject) -> Reading:
-    return _mean([TableStructure.compute(subject.reference.train, subject.rows)])
+def data_structure(comparison: Comparison) -> MetricValue:
+    return _mean([TableStructure.compute(comparison.real_data.train, comparison.rows)])
 
 
-def chi_squared(subject: Subject) -> Reading:
+def chi_squared(comparison: Comparison) -> MetricValue:
     """The library tests shares, not counts, so its p-value is near 1 for almost any candidate.
     The score is therefore 1 − Cramér's V of the same two sets of shares."""
-    real, synthetic = tables(subject)
+    real, synthetic = tables(comparison)
     p_values, effects = [], []
     for column in np.flatnonzero(real.categorical):
         sides = [real.levels(rows, column) for rows in (real.train, synthetic)]
@@ -54,16 +54,16 @@ def chi_squared(subject: Subject) -> Reading:
         effects.append(np.sqrt(np.sum((p - q)[p + q > 0] ** 2 / (p + q)[p + q > 0]) / 2))
     if not p_values:
         raise NotApplicable("The table has no categorical column.")
-    return Reading(float(np.mean(p_values)), max(1 - float(np.mean(effects)), 0))
+    return MetricValue(float(np.mean(p_values)), max(1 - float(np.mean(effects)), 0))
 
 
-def _mean(scores: list[float]) -> Reading:
+def _mean(scores: list[float]) -> MetricValue:
     value = float(np.clip(np.mean(scores), 0, 1))
-    return Reading(value, value)
+    return MetricValue(value, value)
 
 
-def _shapes(subject: Subject) -> list[float]:
-    real, synthetic = tables(subject)
+def _shapes(comparison: Comparison) -> list[float]:
+    real, synthetic = tables(comparison)
     sides = [real.scaled(rows) for rows in (real.train, synthetic)]
     scores = []
     for column, categorical in enumerate(real.categorical):
@@ -78,16 +78,16 @@ def _shapes(subject: Subject) -> list[float]:
     return scores
 
 
-def _validities(subject: Subject) -> list[float]:
-    real, synthetic = tables(subject)
+def _validities(comparison: Comparison) -> list[float]:
+    real, synthetic = tables(comparison)
     scores = []
-    for index, column in enumerate(subject.reference.schema.columns):
+    for index, column in enumerate(comparison.real_data.schema.columns):
         first, second = pd.Series(real.train[:, index]), pd.Series(synthetic[:, index])
         if second.isna().all():
             scores.append(float(first.isna().all()))
         elif column.is_categorical:
             # The label for pooled categories is put there on purpose.
-            second = second.mask(subject.rows[column.name].to_numpy() == POOLED, first.min())
+            second = second.mask(comparison.rows[column.name].to_numpy() == POOLED, first.min())
             scores.append(CategoryAdherence.compute(first.drop_duplicates(), second))
         else:
             scores.append(BoundaryAdherence.compute(first, second))

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.stats import entropy, ks_2samp
 from sklearn.mixture import GaussianMixture
 
-from gatekeeper.metrics.context import NotApplicable, Reading, Reference, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue, NotApplicable, RealData
 from gatekeeper.metrics.tables import (
     MOST_LEVELS,
     RealTables,
@@ -29,13 +29,13 @@ COMPONENTS = 10
 IMPOSSIBLE = 1e-8  # the library's stand-in for a likelihood of zero
 
 
-def gm_log_likelihood(subject: Subject) -> Reading:
-    real, synthetic = tables(subject)
-    mixture = subject.reference.once(_mixture)
+def gm_log_likelihood(comparison: Comparison) -> MetricValue:
+    real, synthetic = tables(comparison)
+    mixture = comparison.real_data.cached(_mixture)
     candidate, *references = (
         mixture.score_samples(mixture_input(real, rows)) for rows in _sides(real, synthetic)
     )
-    return Reading(
+    return MetricValue(
         float(candidate.mean()),
         _agreement(candidate, references),
         {"real": float(references[0].mean())},
@@ -43,16 +43,16 @@ def gm_log_likelihood(subject: Subject) -> Reading:
     )
 
 
-def bn_likelihood(subject: Subject) -> Reading:
-    candidate, *references = (np.exp(logs).mean() for logs in subject.once(_log_likelihoods))
+def bn_likelihood(comparison: Comparison) -> MetricValue:
+    candidate, *references = (np.exp(logs).mean() for logs in comparison.cached(_log_likelihoods))
     score = max(min(candidate, other) / max(candidate, other, 1e-300) for other in references)
-    return Reading(float(candidate), float(score), {"real": float(references[0])})
+    return MetricValue(float(candidate), float(score), {"real": float(references[0])})
 
 
-def bn_log_likelihood(subject: Subject) -> Reading:
-    sides = subject.once(_log_likelihoods)
+def bn_log_likelihood(comparison: Comparison) -> MetricValue:
+    sides = comparison.cached(_log_likelihoods)
     value, real = (np.where(np.isinf(logs), np.log(IMPOSSIBLE), logs).mean() for logs in sides[:2])
-    return Reading(float(value), _agreement(sides[0], sides[1:]), {"real": float(real)})
+    return MetricValue(float(value), _agreement(sides[0], sides[1:]), {"real": float(real)})
 
 
 def mixture_input(real: RealTables, rows: np.ndarray) -> np.ndarray:
@@ -75,12 +75,12 @@ def _agreement(candidate: np.ndarray, references: list[np.ndarray]) -> float:
     return max(1 - float(ks_2samp(candidate, other, method="asymp")[0]) for other in references)
 
 
-def _mixture(reference: Reference) -> GaussianMixture:
-    real = reference.once(real_tables)
-    rows = mixture_input(real, real.train[pick(len(real.train), MIXTURE_ROWS, reference.seed)])
+def _mixture(real_data: RealData) -> GaussianMixture:
+    real = real_data.cached(real_tables)
+    rows = mixture_input(real, real.train[pick(len(real.train), MIXTURE_ROWS, real_data.seed)])
     components = int(np.clip(len(rows) // 50, 1, COMPONENTS))
     mixture = GaussianMixture(
-        components, covariance_type="diag", random_state=library_seed(reference)
+        components, covariance_type="diag", random_state=library_seed(real_data)
     )
     return mixture.fit(rows)
 
@@ -102,9 +102,9 @@ class _Network:
             return np.log(factors).sum(axis=0)
 
 
-def _log_likelihoods(subject: Subject) -> list[np.ndarray]:
-    real, synthetic = tables(subject)
-    network = subject.reference.once(_network)
+def _log_likelihoods(comparison: Comparison) -> list[np.ndarray]:
+    real, synthetic = tables(comparison)
+    network = comparison.real_data.cached(_network)
     return [network.log_likelihood(_levels(real, rows)) for rows in _sides(real, synthetic)]
 
 
@@ -112,8 +112,8 @@ def _levels(real: RealTables, rows: np.ndarray) -> list[np.ndarray]:
     return [real.levels(rows, column) for column in np.flatnonzero(real.categorical)]
 
 
-def _network(reference: Reference) -> _Network:
-    real = reference.once(real_tables)
+def _network(real_data: RealData) -> _Network:
+    real = real_data.cached(real_tables)
     levels = _levels(real, real.train)
     if not levels:
         raise NotApplicable("The table has no categorical column.")

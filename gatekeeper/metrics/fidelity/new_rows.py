@@ -4,20 +4,22 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from gatekeeper.metrics.context import Reading, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue
 from gatekeeper.metrics.tables import tables
 
 TOLERANCE = 0.01
 
 
-def new_row_synthesis(subject: Subject) -> Reading:
+def new_row_synthesis(comparison: Comparison) -> MetricValue:
     """The share of rows that match no real row: labels, dates and gaps exactly, numbers to 1%.
 
     |real − synthetic| ≤ t·|synthetic| holds when the signs agree and the difference of the
     logarithms lies between ln(1 − t) and ln(1 + t), which is a box around each synthetic row.
     """
-    real, synthetic = tables(subject)
-    numeric = np.array([c.type in ("integer", "number") for c in subject.reference.schema.columns])
+    real, synthetic = tables(comparison)
+    numeric = np.array(
+        [c.type in ("integer", "number") for c in comparison.real_data.schema.columns]
+    )
     both = np.vstack([real.train, synthetic])
     exact = pd.DataFrame(np.where(numeric, np.sign(both), both))
     groups = exact.groupby(list(exact), dropna=False, sort=False).ngroup().to_numpy()
@@ -30,4 +32,4 @@ def new_row_synthesis(subject: Subject) -> Reading:
     tree = KDTree(pd.DataFrame(known).drop_duplicates().to_numpy())
     distances, _ = tree.query(asked, p=np.inf, distance_upper_bound=(above - below) / 2 + 1e-12)
     new = float(np.isinf(distances).mean())
-    return Reading(new, new)
+    return MetricValue(new, new)

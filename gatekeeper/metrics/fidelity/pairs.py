@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gatekeeper.metrics.context import NotApplicable, Reading, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue, NotApplicable
 from gatekeeper.metrics.tables import RealTables, binned, crosstab, tables
 
 BINS = 10
@@ -22,27 +22,27 @@ class _Pairs:
     continuous: list[float] = field(default_factory=list)
 
 
-def column_pair_trends(subject: Subject) -> Reading:
-    return _mean(subject.once(_pairs).trends, "columns")
+def column_pair_trends(comparison: Comparison) -> MetricValue:
+    return _mean(comparison.cached(_pairs).trends, "columns")
 
 
-def discrete_kl(subject: Subject) -> Reading:
-    return _mean(subject.once(_pairs).discrete, "categorical columns")
+def discrete_kl(comparison: Comparison) -> MetricValue:
+    return _mean(comparison.cached(_pairs).discrete, "categorical columns")
 
 
-def continuous_kl(subject: Subject) -> Reading:
-    return _mean(subject.once(_pairs).continuous, "numeric columns")
+def continuous_kl(comparison: Comparison) -> MetricValue:
+    return _mean(comparison.cached(_pairs).continuous, "numeric columns")
 
 
-def _mean(scores: list[float], kind: str) -> Reading:
+def _mean(scores: list[float], kind: str) -> MetricValue:
     if not scores:
         raise NotApplicable(f"The table has fewer than two {kind}.")
     value = float(np.clip(np.mean(scores), 0, 1))
-    return Reading(value, value, {"pairs": len(scores), "worst_pair": min(scores)})
+    return MetricValue(value, value, {"pairs": len(scores), "worst_pair": min(scores)})
 
 
-def _pairs(subject: Subject) -> _Pairs:
-    real, synthetic = tables(subject)
+def _pairs(comparison: Comparison) -> _Pairs:
+    real, synthetic = tables(comparison)
     sides = (real.train, synthetic)
     columns = range(synthetic.shape[1])
     cells = [[_cells(real, rows, column) for column in columns] for rows in sides]

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-from gatekeeper.metrics.context import NotApplicable, Reading, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue, NotApplicable
 from gatekeeper.metrics.learner import fit_and_predict
 from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
 
@@ -22,16 +22,16 @@ ROUNDS, RATE, DEPTH = 40, 0.2, 4
 Classifier = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-def propensity_xgboost(subject: Subject) -> Reading:
+def propensity_xgboost(comparison: Comparison) -> MetricValue:
     import xgboost
 
-    kinds = ["c" if flag else "q" for flag in tables(subject)[0].categorical]
+    kinds = ["c" if flag else "q" for flag in tables(comparison)[0].categorical]
     settings = {
         "objective": "binary:logistic",
         "eta": RATE,
         "max_depth": DEPTH,
         "nthread": 1,
-        "seed": library_seed(subject.reference),
+        "seed": library_seed(comparison.real_data),
     }
 
     def classify(rows: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
@@ -39,60 +39,60 @@ def propensity_xgboost(subject: Subject) -> Reading:
         asked = xgboost.DMatrix(unseen, feature_types=kinds, nthread=1)
         return xgboost.train(settings, known, ROUNDS).predict(asked)
 
-    return detection(subject, classify, MOST_ROWS)
+    return detection(comparison, classify, MOST_ROWS)
 
 
-def propensity_autogluon(subject: Subject) -> Reading:
+def propensity_autogluon(comparison: Comparison) -> MetricValue:
     def classify(rows: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
         settings = {
             "num_boost_round": ROUNDS,
             "learning_rate": RATE,
             "num_leaves": 2**DEPTH,
             "min_data_in_leaf": _leaf(rows),
-            "seed": library_seed(subject.reference),
+            "seed": library_seed(comparison.real_data),
         }
         return fit_and_predict(
             rows,
             labels,
             unseen,
-            categorical=tables(subject)[0].categorical,
+            categorical=tables(comparison)[0].categorical,
             classes=2,
             settings=settings,
-            scratch=subject.reference.scratch,
+            scratch=comparison.real_data.scratch,
         )[:, 1]
 
-    return detection(subject, classify, MOST_ROWS)
+    return detection(comparison, classify, MOST_ROWS)
 
 
-def propensity_sklearn(subject: Subject) -> Reading:
+def propensity_sklearn(comparison: Comparison) -> MetricValue:
     def classify(rows: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
         model = HistGradientBoostingClassifier(
             max_iter=ROUNDS,
             learning_rate=RATE,
             max_depth=DEPTH,
             min_samples_leaf=_leaf(rows),
-            categorical_features=tables(subject)[0].categorical,
-            random_state=library_seed(subject.reference),
+            categorical_features=tables(comparison)[0].categorical,
+            random_state=library_seed(comparison.real_data),
         )
         return model.fit(rows, labels).predict_proba(unseen)[:, 1]
 
-    return detection(subject, classify, MOST_ROWS)
+    return detection(comparison, classify, MOST_ROWS)
 
 
-def detection(subject: Subject, classify: Classifier, most: int) -> Reading:
+def detection(comparison: Comparison, classify: Classifier, most: int) -> MetricValue:
     """The mean AUC over three folds of holdout rows against as many synthetic ones. The score is
     1 at an AUC of 0.5 and 0 at 1. A patient's rows stay in one fold."""
-    reference = subject.reference
-    real, synthetic = tables(subject)
+    real_data = comparison.real_data
+    real, synthetic = tables(comparison)
     size = min(len(real.holdout), len(synthetic), most)
-    held = pick(len(real.holdout), size, reference.seed)
-    distinct, patients = np.unique(reference.holdout_patients[held], return_inverse=True)
+    held = pick(len(real.holdout), size, real_data.seed)
+    distinct, patients = np.unique(real_data.holdout_patients[held], return_inverse=True)
     if len(distinct) < 2 * FOLDS:
         raise NotApplicable("There are too few holdout patients or synthetic rows to tell apart.")
-    made = pick(len(synthetic), size, reference.seed)
+    made = pick(len(synthetic), size, real_data.seed)
     rows = real.for_learner(np.vstack([real.holdout[held], synthetic[made]]))
     labels = np.repeat([0, 1], size)
-    random = np.random.default_rng(reference.seed)
+    random = np.random.default_rng(real_data.seed)
     folds = np.r_[random.permutation(len(distinct))[patients], random.permutation(size)] % FOLDS
     aucs = [
         roc_auc_score(labels[tested], classify(rows[~tested], labels[~tested], rows[tested]))
@@ -100,7 +100,7 @@ def detection(subject: Subject, classify: Classifier, most: int) -> Reading:
     ]
     auc = float(np.mean(aucs))
     cut = sampled(size, len(real.holdout), len(synthetic))
-    return Reading(auc, min(2 * (1 - auc), 1), sampled_rows=cut)
+    return MetricValue(auc, min(2 * (1 - auc), 1), sampled_rows=cut)
 
 
 def _leaf(rows: np.ndarray) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.metrics.context import NotApplicable, Reading, Reference, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue, NotApplicable, RealData
 from gatekeeper.metrics.tables import RealTables, pick, present, real_tables, sampled, tables
 
 QUERIES = 2000  # each is compared with every row of the other table
@@ -23,58 +23,60 @@ class _Points:
     owners: np.ndarray
 
 
-def dcr_5th(subject: Subject) -> Reading:
-    return _distance(subject, [np.percentile(two[:, 0], 5) for two in subject.once(_searches)])
+def dcr_5th(comparison: Comparison) -> MetricValue:
+    return _distance(
+        comparison, [np.percentile(two[:, 0], 5) for two in comparison.cached(_searches)]
+    )
 
 
-def dcr_mean(subject: Subject) -> Reading:
-    return _distance(subject, [two[:, 0].mean() for two in subject.once(_searches)])
+def dcr_mean(comparison: Comparison) -> MetricValue:
+    return _distance(comparison, [two[:, 0].mean() for two in comparison.cached(_searches)])
 
 
-def nndr_5th(subject: Subject) -> Reading:
+def nndr_5th(comparison: Comparison) -> MetricValue:
     figures = []
-    for two in subject.once(_searches):
+    for two in comparison.cached(_searches):
         # A row that equals two real rows points at neither.
         ratios = np.divide(two[:, 0], two[:, 1], out=np.ones(len(two)), where=two[:, 1] > 0)
         figures.append(np.percentile(ratios, 5))
-    return _reading(subject, figures, score=figures[0])
+    return _reading(comparison, figures, score=figures[0])
 
 
-def _distance(subject: Subject, figures: list[float]) -> Reading:
+def _distance(comparison: Comparison, figures: list[float]) -> MetricValue:
     """0 for a copy, 0.5 when as far from patients as they are from each other, towards 1 beyond."""
     total = figures[0] + figures[1]
-    return _reading(subject, figures, score=figures[0] / total if total else 0.5)
+    return _reading(comparison, figures, score=figures[0] / total if total else 0.5)
 
 
-def _reading(subject: Subject, figures: list[float], score: float) -> Reading:
+def _reading(comparison: Comparison, figures: list[float], score: float) -> MetricValue:
     value, real, synthetic = map(float, figures)
     details = {"real_real": real, "synthetic_synthetic": synthetic}
-    cut = sampled(QUERIES, len(subject.rows), len(subject.reference.train))
-    return Reading(value, float(score), details, cut)
+    cut = sampled(QUERIES, len(comparison.rows), len(comparison.real_data.train))
+    return MetricValue(value, float(score), details, cut)
 
 
-def _searches(subject: Subject) -> list[np.ndarray]:
+def _searches(comparison: Comparison) -> list[np.ndarray]:
     """Distances to the two nearest rows: synthetic to real, real to real, and within synthetic."""
-    reference = subject.reference
-    real, rows = tables(subject)
-    if min(len(rows), len(np.unique(reference.train_patients))) < 3:
+    real_data = comparison.real_data
+    real, rows = tables(comparison)
+    if min(len(rows), len(np.unique(real_data.train_patients))) < 3:
         raise NotApplicable("There are too few rows to have two neighbours.")
     points = _points(real, rows, np.arange(len(rows)))
     return [
-        _two_nearest(points, reference.once(_real_points), reference.seed),
-        reference.once(_real_search),
-        _two_nearest(points, points, reference.seed),
+        _two_nearest(points, real_data.cached(_real_points), real_data.seed),
+        real_data.cached(_real_search),
+        _two_nearest(points, points, real_data.seed),
     ]
 
 
-def _real_points(reference: Reference) -> _Points:
-    real = reference.once(real_tables)
-    return _points(real, real.train, reference.train_patients)
+def _real_points(real_data: RealData) -> _Points:
+    real = real_data.cached(real_tables)
+    return _points(real, real.train, real_data.train_patients)
 
 
-def _real_search(reference: Reference) -> np.ndarray:
-    points = reference.once(_real_points)
-    return _two_nearest(points, points, reference.seed)
+def _real_search(real_data: RealData) -> np.ndarray:
+    points = real_data.cached(_real_points)
+    return _two_nearest(points, points, real_data.seed)
 
 
 def _points(real: RealTables, rows: np.ndarray, owners: np.ndarray) -> _Points:

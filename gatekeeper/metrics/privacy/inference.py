@@ -12,7 +12,7 @@ import pandas as pd
 from sdmetrics.single_table.privacy import categorical_sklearn as attackers
 from sdmetrics.single_table.privacy.util import majority
 
-from gatekeeper.metrics.context import NotApplicable, Reading, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue, NotApplicable
 from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
 
 VICTIMS = 1000
@@ -35,49 +35,49 @@ class Known:
     secrets: np.ndarray
 
 
-def inference_knn(subject: Subject) -> Reading:
-    return _missed(subject, subject.once(_knn))
+def inference_knn(comparison: Comparison) -> MetricValue:
+    return _missed(comparison, comparison.cached(_knn))
 
 
-def inference_nb(subject: Subject) -> Reading:
-    return _missed(subject, subject.once(_nb))
+def inference_nb(comparison: Comparison) -> MetricValue:
+    return _missed(comparison, comparison.cached(_nb))
 
 
-def inference_rf(subject: Subject) -> Reading:
-    return _missed(subject, subject.once(_rf))
+def inference_rf(comparison: Comparison) -> MetricValue:
+    return _missed(comparison, comparison.cached(_rf))
 
 
-def inference_svm(subject: Subject) -> Reading:
-    return _missed(subject, subject.once(_svm))
+def inference_svm(comparison: Comparison) -> MetricValue:
+    return _missed(comparison, comparison.cached(_svm))
 
 
-def inference_ensemble(subject: Subject) -> Reading:
-    votes = [map(tuple, subject.once(guess).tolist()) for guess in (_knn, _nb, _rf, _svm)]
-    return _missed(subject, np.array([majority(row) for row in zip(*votes, strict=True)]))
+def inference_ensemble(comparison: Comparison) -> MetricValue:
+    votes = [map(tuple, comparison.cached(guess).tolist()) for guess in (_knn, _nb, _rf, _svm)]
+    return _missed(comparison, np.array([majority(row) for row in zip(*votes, strict=True)]))
 
 
-def cap(subject: Subject) -> Reading:
+def cap(comparison: Comparison) -> MetricValue:
     """Over the patients whose keys occur in the candidate. With none, nothing was attributed."""
-    correct, matched = subject.once(_attributions)
-    return _reading(subject, correct[matched].mean() if matched.any() else 0, LOOKUP_ROWS)
+    correct, matched = comparison.cached(_attributions)
+    return _reading(comparison, correct[matched].mean() if matched.any() else 0, LOOKUP_ROWS)
 
 
-def zero_cap(subject: Subject) -> Reading:
-    correct, matched = subject.once(_attributions)
-    return _reading(subject, (correct * matched).mean(), LOOKUP_ROWS)
+def zero_cap(comparison: Comparison) -> MetricValue:
+    correct, matched = comparison.cached(_attributions)
+    return _reading(comparison, (correct * matched).mean(), LOOKUP_ROWS)
 
 
-def generalised_cap(subject: Subject) -> Reading:
-    return _reading(subject, subject.once(_attributions)[0].mean(), LOOKUP_ROWS)
+def generalised_cap(comparison: Comparison) -> MetricValue:
+    return _reading(comparison, comparison.cached(_attributions)[0].mean(), LOOKUP_ROWS)
 
 
-def sides(subject: Subject) -> tuple[Known, Known]:
+def sides(comparison: Comparison) -> tuple[Known, Known]:
     """The attacked training rows and the candidate, in random order, as small whole numbers."""
-    schema, seed = subject.reference.schema, subject.reference.seed
+    schema, seed = comparison.real_data.schema, comparison.real_data.seed
     keys, secrets = schema.with_role("quasi"), schema.with_role("sensitive")
     if not keys or not secrets:
         raise NotApplicable("It needs both a quasi-identifier and a sensitive column.")
-    real, synthetic = tables(subject)
+    real, synthetic = tables(comparison)
 
     def levels(rows: np.ndarray, names: list[str], bins: int, most: int) -> np.ndarray:
         found = [real.quantile_levels(rows, schema.names.index(n), bins, most) for n in names]
@@ -97,25 +97,25 @@ def sides(subject: Subject) -> tuple[Known, Known]:
     return victims, published
 
 
-def _knn(subject: Subject) -> np.ndarray:
-    return _guesses(subject, "knn")
+def _knn(comparison: Comparison) -> np.ndarray:
+    return _guesses(comparison, "knn")
 
 
-def _nb(subject: Subject) -> np.ndarray:
-    return _guesses(subject, "nb")
+def _nb(comparison: Comparison) -> np.ndarray:
+    return _guesses(comparison, "nb")
 
 
-def _rf(subject: Subject) -> np.ndarray:
-    return _guesses(subject, "rf")
+def _rf(comparison: Comparison) -> np.ndarray:
+    return _guesses(comparison, "rf")
 
 
-def _svm(subject: Subject) -> np.ndarray:
-    return _guesses(subject, "svm")
+def _svm(comparison: Comparison) -> np.ndarray:
+    return _guesses(comparison, "svm")
 
 
-def _guesses(subject: Subject, kind: str) -> np.ndarray:
+def _guesses(comparison: Comparison, kind: str) -> np.ndarray:
     """The library's attacker, with its own encoders and learner, fed all rows at once."""
-    victims, published = subject.once(sides)
+    victims, published = comparison.cached(sides)
     keys, secrets = published.keys[:LEARNER_ROWS], published.secrets[:LEARNER_ROWS]
     guesses = np.tile(secrets[0], (len(victims.keys), 1))
     varying = np.ptp(secrets, axis=0) > 0  # a constant needs no model, and the SVM refuses one
@@ -125,7 +125,7 @@ def _guesses(subject: Subject, kind: str) -> np.ndarray:
         return np.tile([np.bincount(column).argmax() for column in secrets.T], (len(guesses), 1))
     attacker = ATTACKERS[kind]()
     if kind == "rf":
-        attacker.predictor.set_params(random_state=library_seed(subject.reference))
+        attacker.predictor.set_params(random_state=library_seed(comparison.real_data))
     if kind == "knn":
         attacker.predictor.set_params(n_neighbors=min(attacker.predictor.n_neighbors, len(keys)))
     asked = pd.DataFrame(victims.keys)
@@ -142,10 +142,10 @@ def _guesses(subject: Subject, kind: str) -> np.ndarray:
     return guesses
 
 
-def _attributions(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
+def _attributions(comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
     """For each victim: the share of the synthetic rows with the closest keys (by Hamming distance)
     that hold their secrets, and whether those keys are an exact match."""
-    victims, published = subject.once(sides)
+    victims, published = comparison.cached(sides)
     both = np.vstack([victims.secrets, published.secrets])
     secrets = np.unique(both, axis=0, return_inverse=True)[1]
     ours, theirs = np.split(secrets, [len(victims.keys)])
@@ -159,11 +159,11 @@ def _attributions(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
     return np.array(correct), np.array(matched)
 
 
-def _missed(subject: Subject, guesses: np.ndarray) -> Reading:
-    victims, _ = subject.once(sides)
-    return _reading(subject, (guesses == victims.secrets).all(axis=1).mean(), LEARNER_ROWS)
+def _missed(comparison: Comparison, guesses: np.ndarray) -> MetricValue:
+    victims, _ = comparison.cached(sides)
+    return _reading(comparison, (guesses == victims.secrets).all(axis=1).mean(), LEARNER_ROWS)
 
 
-def _reading(subject: Subject, correct: float, most: int) -> Reading:
-    cut = sampled(VICTIMS, len(subject.reference.train)) or sampled(most, len(subject.rows))
-    return Reading(1 - float(correct), 1 - float(correct), sampled_rows=cut)
+def _reading(comparison: Comparison, correct: float, most: int) -> MetricValue:
+    cut = sampled(VICTIMS, len(comparison.real_data.train)) or sampled(most, len(comparison.rows))
+    return MetricValue(1 - float(correct), 1 - float(correct), sampled_rows=cut)

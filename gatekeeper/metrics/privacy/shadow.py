@@ -12,7 +12,7 @@ from art.attacks.inference.membership_inference import MembershipInferenceBlackB
 from art.estimators.classification.scikitlearn import ScikitlearnClassifier
 from sklearn.ensemble import RandomForestClassifier
 
-from gatekeeper.metrics.context import NotApplicable, Reading, Subject
+from gatekeeper.measuring.comparison import Comparison, MetricValue, NotApplicable
 from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
 
 TREES = 10
@@ -36,9 +36,9 @@ class _Forest(RandomForestClassifier):
         return super().fit(rows, np.r_[labels, np.arange(self.classes)], sample_weight=weights)
 
 
-def privacy_gain(subject: Subject) -> Reading:
-    real, synthetic = tables(subject)
-    seed = library_seed(subject.reference)
+def privacy_gain(comparison: Comparison) -> MetricValue:
+    real, synthetic = tables(comparison)
+    seed = library_seed(comparison.real_data)
     if min(len(synthetic), len(real.holdout)) < 10 or synthetic.shape[1] < 2:
         raise NotApplicable("There are too few rows or columns to train shadow models.")
 
@@ -64,4 +64,4 @@ def privacy_gain(subject: Subject) -> Reading:
     gain = 1 - (true_rate - false_rate)
     details = {"tpr": true_rate, "fpr": false_rate, "shadow_models": count}
     cut = sampled(SHADOW_ROWS, len(synthetic)) or sampled(ATTACKED_ROWS, len(real.train))
-    return Reading(gain, min(gain, 1), details, cut)
+    return MetricValue(gain, min(gain, 1), details, cut)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gatekeeper.core.schema import Column
 from gatekeeper.data.clean import POOLED
-from gatekeeper.metrics.context import Reference
+from gatekeeper.measuring.comparison import RealData
 from gatekeeper.metrics.tables import binned, real_tables
 
 MOST_CELLS = 12
@@ -16,7 +16,7 @@ CALENDAR_STEPS = ("D", "7D", "MS", "QS", "YS", "2YS", "5YS", "10YS", "25YS", "50
 
 
 @dataclass(frozen=True)
-class Cells:
+class ShownCells:
     labels: tuple[str, ...] = ()  # by code; a last label of POOLED stands for all the others
     edges: tuple[float, ...] = ()
     gaps_shown: bool = False
@@ -39,24 +39,24 @@ class Cells:
         return cells if self.gaps_shown else np.where(cells == 0, self.largest, cells)
 
 
-def safe_cells(reference: Reference) -> dict[int, Cells]:
+def safe_cells(real_data: RealData) -> dict[int, ShownCells]:
     """By column. One that does not fill two cells is left out."""
-    real, smallest = reference.once(real_tables), reference.smallest_cell
+    real, smallest = real_data.cached(real_tables), real_data.smallest_cell
     found = {}
-    for index, column in enumerate(reference.schema.columns):
+    for index, column in enumerate(real_data.schema.columns):
         gaps = np.isnan(real.train[:, index])
-        values, patients = real.train[~gaps, index], reference.train_patients[~gaps]
+        values, patients = real.train[~gaps, index], real_data.train_patients[~gaps]
         if head_count(patients) < smallest:
             continue
         if column.is_categorical:
             common = tuple(real.labels[index][: real.common[index]])
-            cells = Cells(labels=_labels(values, patients, common, smallest))
+            cells = ShownCells(labels=_labels(values, patients, common, smallest))
         else:
-            cells = Cells(edges=_edges(values, patients, column, smallest))
-        gaps_shown = head_count(reference.train_patients[gaps]) >= smallest
+            cells = ShownCells(edges=_edges(values, patients, column, smallest))
+        gaps_shown = head_count(real_data.train_patients[gaps]) >= smallest
         if (cells.labels or not column.is_categorical) and cells.count + gaps_shown > 1:
             largest = int(np.bincount(cells.of(values)).argmax())
-            found[index] = Cells(cells.labels, cells.edges, gaps_shown, largest)
+            found[index] = ShownCells(cells.labels, cells.edges, gaps_shown, largest)
     return found
 
 

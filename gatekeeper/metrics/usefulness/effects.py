@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from gatekeeper.core.usefulness import Effect, Estimate
-from gatekeeper.metrics.context import Subject
+from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.tables import RealTables, tables
 from gatekeeper.metrics.usefulness.cells import head_count, safe_cells
 from gatekeeper.metrics.usefulness.shapes import by_relevance
@@ -27,16 +27,16 @@ class _Term:
     code: int | None = None  # a level, against the column's levels that have no term
 
 
-def effects(subject: Subject) -> tuple[Effect, ...]:
-    reference = subject.reference
-    real, synthetic = tables(subject)
-    if real.target not in reference.once(safe_cells):
+def effects(comparison: Comparison) -> tuple[Effect, ...]:
+    real_data = comparison.real_data
+    real, synthetic = tables(comparison)
+    if real.target not in real_data.cached(safe_cells):
         return ()
-    terms = _terms(subject)
+    terms = _terms(comparison)
     fits = [_fit(real, rows, terms) for rows in (real.train, synthetic)]
     return tuple(
         Effect(
-            column=reference.schema.names[term.column],
+            column=real_data.schema.names[term.column],
             level=None if term.code is None else real.labels[term.column][term.code],
             real=first,
             synthetic=second,
@@ -53,24 +53,24 @@ def overlap(first: Estimate, second: Estimate) -> float:
     return (shared / (first.upper - first.lower) + shared / (second.upper - second.lower)) / 2
 
 
-def _terms(subject: Subject) -> list[_Term]:
+def _terms(comparison: Comparison) -> list[_Term]:
     """From the columns most related to the target, skipping what earlier terms already explain."""
-    reference = subject.reference
-    real, _ = tables(subject)
-    cells = reference.once(safe_cells)
+    real_data = comparison.real_data
+    real, _ = tables(comparison)
+    cells = real_data.cached(safe_cells)
     known = ~np.isnan(real.train[:, real.target])
-    rows, patients = real.train[known], reference.train_patients[known]
+    rows, patients = real.train[known], real_data.train_patients[known]
     outcome = _outcome(real, rows)
     everyone = np.ones(len(rows), bool)
     sides = [outcome == 0, outcome == 1] if real.categorical[real.target] else [everyone]
 
     def whole_cells(flag: np.ndarray) -> bool:
         groups = [side & part for side in sides for part in (flag, ~flag)]
-        return min(head_count(patients[group]) for group in groups) >= reference.smallest_cell
+        return min(head_count(patients[group]) for group in groups) >= real_data.smallest_cell
 
     terms: list[_Term] = []
     basis = np.ones((len(rows), 1)) / np.sqrt(len(rows))
-    for column in by_relevance(subject)[1:]:
+    for column in by_relevance(comparison)[1:]:
         offered = [_Term(column)]
         if real.categorical[column]:
             codes = range(1, min(real.common[column], cells[column].count, MOST_LEVELS + 1))

@@ -8,11 +8,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from gatekeeper.core.schema import Column
 from gatekeeper.core.usefulness import Subgroup, TaskScore
-from gatekeeper.metrics.context import NotApplicable, Reference, Subject, original
+from gatekeeper.measuring.comparison import Comparison, NotApplicable, RealData, original
 from gatekeeper.metrics.fidelity.propensity import detection
 from gatekeeper.metrics.tables import library_seed, pick, real_tables, tables
 from gatekeeper.metrics.task import examples, guess, over_all_classes, prediction_task, task_scores
-from gatekeeper.metrics.usefulness.cells import Cells, head_count, safe_cells
+from gatekeeper.metrics.usefulness.cells import ShownCells, head_count, safe_cells
 
 MOST_ROW_CLASSES = 300_000
 DETECTION_ROWS = 20_000
@@ -20,61 +20,61 @@ SMALLEST_SUBGROUP = 30  # holdout patients; a score on fewer is noise
 SEX_OR_AGE = re.compile(r"(?<![a-z])(sex|gender|geschlecht|age|alter)(?![a-z])", re.IGNORECASE)
 
 
-def task(subject: Subject) -> tuple[TaskScore, ...]:
+def task(comparison: Comparison) -> tuple[TaskScore, ...]:
     try:
-        outcome = subject.reference.once(prediction_task).holdout.outcome
+        outcome = comparison.real_data.cached(prediction_task).holdout.outcome
     except NotApplicable:
         return ()
-    return _scores(subject, np.ones(len(outcome), bool))
+    return _scores(comparison, np.ones(len(outcome), bool))
 
 
-def detection_auc(subject: Subject) -> float | None:
+def detection_auc(comparison: Comparison) -> float | None:
     def classify(rows: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
         model = HistGradientBoostingClassifier(
-            categorical_features=tables(subject)[0].categorical,
-            random_state=library_seed(subject.reference),
+            categorical_features=tables(comparison)[0].categorical,
+            random_state=library_seed(comparison.real_data),
         )
         return model.fit(rows, labels).predict_proba(unseen)[:, 1]
 
     try:
-        return detection(subject, classify, DETECTION_ROWS).value
+        return detection(comparison, classify, DETECTION_ROWS).value
     except NotApplicable:
         return None
 
 
-def subgroups(subject: Subject) -> tuple[Subgroup, ...]:
-    reference = subject.reference
+def subgroups(comparison: Comparison) -> tuple[Subgroup, ...]:
+    real_data = comparison.real_data
     try:
-        problem = reference.once(prediction_task)
+        problem = real_data.cached(prediction_task)
     except NotApplicable:
         return ()
-    real, cells = reference.once(real_tables), reference.once(safe_cells)
+    real, cells = real_data.cached(real_tables), real_data.cached(safe_cells)
     found = []
-    for index in _grouping_columns(reference):
+    for index in _grouping_columns(real_data):
         groups, labels = _bands(cells[index], real.train[:, index])
         members = groups.of(real.holdout[problem.holdout.positions, index])
-        shown = [cell for cell in range(1, groups.count + 1) if _enough(reference, members == cell)]
+        shown = [cell for cell in range(1, groups.count + 1) if _enough(real_data, members == cell)]
         # The patients left out could be counted by subtraction: leave out none, or a whole cell.
-        others = head_count(reference.holdout_patients) - head_count(
+        others = head_count(real_data.holdout_patients) - head_count(
             problem.patients[np.isin(members, shown)]
         )
-        if shown and 0 < others < reference.smallest_cell:
+        if shown and 0 < others < real_data.smallest_cell:
             shown.remove(min(shown, key=np.bincount(members).__getitem__))
         found += [
             Subgroup(
-                column=reference.schema.names[index],
+                column=real_data.schema.names[index],
                 label=labels[cell - 1],
                 patients=head_count(problem.patients[members == cell]),
-                scores=_scores(subject, members == cell),
+                scores=_scores(comparison, members == cell),
             )
             for cell in shown
         ]
     return tuple(found)
 
 
-def _grouping_columns(reference: Reference) -> list[int]:
+def _grouping_columns(real_data: RealData) -> list[int]:
     """Sex and age among the quasi-identifiers, or else the first two with few values."""
-    schema, cells = reference.schema, reference.once(safe_cells)
+    schema, cells = real_data.schema, real_data.cached(safe_cells)
 
     def suits(column: Column) -> bool:
         return column.role == "quasi" and column.name != schema.target and not column.is_temporal
@@ -84,19 +84,19 @@ def _grouping_columns(reference: Reference) -> list[int]:
     return (named or [index for index in quasi if cells[index].count <= 6])[:2]
 
 
-def _bands(cells: Cells, values: np.ndarray) -> tuple[Cells, tuple[str, ...]]:
+def _bands(cells: ShownCells, values: np.ndarray) -> tuple[ShownCells, tuple[str, ...]]:
     """A category as it is; a number in up to three bands, at the safe edges nearest its thirds."""
     if cells.labels or not cells.edges:
         return cells, cells.labels or ("recorded",)
     thirds = np.nanquantile(values, [1 / 3, 2 / 3])
     edges = sorted({cells.edges[np.abs(np.array(cells.edges) - at).argmin()] for at in thirds})
     middle = [f"{edges[0]:g} – < {edges[1]:g}"] if len(edges) == 2 else []
-    return Cells(edges=tuple(edges)), (f"< {edges[0]:g}", *middle, f"≥ {edges[-1]:g}")
+    return ShownCells(edges=tuple(edges)), (f"< {edges[0]:g}", *middle, f"≥ {edges[-1]:g}")
 
 
-def _enough(reference: Reference, inside: np.ndarray) -> bool:
+def _enough(real_data: RealData, inside: np.ndarray) -> bool:
     """Whether a subgroup is large enough to score, with a whole cell of two outcomes."""
-    problem, smallest = reference.once(prediction_task), reference.smallest_cell
+    problem, smallest = real_data.cached(prediction_task), real_data.smallest_cell
     outcome, patients = problem.holdout.outcome[inside], problem.patients[inside]
     if head_count(patients) < max(smallest, SMALLEST_SUBGROUP):
         return False
@@ -105,18 +105,18 @@ def _enough(reference: Reference, inside: np.ndarray) -> bool:
     return sum(head_count(patients[outcome == c]) >= smallest for c in problem.judged) >= 2
 
 
-def _scores(subject: Subject, inside: np.ndarray) -> tuple[TaskScore, ...]:
-    problem = subject.reference.once(prediction_task)
+def _scores(comparison: Comparison, inside: np.ndarray) -> tuple[TaskScore, ...]:
+    problem = comparison.real_data.cached(prediction_task)
     real, synthetic = (
-        task_scores(problem, problem.holdout.outcome[inside], side.once(_predictions)[inside])
-        for side in (subject.reference.once(original), subject)
+        task_scores(problem, problem.holdout.outcome[inside], side.cached(_predictions)[inside])
+        for side in (comparison.real_data.cached(original), comparison)
     )
     return tuple(TaskScore(measure=m, real=real[m], synthetic=synthetic[m]) for m in real)
 
 
-def _predictions(subject: Subject) -> np.ndarray:
-    problem, seed = subject.reference.once(prediction_task), library_seed(subject.reference)
-    known = examples(*tables(subject))
+def _predictions(comparison: Comparison) -> np.ndarray:
+    problem, seed = comparison.real_data.cached(prediction_task), library_seed(comparison.real_data)
+    known = examples(*tables(comparison))
     chosen = pick(len(known.outcome), MOST_ROW_CLASSES // (problem.classes or 3), seed)
     if problem.classes is not None:  # the model's own validation split needs two rows of a class
         chosen = chosen[np.bincount(known.outcome[chosen])[known.outcome[chosen]] > 1]

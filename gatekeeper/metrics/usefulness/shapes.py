@@ -6,28 +6,28 @@ import numpy as np
 from scipy.stats.contingency import association
 
 from gatekeeper.core.usefulness import Associations, Distribution
-from gatekeeper.metrics.context import Subject
+from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.tables import crosstab, tables
-from gatekeeper.metrics.usefulness.cells import Cells, safe_cells
+from gatekeeper.metrics.usefulness.cells import ShownCells, safe_cells
 
 MOST_ASSOCIATED = 25
 
 
-def distributions(subject: Subject) -> tuple[Distribution, ...]:
+def distributions(comparison: Comparison) -> tuple[Distribution, ...]:
     """Shares are of all rows, so with the share of gaps they add up to 1."""
-    reference = subject.reference
-    real, synthetic = tables(subject)
+    real_data = comparison.real_data
+    real, synthetic = tables(comparison)
     found = []
-    for column, cells in reference.once(safe_cells).items():
+    for column, cells in real_data.cached(safe_cells).items():
         held = _shares(cells.shown(real.train[:, column]), cells)
         values = synthetic[:, column]
         # A candidate that copies its training rows would show their few gaps.
-        gaps_shown = np.isnan(values).sum() >= reference.smallest_cell
+        gaps_shown = np.isnan(values).sum() >= real_data.smallest_cell
         codes = cells.of(values)
         made = _shares(codes if gaps_shown else np.where(codes == 0, cells.largest, codes), cells)
         found.append(
             Distribution(
-                column=reference.schema.names[column],
+                column=real_data.schema.names[column],
                 categories=cells.labels,
                 edges=cells.edges,
                 real=held[1:],
@@ -39,12 +39,12 @@ def distributions(subject: Subject) -> tuple[Distribution, ...]:
     return tuple(found)
 
 
-def associations(subject: Subject) -> Associations | None:
+def associations(comparison: Comparison) -> Associations | None:
     """Cramér's V between the cells, for the target and the columns most related to it."""
-    reference = subject.reference
-    real, synthetic = tables(subject)
-    cells = reference.once(safe_cells)
-    columns = sorted(by_relevance(subject)[:MOST_ASSOCIATED])
+    real_data = comparison.real_data
+    real, synthetic = tables(comparison)
+    cells = real_data.cached(safe_cells)
+    columns = sorted(by_relevance(comparison)[:MOST_ASSOCIATED])
     if len(columns) < 2:
         return None
 
@@ -56,22 +56,22 @@ def associations(subject: Subject) -> Associations | None:
             strengths[a, b] = strengths[b, a] = round(_cramers_v(coded[a], coded[b]), 2)
         return tuple(map(tuple, strengths.tolist()))
 
-    names = tuple(reference.schema.names[column] for column in columns)
+    names = tuple(real_data.schema.names[column] for column in columns)
     return Associations(columns=names, real=matrix(real.train), synthetic=matrix(synthetic))
 
 
-def by_relevance(subject: Subject) -> list[int]:
+def by_relevance(comparison: Comparison) -> list[int]:
     """The columns that may be shown, those most associated with the target first."""
-    real, _ = tables(subject)
+    real, _ = tables(comparison)
     target = real.quantile_levels(real.train, real.target, bins=5, most=10)
     strength = {
         column: _cramers_v(cells.shown(real.train[:, column]), target)
-        for column, cells in subject.reference.once(safe_cells).items()
+        for column, cells in comparison.real_data.cached(safe_cells).items()
     }
     return sorted(strength, key=lambda column: (column != real.target, -strength[column]))
 
 
-def _shares(coded: np.ndarray, cells: Cells) -> tuple[float, ...]:
+def _shares(coded: np.ndarray, cells: ShownCells) -> tuple[float, ...]:
     return tuple((np.bincount(coded, minlength=cells.count + 1) / len(coded)).tolist())
 
 

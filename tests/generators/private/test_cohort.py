@@ -9,7 +9,7 @@ import pytest
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.schema import Domain
 from gatekeeper.data.clean import POOLED, as_numbers, clean
-from gatekeeper.generators.private.cohort import cap_rows
+from gatekeeper.generators.private.coded_table import cap_rows
 from gatekeeper.generators.private.privbayes import generate
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from opacus.accountants import RDPAccountant
 
-from gatekeeper.generators.private import cohort, dp_wgan, networks, noise, pate_gan, privbayes
+from gatekeeper.generators.private import coded_table, dp_wgan, networks, noise, pate_gan, privbayes
 from gatekeeper.generators.private.account import Account
 
 each_model = pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def brief(monkeypatch):
 
 def prepared(job):
     account = Account(job.budget)
-    return cohort.prepare(job, account, job.budget.rows_per_patient), account
+    return coded_table.prepare(job, account, job.budget.rows_per_patient), account
 
 
 def spy(monkeypatch, owner, name):
@@ -47,7 +47,7 @@ def test_it_learns_who_dies(model, make_job, ward):
 def test_a_cohort_too_small_to_learn_from_still_gives_rows(model, patients, make_job, ward, brief):
     job = make_job(1, **{name: (kind, values[:patients]) for name, (kind, values) in ward.items()})
     sample = model.generate(job)
-    assert len(sample.rows) >= cohort.FEWEST_ROWS
+    assert len(sample.rows) >= coded_table.FEWEST_ROWS
     assert sample.rows.dtypes.equals(job.train.dtypes)
     assert list(sample.domains) == job.schema.names
 

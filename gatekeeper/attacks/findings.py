@@ -1,0 +1,80 @@
+"""The evidence for the gate's privacy rules. Nothing here raises, or knows a limit."""
+
+from collections.abc import Callable, Iterable
+
+from gatekeeper.attacks import alarms, views
+from gatekeeper.attacks.copies import copies
+from gatekeeper.attacks.inference import inference
+from gatekeeper.attacks.linkability import linkability
+from gatekeeper.attacks.membership import membership
+from gatekeeper.attacks.rare_values import rare_values
+from gatekeeper.attacks.singling_out import singling_out
+from gatekeeper.core.errors import describe
+from gatekeeper.core.measurement import Finding
+from gatekeeper.measuring.comparison import Comparison, NotApplicable
+
+
+def screen(comparison: Comparison) -> tuple[Finding, ...]:
+    """The cheap rules. The audit repeats them, so it cannot pass a file that they fail."""
+    return tuple(_matching_rules(comparison, comparison.real_data.alpha, thorough=False))
+
+
+def audit(comparison: Comparison, alpha: float | None = None) -> tuple[Finding, ...]:
+    """All eight privacy rules, with bounds at `alpha` or else at the reference's."""
+    error = alpha or comparison.real_data.alpha
+    *matched, rare = _matching_rules(comparison, error, thorough=True)
+    return (
+        *matched,
+        _attempt("singling_out", lambda: singling_out(comparison.cached(views.released), error)),
+        _attempt("linkability", lambda: linkability(comparison.cached(views.released), error)),
+        _attempt("inference", lambda: inference(comparison.cached(views.released), error)),
+        rare,
+    )
+
+
+def _matching_rules(comparison: Comparison, alpha: float, *, thorough: bool) -> list[Finding]:
+    """The rules that run on every view of the file, of which the worst counts, and rare values."""
+
+    def each_view() -> list[tuple[views.View, bool]]:
+        given = [(view, thorough) for view in comparison.cached(views.as_given)]
+        return given + [
+            (view, False) for view in (comparison.cached(views.repaired) if thorough else ())
+        ]
+
+    def of_membership() -> Finding:
+        found = [membership(view, alpha, thorough=deep) for view, deep in each_view()]
+        worst = max(found, key=lambda finding: finding.value or 0)
+        return worst.model_copy(
+            update={
+                "lower": max(finding.lower or 0 for finding in found),
+                "upper": max(finding.upper or 0 for finding in found),
+                "parts": {
+                    attack: max(finding.parts.get(attack, 0) for finding in found)
+                    for attack in found[0].parts
+                },
+            }
+        )
+
+    return [
+        _attempt("membership", of_membership),
+        _attempt(
+            "top_ranked",
+            lambda: _surest(alarms.top_ranked(v, thorough=deep) for v, deep in each_view()),
+        ),
+        _attempt("outliers", lambda: _surest(v.cached(alarms.outliers) for v, _ in each_view())),
+        _attempt("copies", lambda: _surest(view.cached(copies) for view, _ in each_view())),
+        _attempt("rare_values", lambda: comparison.cached(rare_values)),
+    ]
+
+
+def _surest(findings: Iterable[Finding]) -> Finding:
+    return max(findings, key=lambda finding: finding.lower or 0)
+
+
+def _attempt(rule: str, measure: Callable[[], Finding]) -> Finding:
+    try:
+        return measure()
+    except NotApplicable as reason:
+        return Finding(rule=rule, status="not_applicable", reason=str(reason))
+    except Exception as error:  # noqa: BLE001 - a crash is recorded, and can never pass
+        return Finding(rule=rule, status="failed", reason=describe(error))

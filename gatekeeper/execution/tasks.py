@@ -1,0 +1,64 @@
+"""The messages between a run and its workers. They travel as JSON and hold no patient row."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from gatekeeper import __version__
+from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.measurement import Finding, Measurement
+from gatekeeper.core.record import Control, PrivacyBudget
+from gatekeeper.core.request import Effort
+from gatekeeper.core.usefulness import Usefulness
+
+Step = Literal["fit", "adopt", "screen", "attack", "measure", "describe", "control", "baseline"]
+RECEIVED = "received.parquet"  # in `work/`: an outside file, parsed but not yet cleaned
+
+
+class Recipe(Frozen):
+    """How one candidate is made."""
+
+    name: str
+    model: str
+    title: str
+    in_study: bool = False
+    module: str = ""
+    received: str | None = None  # for an outside file, which has no module: its digest
+    notes: tuple[str, ...] = ()
+    effort: Effort = "standard"
+    rung: int = 0
+    budget: PrivacyBudget | None = None
+    rows: int | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+
+
+class Task(Frozen):
+    step: Step
+    steps: str = "gatekeeper.pipeline.worker_steps:STEPS"  # where a worker looks `step` up
+    work: Path
+    real_digest: str  # the digest of all that `work` holds about the real rows
+    seed: int
+    recipe: Recipe | None = None
+    table: str | None = None  # the digest of the synthetic table that the step reads
+    alpha: float = 0.05
+
+    @property
+    def key(self) -> str:
+        """Equal for two tasks exactly when one's result may stand for the other's."""
+        described = __version__ + self.model_dump_json(exclude={"work"})
+        return f"{self.step}-{hashlib.sha256(described.encode()).hexdigest()[:32]}"
+
+
+class Result(Frozen):
+    version: Literal[1] = 1
+    error: str | None = None
+    disk_full: bool = False
+    seconds: float = 0
+    table: str | None = None  # the digest of the candidate that the step wrote
+    rows: int | None = None
+    changed_cells: int = 0
+    rule_breaks: int = 0
+    measurements: tuple[Measurement, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    control: Control | None = None
+    usefulness: Usefulness | None = None

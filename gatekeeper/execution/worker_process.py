@@ -1,0 +1,102 @@
+"""One worker process, seen from outside: started on demand, and killed when it passes a limit.
+
+A worker has one task at a time and stays for the next, so that imports, compilation and the
+real-data baselines are paid for once. A crash or a hang costs that one task.
+"""
+
+import contextlib
+import os
+import select
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from gatekeeper.execution.tasks import Result, Task
+
+_THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+_FOLDER_SETTINGS = (
+    "HOME",
+    "TMPDIR",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "MPLCONFIGDIR",
+    "NUMBA_CACHE_DIR",
+    "JOBLIB_TEMP_FOLDER",
+)
+
+
+class WorkerProcess:
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+
+    def run(self, task: Task, seconds: float, gb: float) -> Result:
+        if self._closed:
+            return Result(error="The run was stopped.")
+        if self._process is None or self._process.poll() is not None:
+            self._process = self._start()
+        process = self._process
+        assert process.stdin and process.stdout
+        started = time.monotonic()
+        with contextlib.suppress(BrokenPipeError, psutil.NoSuchProcess):
+            os.write(process.stdin.fileno(), task.model_dump_json().encode() + b"\n")
+            watched = psutil.Process(process.pid)
+            while not select.select([process.stdout], [], [], 0.2)[0]:
+                if self._closed:
+                    return self._lose("The run was stopped.")
+                if time.monotonic() - started > seconds:
+                    return self._lose(f"It passed the time limit of {seconds:g} s (--time-limit).")
+                if watched.memory_info().rss > gb * 1e9:
+                    return self._lose(
+                        f"It passed the memory limit of {gb:.2g} GB (--memory-limit)."
+                    )
+        answer = process.stdout.readline()
+        if not answer.endswith(b"\n"):
+            return self._lose(f"Its worker process ended with status {process.wait()}.")
+        return Result.model_validate_json(answer)
+
+    def close(self) -> None:
+        """End the process for good. Another thread may be in `run`."""
+        self._closed = True
+        if process := self._process:
+            process.kill()
+            process.wait()
+
+    def _lose(self, reason: str) -> Result:
+        if process := self._process:
+            with process:
+                process.kill()
+        self._process = None
+        return Result(error=reason)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        settings = (
+            os.environ
+            | dict.fromkeys(_THREAD_SETTINGS, "1")
+            | dict.fromkeys(_FOLDER_SETTINGS, str(self._scratch))
+            # With another HOME, a per-user installation would be out of sight.
+            | {"PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)}
+            | {"PYTHONHASHSEED": "0"}
+        )
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "gatekeeper.execution.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # libraries' warnings and tracebacks can quote rows
+            cwd=self._scratch,
+            env=settings,
+            umask=0o077,
+            start_new_session=True,  # Ctrl-C is for the run, which then ends its workers
+        )

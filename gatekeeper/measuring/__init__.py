@@ -1,0 +1,1 @@
+"""What metrics and attacks share: the tables compared, intervals, and failures."""

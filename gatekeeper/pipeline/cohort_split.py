@@ -1,0 +1,120 @@
+"""A cohort as training and holdout patients, and its description for the record."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.errors import InputError
+from gatekeeper.core.record import Cohort
+from gatekeeper.core.request import Request
+from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.data.cohort import Table
+from gatekeeper.data.rules import describe
+from gatekeeper.data.split import is_holdout
+
+
+@dataclass(frozen=True)
+class Side:
+    rows: pd.DataFrame
+    keys: np.ndarray  # each row's patient
+    patients: np.ndarray  # the same, as integers
+
+    @property
+    def patient_count(self) -> int:
+        return len(np.unique(self.patients))
+
+
+@dataclass(frozen=True)
+class CohortSplit:
+    table: Table
+    train: Side
+    holdout: Side
+    identifiers: frozenset[str]
+    split_by: Literal["patient_id", "row", "supplied"]
+
+
+def split(table: Table, secret: bytes) -> CohortSplit:
+    held = is_holdout(table.patient_keys, secret)
+    if held.all() or not held.any():
+        raise InputError(
+            "The cohort has too few patients to hold any out for testing.", "Use a larger cohort."
+        )
+    train = _side(table, ~held, 0)
+    holdout = _side(table, held, len(train.rows))
+    split_by: Literal["patient_id", "row"] = "patient_id" if table.patient_id else "row"
+    return CohortSplit(table, train, holdout, table.identifiers, split_by)
+
+
+def supplied(table: Table, holdout: Table | None) -> CohortSplit:
+    """The sides of an audit: the request's whole table, and a holdout that someone else kept."""
+    train = _side(table, np.full(len(table.rows), True), 0)
+    if holdout is None:
+        nobody = _side(table, np.full(len(table.rows), False), 0)
+        return CohortSplit(table, train, nobody, table.identifiers, "supplied")
+    _require_other_patients(table, holdout)
+    held = _side(holdout, np.full(len(holdout.rows), True), len(train.rows))
+    return CohortSplit(table, train, held, table.identifiers | holdout.identifiers, "supplied")
+
+
+def describe_cohort(cohort_split: CohortSplit, request: Request, smallest_cell: int) -> Cohort:
+    table, train, holdout = cohort_split.table, cohort_split.train, cohort_split.holdout
+    domains = learn_domains(train.rows, train.patients, table.schema, smallest_cell)
+    changed = clean(train.rows, table.schema, domains).changed
+    pooled = {
+        name: len(set(train.rows[name].dropna()) - set(domain.categories))
+        for name, domain in domains.items()
+        if domain.categories is not None
+    }
+    return Cohort(
+        rows=len(train.rows) + len(holdout.rows),
+        patients=train.patient_count + holdout.patient_count,
+        opted_out=table.opted_out,
+        train_rows=len(train.rows),
+        train_patients=train.patient_count,
+        holdout_rows=len(holdout.rows),
+        holdout_patients=holdout.patient_count,
+        split_by=cohort_split.split_by,
+        target=table.schema.target,
+        task=table.schema.task,
+        columns=tuple(
+            column.model_copy(
+                update={
+                    "pooled_categories": pooled.get(column.name, 0),
+                    "changed_cells": int(changed.get(column.name, 0)),
+                }
+            )
+            for column in table.treatments
+        ),
+        clinical_rules=tuple(map(describe, request.rules)),
+        fingerprint=table.fingerprint,
+        simulated=request.simulated,
+    )
+
+
+def _side(table: Table, chosen: np.ndarray, first_patient: int) -> Side:
+    """The chosen rows in an order of their own, so that the file's order changes nothing."""
+    rows, keys = table.rows[chosen], np.asarray(table.patient_keys, dtype=object)[chosen]
+    patients = pd.factorize(pd.util.hash_array(keys), sort=True)[0] + first_patient
+    content = pd.util.hash_pandas_object(rows, index=False).to_numpy()
+    order = np.lexsort((content, patients))
+    return Side(rows.iloc[order].reset_index(drop=True), keys[order], patients[order])
+
+
+def _require_other_patients(table: Table, holdout: Table) -> None:
+    """Members in the holdout would make a leak look like something true of everyone."""
+    if table.patient_id:
+        shared = len(set(table.patient_keys) & set(holdout.patient_keys))
+        allowed = 0.0
+    else:
+        train, held = (pd.util.hash_pandas_object(t.rows, index=False) for t in (table, holdout))
+        shared = int(held.isin(train).sum())
+        natural = train.duplicated(keep=False).mean() * len(held)
+        allowed = natural + 4 * np.sqrt(natural + 1)
+    if shared > allowed:
+        raise InputError(
+            f"{shared} patients of the holdout are also in the request's data.",
+            "The request's data must be just what the generator was trained on, and the holdout "
+            "just patients that it never saw.",
+        )

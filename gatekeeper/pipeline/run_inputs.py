@@ -1,0 +1,81 @@
+"""One request, read and split, with either models to train or an outside file to audit."""
+
+import hashlib
+import hmac
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gatekeeper import __version__
+from gatekeeper.core.errors import InputError
+from gatekeeper.core.policy import Policy
+from gatekeeper.core.request import Request
+from gatekeeper.data.external_file import read_holdout, read_synthetic
+from gatekeeper.execution.options import Options
+from gatekeeper.execution.tasks import Recipe
+from gatekeeper.pipeline.cohort_split import CohortSplit, split, supplied
+from gatekeeper.pipeline.preflight import gather
+from gatekeeper.signing.site import Site
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    request: Request
+    policy: Policy
+    site: Site
+    cohort_split: CohortSplit
+    recipes: list[Recipe]
+    options: Options
+    received: pd.DataFrame | None = None
+
+    def digest(self) -> str:
+        """Of everything that can change the outcome. Keyed, so that it confirms no guess."""
+        parts = [
+            __version__,
+            self.request.model_dump_json(exclude={"data": {"path"}, "policy": True}),
+            self.policy.model_dump_json(),
+            self.options.model_dump_json(include={"ranking", "seed"}),
+            *(recipe.model_dump_json() for recipe in self.recipes),
+            *(_digest(side.rows) for side in (self.cohort_split.train, self.cohort_split.holdout)),
+            _digest(pd.DataFrame(self.cohort_split.train.keys)),
+        ]
+        return hmac.new(
+            self.site.secret, "\n".join(["inputs", *parts]).encode(), "sha256"
+        ).hexdigest()
+
+
+def inputs_to_generate(request: Path, site: Path, options: Options) -> RunInputs:
+    checked = gather(request, site, options)
+    assert checked.site
+    cohort_split = split(checked.table, checked.site.secret)
+    return RunInputs(
+        checked.request, checked.policy, checked.site, cohort_split, checked.recipes, options
+    )
+
+
+def inputs_to_audit(
+    request: Path, synthetic: Path, holdout: Path | None, site: Path, options: Options
+) -> RunInputs:
+    checked = gather(request, site, options)
+    assert checked.site
+    table = checked.table
+    if table.opted_out:
+        raise InputError(
+            f"The file was made from data that include {table.opted_out} patients who opted out.",
+            "Have it made again from data without them.",
+        )
+    cohort_split = supplied(
+        table, read_holdout(checked.request, holdout, table) if holdout else None
+    )
+    rows, notes = read_synthetic(checked.request, synthetic, table)
+    recipe = Recipe(
+        name="external", model="external", title="Outside file", received=_digest(rows), notes=notes
+    )
+    return RunInputs(
+        checked.request, checked.policy, checked.site, cohort_split, [recipe], options, rows
+    )
+
+
+def _digest(rows: pd.DataFrame) -> str:
+    return hashlib.sha256(pd.util.hash_pandas_object(rows, index=False).to_numpy()).hexdigest()

@@ -1,0 +1,146 @@
+"""From a split cohort to the decided record and the approved file, both still inside `work/`."""
+
+import secrets
+import time
+from datetime import UTC, datetime, timedelta
+from importlib import metadata
+from platform import python_version
+
+from gatekeeper import __version__
+from gatekeeper.core.decision import decide, reached_caps
+from gatekeeper.core.errors import GatekeeperError
+from gatekeeper.core.power import can_pass, patients_needed
+from gatekeeper.core.record import Candidate, Ranking, Record, ReleasedFile, Terms
+from gatekeeper.core.selection_rules import nearest_miss
+from gatekeeper.data.store import read_table, write_table
+from gatekeeper.data.write import write_release
+from gatekeeper.execution.pool import open_pool
+from gatekeeper.execution.tasks import RECEIVED, Result, Task
+from gatekeeper.execution.workspace import Workspace
+from gatekeeper.files import sha256_of
+from gatekeeper.pipeline.candidate_runner import CandidateRunner
+from gatekeeper.pipeline.cohort_split import describe_cohort
+from gatekeeper.pipeline.events import Event, Listener
+from gatekeeper.pipeline.recipes import expected_seconds, shared_alpha
+from gatekeeper.pipeline.run_inputs import RunInputs
+from gatekeeper.pipeline.selection import select
+from gatekeeper.pipeline.worker_inputs import write_worker_inputs
+from gatekeeper.release import publish
+
+_LIBRARIES = (
+    "adversarial-robustness-toolbox anonymeter autogluon.tabular copulas ctgan lightgbm numpy "
+    "opacus opendp pandas pyhanko scikit-learn sdmetrics sdv torch weasyprint xgboost-cpu"
+)
+
+
+def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Record:
+    started = time.monotonic()
+    request, policy, recipes = inputs.request, inputs.policy, inputs.recipes
+    cell = policy.privacy.smallest_cell.limit
+    cohort = describe_cohort(inputs.cohort_split, request, cell)
+    history = publish.history(inputs.site, list(inputs.cohort_split.table.patient_keys))
+    alpha = shared_alpha(recipes, policy)
+    large_enough = can_pass(cohort.train_patients, cohort.holdout_patients, policy, alpha)
+    real_digest = write_worker_inputs(work, inputs.cohort_split, request, cell)
+    if inputs.received is not None:
+        (work.folder / RECEIVED).touch(mode=0o600)
+        write_table(inputs.received, inputs.cohort_split.table.schema, work.folder / RECEIVED)
+    template = Task(
+        step="control",
+        work=work.folder,
+        real_digest=real_digest,
+        seed=inputs.options.seed,
+        alpha=alpha,
+    )
+
+    ranking = Ranking(method="full", cause="too_few_candidates", reason="Nothing was measured.")
+    control = baseline = described = Result()
+    with open_pool(work, inputs.options) as submit:
+        runner = CandidateRunner(submit, template, listener)
+        if cohort.holdout_rows and not reached_caps(policy, history):
+            shape = inputs.cohort_split.train.rows.shape
+            runner.make(sorted(recipes, key=lambda recipe: -expected_seconds(recipe, *shape)))
+            planted, original = runner.start("control"), runner.start("baseline")
+            # A refit cannot mend an interval that is too wide.
+            refits = policy.refits if large_enough else 0
+            ranking = select(runner, policy, history, refits, inputs.options.ranking == "full")
+            control, baseline = planted.result(), original.result()
+        candidates = runner.candidates if cohort.holdout_rows else _unmeasured(inputs)
+        decision = decide(
+            candidates,
+            ranking.order,
+            control.control,
+            policy,
+            history,
+            has_holdout=cohort.holdout_rows > 0,
+            patients_needed=None
+            if large_enough or not cohort.holdout_rows
+            else patients_needed(policy, alpha),
+        )
+        shown = decision.selected or nearest_miss(candidates, decision.assessments)
+        if shown in runner.recipes:
+            described = runner.start("describe", shown).result()
+    for what, result in (("control", control), ("baseline", baseline), ("charts", described)):
+        if result.error:
+            listener(Event("audit", f"The {what} failed: {result.error}", level="warning"))
+    work.keep_only(list(runner.recipes))
+
+    created = datetime.now(UTC).replace(microsecond=0)
+    selected = decision.selected
+    return Record(
+        kind="audit" if recipes[0].received else "run",
+        run_id=f"{created:%Y%m%d}-{secrets.token_hex(4)}",
+        inputs=inputs.digest(),
+        created=created,
+        expires=(created + timedelta(days=policy.valid_days)).date(),
+        language=request.language,
+        hospital=inputs.site.hospital,
+        trial=inputs.site.trial,
+        terms=Terms(**request.model_dump(include=set(Terms.model_fields))),
+        request=request,
+        policy=policy,
+        effort=inputs.options.effort,
+        seed=inputs.options.seed,
+        cohort=cohort,
+        history=history,
+        candidates_tried=len(candidates),
+        alpha=alpha,
+        baseline=baseline.measurements,
+        control=control.control,
+        candidates=tuple(candidates),
+        ranking=ranking,
+        decision=decision,
+        usefulness=described.usefulness,
+        usefulness_of=shown if described.usefulness else None,
+        file=_write_file(inputs, work, selected, runner.table_digest(selected))
+        if selected
+        else None,
+        seconds={
+            "control": control.seconds,
+            "baseline": baseline.seconds,
+            "describe": described.seconds,
+            "total": round(time.monotonic() - started, 2),
+        },
+        versions={"gatekeeper": __version__, "python": python_version()}
+        | {name: metadata.version(name) for name in _LIBRARIES.split()},
+    )
+
+
+def _unmeasured(inputs: RunInputs) -> list[Candidate]:
+    """Without a holdout there is no control group, so no rule has a finding."""
+    shared = {"name", "model", "title", "in_study", "notes"}
+    return [Candidate(stage="audited", **r.model_dump(include=shared)) for r in inputs.recipes]
+
+
+def _write_file(inputs: RunInputs, work: Workspace, name: str, audited: str | None) -> ReleasedFile:
+    table = inputs.cohort_split.table
+    if sha256_of(work.candidate(name)) != audited:
+        raise GatekeeperError(
+            f"The rows of {name} were changed after their audit.", "Run the same command again."
+        )
+    rows = read_table(work.candidate(name), table.schema)
+    path = write_release(rows, table.schema, inputs.request.output, table.dialect, work.folder)
+    path.chmod(0o600)
+    return ReleasedFile(
+        name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)
+    )

@@ -1,0 +1,81 @@
+"""A recipe carried out: from training patients to the finished rows of one candidate.
+
+Everything that looks at real rows on the way to a file happens in `synthesise`, so whatever
+repeats it on other patients repeats the whole recipe.
+"""
+
+import importlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.errors import GatekeeperError
+from gatekeeper.core.request import Request
+from gatekeeper.core.schema import Domain, Schema
+from gatekeeper.data import rules as clinical
+from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.execution.tasks import Recipe
+from gatekeeper.generators.job import Job
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    request: Request
+    schema: Schema
+    smallest_cell: int
+    rows: pd.DataFrame  # as parsed
+    patients: np.ndarray  # one integer a row
+
+    @cached_property
+    def domains(self) -> dict[str, Domain]:
+        return learn_domains(self.rows, self.patients, self.schema, self.smallest_cell)
+
+
+@dataclass(frozen=True, eq=False)
+class Synthetic:
+    """What is attacked, and perhaps released."""
+
+    rows: pd.DataFrame
+    changed_cells: int
+    rule_breaks: int
+
+
+def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
+    private, rows = recipe.budget is not None, training.rows
+    # Whatever is read plainly from the data, the pooling included, would void a DP model's ε.
+    if not private:
+        rows = clean(rows, training.schema, training.domains).rows
+    job = Job(
+        schema=training.schema,
+        train=rows.copy(),
+        patients=training.patients,
+        rows=recipe.rows or (None if private else len(rows)),
+        seed=seed,
+        effort=recipe.effort,
+        smallest_cell=training.smallest_cell,
+        rung=recipe.rung,
+        budget=recipe.budget,
+        device=recipe.device,
+    )
+    sample = importlib.import_module(recipe.module).generate(job)
+    if len(sample.rows) != (job.rows or len(sample.rows)) or sample.rows.empty:
+        raise GatekeeperError(f"It returned {len(sample.rows)} rows instead of {job.rows}.")
+    domains = sample.domains if private else training.domains
+    return finish(sample.rows, recipe, training, domains, seed)
+
+
+def finish(
+    rows: pd.DataFrame, recipe: Recipe, training: TrainingSet, domains: dict[str, Domain], seed: int
+) -> Synthetic:
+    """Clean a model's rows, or an outside file's, and make them keep the clinical rules."""
+    schema, rules = training.schema, training.request.rules
+    usable = [rule for rule in rules if rule.public or recipe.budget is None]
+    cleaned = clean(rows[schema.names].reset_index(drop=True), schema, domains)
+    repaired, repairs = clinical.enforce(cleaned.rows, schema, usable, domains, seed)
+    return Synthetic(
+        rows=repaired,
+        changed_cells=sum(cleaned.changed.values()) + repairs,
+        rule_breaks=clinical.violations(repaired, schema, rules),
+    )

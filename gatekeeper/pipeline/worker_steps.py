@@ -1,0 +1,145 @@
+"""What a worker does for each kind of task."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+from gatekeeper.core.errors import GatekeeperError
+from gatekeeper.data.store import write_table
+from gatekeeper.execution.tasks import RECEIVED, Recipe, Result, Step, Task
+from gatekeeper.execution.workspace import Workspace
+from gatekeeper.files import rename_durably, sha256_of
+from gatekeeper.measuring.comparison import Comparison, RealData
+from gatekeeper.metrics import catalogue as metrics
+from gatekeeper.pipeline.synthesis import Synthetic, finish, synthesise
+from gatekeeper.pipeline.worker_inputs import WorkerInputs
+
+# These share their searches with the gate's rules, so they are measured in the same task.
+_WITH_ATTACKS = [name for name, m in metrics.CATALOGUE.items() if m.library == "Anonymeter"]
+_REMAINING = [n for n in metrics.CATALOGUE if n not in (*_WITH_ATTACKS, *metrics.SCREENING)]
+
+
+def _fit(task: Task) -> Result:
+    training = _worker_inputs(task.work, task.real_digest).training
+    return _store(task, synthesise(_recipe(task), training, task.seed))
+
+
+def _adopt(task: Task) -> Result:
+    inputs = _worker_inputs(task.work, task.real_digest)
+    rows, training = inputs.read(task.work / RECEIVED), inputs.training
+    return _store(task, finish(rows, _recipe(task), training, training.domains, task.seed))
+
+
+def _store(task: Task, made: Synthetic) -> Result:
+    work, name = Workspace(task.work), _recipe(task).name
+    partial = work.scratch / f"{name}.parquet"
+    write_table(made.rows, _worker_inputs(task.work, task.real_digest).schema, partial)
+    digest = sha256_of(partial)
+    rename_durably(partial, work.candidate(name))
+    return Result(
+        table=digest,
+        rows=len(made.rows),
+        changed_cells=made.changed_cells,
+        rule_breaks=made.rule_breaks,
+    )
+
+
+def _screen(task: Task) -> Result:
+    from gatekeeper.attacks.findings import screen
+    from gatekeeper.metrics.floors import floor_findings
+
+    comparison = _comparison(task)
+    return Result(
+        findings=(*screen(comparison), *floor_findings(comparison)),
+        measurements=metrics.measure(comparison, metrics.SCREENING),
+    )
+
+
+def _attack(task: Task) -> Result:
+    from gatekeeper.attacks.findings import audit
+
+    comparison = _comparison(task)
+    return Result(
+        findings=audit(comparison), measurements=metrics.measure(comparison, _WITH_ATTACKS)
+    )
+
+
+def _measure(task: Task) -> Result:
+    return Result(measurements=metrics.measure(_comparison(task), _REMAINING))
+
+
+def _describe(task: Task) -> Result:
+    from gatekeeper.metrics.usefulness import describe
+
+    return Result(usefulness=describe(_comparison(task)))
+
+
+def _control(task: Task) -> Result:
+    from gatekeeper.attacks.control import run_control
+
+    return Result(
+        control=run_control(_real_data(task.work, task.real_digest, task.seed, task.alpha))
+    )
+
+
+def _baseline(task: Task) -> Result:
+    real_data = _real_data(task.work, task.real_digest, task.seed, task.alpha)
+    return Result(measurements=metrics.baseline(real_data))
+
+
+STEPS: dict[Step, Callable[[Task], Result]] = {
+    "fit": _fit,
+    "adopt": _adopt,
+    "screen": _screen,
+    "attack": _attack,
+    "measure": _measure,
+    "describe": _describe,
+    "control": _control,
+    "baseline": _baseline,
+}
+
+
+def _recipe(task: Task) -> Recipe:
+    assert task.recipe
+    return task.recipe
+
+
+@lru_cache(maxsize=1)
+def _worker_inputs(folder: Path, digest: str) -> WorkerInputs:
+    return WorkerInputs(folder, digest)
+
+
+@lru_cache(maxsize=1)
+def _real_data(folder: Path, digest: str, seed: int, alpha: float) -> RealData:
+    inputs = _worker_inputs(folder, digest)
+    return RealData(
+        schema=inputs.schema,
+        train=inputs.training.rows,
+        holdout=inputs.read(folder / "holdout.parquet"),
+        train_patients=inputs.patients("train"),
+        holdout_patients=inputs.patients("holdout"),
+        smallest_cell=inputs.stored.smallest_cell,
+        seed=seed,
+        scratch=Workspace(folder).scratch,
+        alpha=alpha,
+        identifiers=frozenset(inputs.stored.identifiers),
+    )
+
+
+def _comparison(task: Task) -> Comparison:
+    """The same subject for successive steps on one candidate, which then share their work."""
+    return _load_comparison(task.model_copy(update={"step": "screen"}))
+
+
+@lru_cache(maxsize=1)
+def _load_comparison(task: Task) -> Comparison:
+    inputs, recipe = _worker_inputs(task.work, task.real_digest), _recipe(task)
+    path = Workspace(task.work).candidate(recipe.name)
+    if sha256_of(path) != task.table:
+        raise GatekeeperError("Its file in work/ was changed during the run.")
+    return Comparison(
+        real_data=_real_data(task.work, task.real_digest, task.seed, task.alpha),
+        rows=inputs.read(path),
+        differentially_private=recipe.budget is not None,
+        as_received=inputs.read(task.work / RECEIVED) if recipe.received else None,
+    )

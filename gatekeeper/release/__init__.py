@@ -1,0 +1,1 @@
+"""After the decision: publishing, sign-off, verifying and withdrawal."""

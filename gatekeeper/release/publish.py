@@ -1,0 +1,207 @@
+"""From a finished record to a sealed report, a ledger entry and, if it passed, a release.
+
+The order is what makes a kill harmless. Everything is first built and verified in a staging folder;
+then come the ledger entry, `audit/`, and last one rename that makes `release/` or `pending/`
+appear. Publishing the same run again repeats only what is missing.
+"""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from gatekeeper.core.decision import reached_caps
+from gatekeeper.core.errors import InputError
+from gatekeeper.core.record import History, Record
+from gatekeeper.files import rename_durably, write_atomically
+from gatekeeper.ledger import patients
+from gatekeeper.ledger.entries import RunFacts
+from gatekeeper.ledger.store import Ledger, open_ledger
+from gatekeeper.signing.site import Site
+
+State = Literal["released", "awaiting_signoff", "refused", "rejected"]
+REJECTION = "rejection.json"
+_RECORD = "audit/record.json"
+_STAGING = "work/publication"
+
+
+def history(site: Site, patient_keys: Sequence[str], excluding: str | None = None) -> History:
+    """What the ledger knows of these patients. A resumed run passes its own id as `excluding`."""
+    hashes = patients.hash_patients(site.secret, patient_keys)
+    with open_ledger(site.ledger_path, site.secret) as ledger:
+        return patients.history(ledger, hashes, excluding)
+
+
+def note(site: Site, kind: str, run_id: str, details: Mapping[str, object]) -> None:
+    with open_ledger(site.ledger_path, site.secret) as ledger:
+        ledger.append(kind, run_id, details)
+
+
+def state(run: Path) -> State | None:
+    """How the run in this folder ended. None until its publication is complete."""
+    if (run / REJECTION).exists():
+        return "rejected"
+    if (run / "release").exists():
+        return "released"
+    if (run / "pending").exists():
+        return "awaiting_signoff"
+    record = read_record(run)
+    return "refused" if record and record.decision.status == "refused" else None
+
+
+def read_record(run: Path) -> Record | None:
+    """The run's record, unverified."""
+    try:
+        return Record.model_validate_json((run / _RECORD).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError):
+        raise InputError(
+            f"{run / _RECORD} is no record that this gatekeeper can read.",
+            "Restore it, or start a new run in another folder.",
+        ) from None
+
+
+def find_finished(site: Site, inputs_digest: str) -> tuple[str, Path, State] | None:
+    """The latest completed run on the same inputs whose dossier is still in its folder.
+
+    Its `release/` may have been sent away since. A withdrawn run counts as released, so that a
+    timer does not release the same data anew.
+    """
+    with open_ledger(site.ledger_path, site.secret) as ledger:
+        runs = [run for run in ledger.runs().values() if run.facts.inputs_digest == inputs_digest]
+    for run in reversed(runs):
+        folder = Path(run.facts.folder)
+        record = read_record(folder)
+        if record and record.run_id == run.run_id and not (folder / _STAGING / "out").exists():
+            return run.run_id, folder, "released" if run.status == "withdrawn" else run.status
+    return None
+
+
+def publish(
+    run: Path,
+    record: Record,
+    file: Path | None,
+    site: Site,
+    patient_keys: Sequence[str],
+    inputs_digest: str,
+) -> None:
+    """The caller holds the run's lock."""
+    earlier = read_record(run)
+    if earlier and earlier.run_id == record.run_id and state(run):
+        return
+    for name in ("release", "pending"):
+        if os.path.lexists(run / name):
+            raise InputError(
+                f"{run / name} already exists, and is never overwritten.",
+                "Name another folder with --out.",
+            )
+    staging = run / _STAGING
+    _stage(staging, record, file, site)
+
+    hashes = patients.hash_patients(site.secret, patient_keys)
+    with open_ledger(site.ledger_path, site.secret) as ledger:
+        _enter(ledger, record, hashes, run, inputs_digest)
+
+    if earlier and earlier.run_id != record.run_id:
+        _keep_earlier_dossier(run, earlier.run_id)
+    (run / "audit").mkdir(exist_ok=True)
+    for name in ("report.pdf", "record.json"):  # the record last: `state` goes by it
+        rename_durably(staging / "audit" / name, run / "audit" / name)
+    if record.decision.status == "released":
+        open_to_readers(staging / "out", like=run / "audit")
+        rename_durably(staging / "out", run / "release")
+    elif record.decision.status == "awaiting_signoff":
+        rename_durably(staging / "out", run / "pending")
+    shutil.rmtree(staging)
+
+
+def open_to_readers(folder: Path, like: Path) -> None:
+    """Give a release the permissions that the account's umask gave an ordinary folder."""
+    mode = like.stat().st_mode & 0o755
+    for path in folder.iterdir():
+        path.chmod(mode & 0o644)
+    folder.chmod(mode)
+
+
+def _stage(staging: Path, record: Record, file: Path | None, site: Site) -> None:
+    """Build both folders, and hold them to the test that a recipient will apply."""
+    # WeasyPrint and pyHanko load only once there is something to seal.
+    from gatekeeper.core.shareable import cut
+    from gatekeeper.release.verify import check_folder
+    from gatekeeper.report.branding import Branding
+    from gatekeeper.report.pdf import render
+    from gatekeeper.signing.keys import open_key
+    from gatekeeper.signing.sign import seal
+
+    staging.parent.mkdir(mode=0o700, exist_ok=True)
+    staging.mkdir(mode=0o700, exist_ok=True)
+    refused = record.decision.status == "refused"
+    editions = {"audit": record} if refused else {"audit": record, "out": cut(record)}
+    if refused:
+        shutil.rmtree(staging / "out", ignore_errors=True)
+    for name, edition in editions.items():
+        folder = staging / name
+        folder.mkdir(mode=0o700, exist_ok=True)
+        for leftover in folder.iterdir():
+            leftover.unlink()
+        pdf = render(edition, Branding(site.logo, site.templates))
+        with open_key(site, "seal") as signer:
+            sealed = seal(pdf, site, signer, () if refused else record.policy.signoff)
+        write_atomically(folder / "report.pdf", sealed)
+    write_atomically(staging / "audit/record.json", record.model_dump_json(indent=1).encode())
+    if file and record.file and not refused:
+        write_atomically(staging / "out" / record.file.name, file.read_bytes())
+    for name in editions:
+        check_folder(staging / name, site.trust(), signoff_due=False)
+
+
+def _enter(
+    ledger: Ledger, record: Record, hashes: patients.Hashes, run: Path, inputs_digest: str
+) -> None:
+    status, selected = record.decision.status, record.decision.selected
+    digest = record.file.sha256 if record.file else None
+    if known := ledger.runs().get(record.run_id):
+        if (known.status, known.facts.file_sha256) != (status, digest) or known.signed:
+            raise InputError(
+                f"The ledger already has another outcome for the run {record.run_id}.",
+                "Start a new run in another folder.",
+            )
+        return
+    budget = record.candidate(selected).budget if selected else None
+    if selected:
+        # Another run may have used up a cap since this one read the ledger.
+        now = patients.history(ledger, hashes)
+        cap = record.policy.caps.epsilon
+        if reached_caps(record.policy, now) or (
+            budget and cap is not None and now.epsilon + budget.epsilon > cap
+        ):
+            raise InputError(
+                "Meanwhile another run has used up what the policy allows for these patients. "
+                "Nothing was released.",
+                "Run the command again for a signed report on that.",
+            )
+    facts = RunFacts(
+        status=status,
+        folder=str(run.resolve()),
+        inputs_digest=inputs_digest,
+        cohort=ledger.store_cohort(hashes.tobytes()),
+        patients=len(hashes),
+        policy=record.policy.name,
+        recipient=record.terms.recipient,
+        purpose=record.terms.purpose,
+        selected=selected,
+        epsilon=budget.epsilon if budget else None,
+        file_sha256=digest,
+    )
+    ledger.append("run", record.run_id, facts.model_dump(mode="json"))
+
+
+def _keep_earlier_dossier(run: Path, run_id: str) -> None:
+    """A signed report is evidence, so a new run in the same folder moves it aside."""
+    aside = run / "earlier" / run_id
+    aside.mkdir(parents=True, exist_ok=True)
+    for name in (REJECTION, "audit"):
+        if (run / name).exists():
+            rename_durably(run / name, aside / name)

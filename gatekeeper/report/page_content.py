@@ -1,0 +1,149 @@
+"""The record, arranged as the pages read it. Nothing is decided here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gatekeeper.core.gate import RULES, Outcome, judge
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.policy import Policy
+from gatekeeper.core.record import Candidate, Record
+from gatekeeper.core.selection_rules import nearest_miss
+from gatekeeper.core.usefulness import Distribution
+from gatekeeper.report.language import Formats
+
+PERCENTAGES = ("copies", "lift_kept")
+RATIOS = ("top_ranked", "outliers")
+MOST_PLOTS = 48
+_VERDICTS = ("pass", "not_assessed", "inconclusive", "fail", "error")
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    """One rule on one table: the verdict, the evidence, and its figures as they are printed."""
+
+    outcome: Outcome
+    finding: Finding | None
+    state: str  # pass, quiet (a tripwire's pass), fail, inconclusive, unmeasured or crashed
+    limit: str
+    value: str = ""
+    lower: str = ""
+    upper: str = ""
+    excess: str = ""  # how far the bound that counts lies beyond the limit
+
+    @property
+    def rule(self) -> str:
+        return self.outcome.rule
+
+    @property
+    def reason(self) -> str:
+        return (self.finding and self.finding.reason) or ""
+
+    @property
+    def in_percent(self) -> bool:
+        return self.rule in PERCENTAGES
+
+    @property
+    def met(self) -> bool:
+        return self.outcome.verdict == "pass"
+
+
+def readings(
+    outcomes: Iterable[Outcome], findings: Iterable[Finding], policy: Policy, formats: Formats
+) -> list[RuleResult]:
+    """Where a rule has several findings, the one shown is the one that gave the verdict."""
+    behind = {
+        (outcome.rule, outcome.verdict): finding
+        for finding in findings
+        for outcome in judge([finding], policy)
+        if outcome.rule == finding.rule
+    }
+    return [_reading(o, behind.get((o.rule, o.verdict)), formats) for o in outcomes]
+
+
+def _reading(outcome: Outcome, finding: Finding | None, formats: Formats) -> RuleResult:
+    rule, limit = outcome.rule, outcome.limit
+    least = 0 if rule in ("rare_values", *RATIOS) else 2
+    stated = _figure(rule, limit, _decimals([limit], least), formats)
+    if not finding or finding.lower is None or finding.value is None or finding.upper is None:
+        crashed = finding and finding.status == "failed"
+        return RuleResult(outcome, finding, "crashed" if crashed else "unmeasured", stated)
+
+    figures = (finding.value, finding.lower, finding.upper)
+    decimals = 0 if rule == "rare_values" else 1 if rule in RATIOS else 2
+    if rule not in RATIOS:
+        decimals = min(_decimals(figures, decimals), 3)
+    # A bound of 0.6004 must not be printed as its limit of 0.600.
+    while decimals < 6 and any(x != limit and abs(x - limit) < 0.5 / 10**decimals for x in figures):
+        decimals += 1
+    bound = finding.upper if outcome.test == "ceiling" else finding.lower
+    value, lower, upper = (_figure(rule, x, decimals, formats) for x in figures)
+    excess = abs(bound - limit)
+    quiet = outcome.test == "tripwire" and outcome.verdict == "pass"
+    return RuleResult(
+        outcome,
+        finding,
+        "quiet" if quiet else outcome.verdict,
+        stated,
+        value,
+        lower,
+        upper,
+        formats.number(100 * excess, max(decimals - 2, 0))
+        if rule in PERCENTAGES
+        else formats.number(excess, decimals),
+    )
+
+
+def _decimals(figures: Iterable[float], least: int) -> int:
+    """The fewest decimals that print the figures exactly, so rounded ones do not look precise."""
+    return max(next((d for d in range(least, 6) if round(x, d) == x), 6) for x in figures)
+
+
+def _figure(rule: str, figure: float, decimals: int, formats: Formats) -> str:
+    if rule in PERCENTAGES:
+        return formats.percent(figure, max(decimals - 2, 0))
+    return formats.number(figure, decimals) + ("×" if rule in RATIOS else "")
+
+
+def subject(record: Record) -> Candidate | None:
+    """The candidate that the report is about: the selected one, else the nearest miss."""
+    nearest = nearest_miss(record.candidates, record.decision.assessments)
+    named = record.decision.selected or record.usefulness_of or nearest
+    return record.candidate(named) if named else None
+
+
+def in_order(record: Record) -> list[Candidate]:
+    """The selected candidate, then the others by verdict, by rules failed and by rank."""
+    order = record.ranking.order
+
+    def standing(candidate: Candidate) -> tuple[bool, int, int, int, str]:
+        name, assessment = candidate.name, record.decision.assessments[candidate.name]
+        return (
+            name != record.decision.selected,
+            _VERDICTS.index(assessment.verdict),
+            sum(outcome.verdict == "fail" for outcome in assessment.outcomes),
+            order.index(name) if name in order else len(order),
+            name,
+        )
+
+    return sorted(record.candidates, key=standing)
+
+
+def misses(record: Record) -> dict[str, int]:
+    """For each rule that any candidate missed, how many did."""
+    missed = [
+        outcome.rule
+        for assessment in record.decision.assessments.values()
+        for outcome in assessment.outcomes
+        if outcome.verdict != "pass"
+    ]
+    return {rule.name: missed.count(rule.name) for rule in RULES if rule.name in missed}
+
+
+def plotted(spreads: Sequence[Distribution]) -> list[Distribution]:
+    """In the table's order. Of a wide table, the columns that are reproduced worst."""
+
+    def gap(spread: Distribution) -> float:
+        return sum(abs(a - b) for a, b in zip(spread.real, spread.synthetic, strict=True))
+
+    worst = {spread.column for spread in sorted(spreads, key=gap)[-MOST_PLOTS:]}
+    return [spread for spread in spreads if spread.column in worst]
