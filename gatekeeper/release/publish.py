@@ -18,7 +18,7 @@ from gatekeeper.files import rename_durably, write_atomically
 from gatekeeper.ledger import patients
 from gatekeeper.ledger.entries import RunFacts
 from gatekeeper.ledger.store import Ledger, open_ledger
-from gatekeeper.signing.site import Site
+from gatekeeper.site.folder import Site
 
 State = Literal["released", "awaiting_signoff", "refused", "rejected"]
 REJECTION = "rejection.json"
@@ -132,8 +132,8 @@ def _stage(staging: Path, record: Record, file: Path | None, site: Site) -> None
     from gatekeeper.release.verify import check_folder
     from gatekeeper.report.branding import Branding
     from gatekeeper.report.pdf import render
-    from gatekeeper.signing.keys import open_key
     from gatekeeper.signing.sign import seal
+    from gatekeeper.site.role_keys import open_key
 
     staging.parent.mkdir(mode=0o700, exist_ok=True)
     staging.mkdir(mode=0o700, exist_ok=True)

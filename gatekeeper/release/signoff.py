@@ -21,8 +21,9 @@ from gatekeeper.release.verify import REPORT, Signed, check_folder, has_expired
 from gatekeeper.signing import chain, sign
 from gatekeeper.signing.certificates import fingerprint, name_of
 from gatekeeper.signing.examine import examine
-from gatekeeper.signing.keys import Ask, open_key
-from gatekeeper.signing.site import Site
+from gatekeeper.signing.keys import Ask
+from gatekeeper.site.folder import Site
+from gatekeeper.site.role_keys import open_key
 
 _WAIT_SECONDS = 60  # for another officer who is signing at the same moment
 _LONGEST_REASON = 2000

@@ -1,4 +1,4 @@
-"""The site folder, its keys, and the signatures on a report."""
+"""Keys, certificates, and the signatures on a report."""
 
 import warnings
 

@@ -20,14 +20,12 @@ from pyhanko_certvalidator.registry import SimpleCertificateStore
 from gatekeeper.core.errors import InputError
 from gatekeeper.signing.certificates import is_pem, read
 from gatekeeper.signing.chain import to_asn1
-from gatekeeper.signing.settings import Role
-from gatekeeper.signing.site import Site
 
 Ask = Callable[[str], str]  # prompts a person, without an echo
 Passphrase = Callable[[], str]  # called only for a key that is locked
 
 
-def passphrase_for(role: Role, file: Path | None, ask: Ask | None) -> Passphrase:
+def passphrase_for(role: str, file: Path | None, ask: Ask | None) -> Passphrase:
     variable = f"GATEKEEPER_{role.upper()}_PASSPHRASE"
 
     def fetch() -> str:
@@ -47,37 +45,6 @@ def passphrase_for(role: Role, file: Path | None, ask: Ask | None) -> Passphrase
 
 def is_token(location: str) -> bool:
     return location.startswith("pkcs11:")
-
-
-@contextmanager
-def open_key(
-    site: Site, role: Role, location: str | None = None, ask: Ask | None = None
-) -> Iterator[Signer]:
-    """The role's key, paired with the certificate that the site lists for it."""
-    holders = site.holders(role)
-    if not holders:
-        raise InputError(
-            f"The site lists no certificate for the role {role}.",
-            "Add one under `signers` in site.yaml.",
-        )
-    passphrase_file = None
-    if location is None:
-        kept = [holder for holder in holders if holder.key]
-        if len(kept) != 1 or not (key := kept[0].key):
-            raise InputError(
-                f"The site does not say which key signs as {role}.",
-                "Set its `key` in site.yaml." if role == "seal" else "Name yours with --key.",
-            )
-        location = key if is_token(key) else str(site.folder / key)
-        if kept[0].passphrase_file:
-            passphrase_file = site.folder / kept[0].passphrase_file
-    passphrase = passphrase_for(role, passphrase_file, ask)
-    listed = [site.certificate(holder) for holder in holders]
-    if is_token(location):
-        with _open_token(location, passphrase, listed) as signer:
-            yield _matched(signer, role)
-    else:
-        yield _matched(_open_file(Path(location), passphrase, listed), role)
 
 
 def load_key_file(path: Path, passphrase: Passphrase) -> tuple[PrivateKeyTypes, list[Certificate]]:
@@ -106,16 +73,7 @@ def load_key_file(path: Path, passphrase: Passphrase) -> tuple[PrivateKeyTypes, 
     return key, carried
 
 
-def _matched(signer: Signer | None, role: Role) -> Signer:
-    if signer is None:
-        raise InputError(
-            f"This key belongs to no certificate that the site lists for the role {role}.",
-            "Use the right key, or name the role that this one holds.",
-        )
-    return signer
-
-
-def _open_file(path: Path, passphrase: Passphrase, listed: Sequence[Certificate]) -> Signer | None:
+def open_file(path: Path, passphrase: Passphrase, listed: Sequence[Certificate]) -> Signer | None:
     key, _ = load_key_file(path, passphrase)
     own = [certificate for certificate in listed if certificate.public_key() == key.public_key()]
     if not own:
@@ -128,7 +86,7 @@ def _open_file(path: Path, passphrase: Passphrase, listed: Sequence[Certificate]
 
 
 @contextmanager
-def _open_token(
+def open_token(
     uri: str, passphrase: Passphrase, listed: Sequence[Certificate]
 ) -> Iterator[Signer | None]:
     import pkcs11

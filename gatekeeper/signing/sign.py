@@ -1,12 +1,11 @@
-"""PAdES signatures: the site's seal, then each officer's.
-
-All are invisible, because a visible stamp would break both PDF/A and the seal.
-"""
+"""PAdES signatures: the site's seal, then each officer's."""
 
 import asyncio
 from collections.abc import Sequence
 from io import BytesIO
+from typing import Protocol
 
+from cryptography.x509 import Certificate
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.sign.fields import MDPPerm, SigSeedSubFilter
 from pyhanko.sign.signers import PdfSignatureMetadata, PdfSigner, Signer
@@ -17,19 +16,22 @@ from gatekeeper.core.policy import SignoffRole
 from gatekeeper.signing.certificates import fingerprint
 from gatekeeper.signing.chain import to_asn1
 from gatekeeper.signing.roster import REJECTION_SUFFIX, SEAL_FIELD, Roster
-from gatekeeper.signing.site import Site
 
 _STAMP_SECONDS = 10
+
+
+class Site(Protocol):
+    @property
+    def timestamp_url(self) -> str | None: ...
+    def certificates(self, role: SignoffRole) -> list[Certificate]: ...
+    def intermediates(self) -> list[Certificate]: ...
 
 
 def seal(pdf: bytes, site: Site, signer: Signer, roles: Sequence[SignoffRole]) -> bytes:
     """Certify the document, leaving room only for the signatures of the site's officers."""
     writer = IncrementalPdfFileWriter(BytesIO(pdf))
     Roster(
-        roles={
-            role: tuple(fingerprint(site.certificate(holder)) for holder in site.holders(role))
-            for role in roles
-        },
+        roles={role: tuple(map(fingerprint, site.certificates(role))) for role in roles},
         intermediates=tuple(map(fingerprint, site.intermediates())),
     ).write(writer.root)
     writer.update_root()
@@ -47,13 +49,12 @@ def reject(pdf: bytes, site: Site, signer: Signer, role: SignoffRole, reason: st
 
 
 def time_stamper(site: Site) -> HTTPTimeStamper | None:
-    url = site.settings.timestamp_url
-    return HTTPTimeStamper(url, timeout=_STAMP_SECONDS) if url else None
+    return HTTPTimeStamper(url, timeout=_STAMP_SECONDS) if (url := site.timestamp_url) else None
 
 
 def no_time_stamp(site: Site) -> InputError:
     return InputError(
-        f"The time-stamp server {site.settings.timestamp_url} gave no time stamp.",
+        f"The time-stamp server {site.timestamp_url} gave no time stamp.",
         "Check that it runs and can be reached, or remove timestamp_url from site.yaml.",
     )
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from gatekeeper.cli.main import main
-from gatekeeper.signing.site import open_site
+from gatekeeper.site.folder import open_site
 from tests.signing.hospital import Hospital, policy, published
 
 

@@ -10,7 +10,7 @@ from gatekeeper.files import lock, write_atomically
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.release import publish
 from gatekeeper.release.verify import verify
-from gatekeeper.signing.site import create_trial_site
+from gatekeeper.site.trial import create_trial_site
 from tests.records import candidate, make_record
 from tests.signing.hospital import PATIENTS, interrupted, policy, published, start
 

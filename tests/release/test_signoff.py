@@ -10,7 +10,7 @@ from gatekeeper.ledger.store import open_ledger
 from gatekeeper.release.publish import history, state
 from gatekeeper.release.signoff import approve, reject, review
 from gatekeeper.release.verify import verify
-from gatekeeper.signing.site import create_trial_site
+from gatekeeper.site.trial import create_trial_site
 from tests.signing.hospital import PATIENTS, Hospital, interrupted, policy, published, start
 
 

@@ -17,7 +17,7 @@ from gatekeeper.release.signoff import approve
 from gatekeeper.release.verify import verify
 from gatekeeper.signing import sign
 from gatekeeper.signing.certificates import to_pem
-from gatekeeper.signing.site import create_trial_site
+from gatekeeper.site.trial import create_trial_site
 from tests.records import FILE, LEAK, candidate, make_record
 from tests.signing.hospital import Hospital, days, policy, published, stand_in, time_stamp_server
 

@@ -31,7 +31,7 @@ from gatekeeper.data.reading.labels import patient_key
 from gatekeeper.release.publish import publish
 from gatekeeper.signing.certificates import to_pem
 from gatekeeper.signing.chain import to_asn1
-from gatekeeper.signing.enrol import Credentials, create_site
+from gatekeeper.site.enrolment import Credentials, create_site
 from tests.records import FILE, make_record, shipped_policy
 
 PATIENTS = tuple(map(patient_key, ("P-1001", "P-1002", "P-1003")))

@@ -7,8 +7,9 @@ import pytest
 from gatekeeper.core.errors import InputError, VerificationError
 from gatekeeper.release.signoff import approve
 from gatekeeper.release.verify import verify
-from gatekeeper.signing.keys import open_key, parse_token_uri
-from gatekeeper.signing.site import key_problems
+from gatekeeper.signing.keys import parse_token_uri
+from gatekeeper.site.readiness import key_problems
+from gatekeeper.site.role_keys import open_key
 from tests.signing.hospital import Hospital, policy, published, rsa_key
 
 SOFTHSM = Path("/usr/lib/softhsm/libsofthsm2.so")
@@ -43,9 +44,9 @@ def test_a_passphrase_file_may_come_from_notepad(hospital):
     file = hospital.folder / "passphrase"
     file.write_bytes(b"\xef\xbb\xbfopen sesame\r\n")
     site = hospital.site(seal_key=hospital.seal.key_file("open sesame"), seal_passphrase_file=file)
-    assert key_problems(site, policy()) == []
+    assert key_problems(site, ()) == []
     file.write_text("wrong sesame")
-    (problem,) = key_problems(site, policy())
+    (problem,) = key_problems(site, ())
     assert "Check the passphrase" in problem.fix and "sesame" not in str(problem)
 
 

@@ -4,8 +4,10 @@ import stat
 import pytest
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.signing.site import create_trial_site, key_problems, open_site
-from tests.signing.hospital import Hospital, certify, policy, rsa_key, time_stamp_server
+from gatekeeper.site.folder import open_site
+from gatekeeper.site.readiness import key_problems
+from gatekeeper.site.trial import create_trial_site
+from tests.signing.hospital import Hospital, certify, rsa_key, time_stamp_server
 
 
 @pytest.fixture
@@ -14,7 +16,7 @@ def hospital(tmp_path):
 
 
 def causes(site, *roles):
-    return " ".join(problem.cause for problem in key_problems(site, policy(*roles)))
+    return " ".join(problem.cause for problem in key_problems(site, roles))
 
 
 def test_a_trial_site_can_sign_in_every_role_and_is_private(tmp_path):

@@ -1,15 +1,20 @@
 """A throwaway certificate authority, for trying gatekeeper before the hospital issues keys."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from gatekeeper.signing.certificates import SEAL_UNIT, TRIAL_UNIT
+from gatekeeper.signing.certificates import SEAL_UNIT, TRIAL_UNIT, to_pem
+from gatekeeper.site.folder import TRUST_FILE, Site, create
 
 _LIFETIME = timedelta(days=3650)
+_NAMES = {"seal": "seal", "dpo": "data protection officer", "controller": "controller"}
 
 
 @dataclass(frozen=True)
@@ -17,22 +22,22 @@ class Identity:
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 
-    def key_pem(self) -> bytes:
-        return self.key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
 
-
-def identities() -> tuple[x509.Certificate, dict[str, Identity]]:
-    """The authority's certificate, and a key for each role. The authority's key is discarded."""
+def create_trial_site(
+    folder: Path, hospital: str = "Trial hospital", *, extras: Mapping[str, object] | None = None
+) -> Site:
+    """A site with a key for every role. Its authority's own key is discarded."""
     authority = _issue("Trial authority", None)
-    return authority.certificate, {
-        "seal": _issue("Trial seal", authority, SEAL_UNIT),
-        "dpo": _issue("Trial data protection officer", authority),
-        "controller": _issue("Trial controller", authority),
-    }
+    files = {TRUST_FILE: to_pem([authority.certificate])}
+    signers = []
+    for role, name in _NAMES.items():
+        identity = _issue(f"Trial {name}", authority, *([SEAL_UNIT] if role == "seal" else []))
+        certificate, key = f"certificates/{role}.pem", f"keys/{role}.key"
+        files[certificate] = to_pem([identity.certificate])
+        files[key] = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        signers.append({"role": role, "certificate": certificate, "key": key})
+    values = {"hospital": hospital, "trial": True, "signers": signers, **(extras or {})}
+    return create(folder, values, files)
 
 
 def _issue(name: str, issuer: Identity | None, *units: str) -> Identity:

@@ -12,13 +12,14 @@ from gatekeeper.core.policy import SignoffRole
 from gatekeeper.signing import certificates, chain, keys, sign, stamps
 from gatekeeper.signing.certificates import Trust, name_of
 from gatekeeper.signing.examine import DAMAGE
-from gatekeeper.signing.settings import Holder, Role
-from gatekeeper.signing.site import CRL_FOLDER, TRUST_FILE, Site
+from gatekeeper.site.folder import CRL_FOLDER, TRUST_FILE, Site
+from gatekeeper.site.role_keys import open_key
+from gatekeeper.site.settings import Holder, Role
 
 _RENEW = "Have the hospital's CA issue a new one, and enter it under `signers` in site.yaml."
 
 
-def problems(
+def key_problems(
     site: Site, roles: Sequence[SignoffRole], ask: keys.Ask | None = None
 ) -> list[Problem]:
     try:
@@ -76,7 +77,7 @@ def _seal_key(site: Site, trust: Trust, ask: keys.Ask | None) -> Iterator[Proble
             cause="The trust file does not know the site's seal, so no report would verify.",
             fix=f"Append {holder.certificate} to {TRUST_FILE}, and send that to the recipients.",
         )
-    with keys.open_key(site, "seal", ask=ask):
+    with open_key(site, "seal", ask=ask):
         return
 
 

@@ -9,8 +9,10 @@ from cryptography.x509 import Certificate
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import SignoffRole
-from gatekeeper.signing import keys, readiness, site
+from gatekeeper.signing import keys
 from gatekeeper.signing.certificates import is_authority, load_certificates, read, to_pem
+from gatekeeper.site import folder as site
+from gatekeeper.site.readiness import key_problems
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def create_site(
         folder,
         {"hospital": hospital, "signers": signers, **(extras or {})},
         files,
-        inspect=lambda draft: InputError.raise_if_any(readiness.problems(draft, roles, ask)),
+        inspect=lambda draft: InputError.raise_if_any(key_problems(draft, roles, ask)),
     )
 
 

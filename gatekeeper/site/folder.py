@@ -11,10 +11,10 @@ from pathlib import Path
 
 from cryptography.x509 import Certificate
 
-from gatekeeper.core.errors import InputError, Problem
-from gatekeeper.core.policy import Policy
-from gatekeeper.signing import certificates, settings, trial
-from gatekeeper.signing.settings import Holder, Role, Settings
+from gatekeeper.core.errors import InputError
+from gatekeeper.signing import certificates
+from gatekeeper.site import settings
+from gatekeeper.site.settings import Holder, Role, Settings
 
 TRUST_FILE = "trust/ca.pem"
 CHAIN_FILE = "certificates/chain.pem"
@@ -37,6 +37,10 @@ class Site:
     @property
     def trial(self) -> bool:
         return self.settings.trial
+
+    @property
+    def timestamp_url(self) -> str | None:
+        return self.settings.timestamp_url
 
     @property
     def logo(self) -> Path | None:
@@ -62,6 +66,9 @@ class Site:
     def holders(self, role: Role) -> list[Holder]:
         return [holder for holder in self.settings.signers if holder.role == role]
 
+    def certificates(self, role: Role) -> list[Certificate]:
+        return list(map(self.certificate, self.holders(role)))
+
     def certificate(self, holder: Holder) -> Certificate:
         return certificates.load_certificates(self.folder / holder.certificate)[0]
 
@@ -80,25 +87,6 @@ def open_site(folder: Path) -> Site:
             "Restore it from a backup: the ledger cannot be read with any other.",
         )
     return Site(folder, found, secret)
-
-
-def create_trial_site(
-    folder: Path,
-    hospital: str = "Trial hospital",
-    *,
-    extras: Mapping[str, str | None] | None = None,
-) -> Site:
-    """A site with an authority of its own and a key for every role."""
-    authority, identities = trial.identities()
-    files = {TRUST_FILE: certificates.to_pem([authority])}
-    signers = []
-    for role, identity in identities.items():
-        certificate, key = f"certificates/{role}.pem", f"keys/{role}.key"
-        files[certificate] = certificates.to_pem([identity.certificate])
-        files[key] = identity.key_pem()
-        signers.append({"role": role, "certificate": certificate, "key": key})
-    values = {"hospital": hospital, "trial": True, "signers": signers, **(extras or {})}
-    return create(folder, values, files)
 
 
 def create(
@@ -143,13 +131,6 @@ def refuse_existing(folder: Path) -> None:
             f"{folder} already exists and is not an empty folder.",
             f"A site is never overwritten. Name a new folder, or edit its {settings.FILE_NAME}.",
         )
-
-
-def key_problems(site: Site, policy: Policy) -> list[Problem]:
-    """Whatever would keep a report under this policy from being sealed or signed off."""
-    from gatekeeper.signing import readiness  # pyHanko takes most of a second to import
-
-    return readiness.problems(site, policy.signoff)
 
 
 def _write(path: Path, content: bytes) -> None:
