@@ -21,7 +21,8 @@ from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import expected_seconds, first_recipes, shared_alpha
 from gatekeeper.release import publish
 from gatekeeper.report import branding
-from gatekeeper.signing.site import Site, key_problems, open_site
+from gatekeeper.site.folder import Site, open_site
+from gatekeeper.site.readiness import key_problems
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
         site = open_site(site_folder) if site_folder else None
     if site:
         problems += branding.problems(branding.Branding(site.logo, site.templates))
-        problems += key_problems(site, policy) if policy else []
+        problems += key_problems(site, policy.signoff) if policy else []
     with _noting(problems):
         _require_machine(options)
     InputError.raise_if_any(problems)

@@ -6,7 +6,7 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import lock
 from gatekeeper.release import publish
-from gatekeeper.signing.site import open_site
+from gatekeeper.site.folder import open_site
 
 
 def purge(folder: Path, site_folder: Path) -> int:

@@ -16,7 +16,7 @@ from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.pipeline.cohort_split import CohortSplit, split, supplied
 from gatekeeper.pipeline.preflight import gather
-from gatekeeper.signing.site import Site
+from gatekeeper.site.folder import Site
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from gatekeeper.generators.catalogue import CATALOGUE, Generator
 from gatekeeper.generators.job import Sample
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.report import pdf
-from gatekeeper.signing.site import create_trial_site
+from gatekeeper.site.trial import create_trial_site
 
 PATIENTS = 3000
 # The split is keyed by the site's secret, so a fixed one makes every verdict repeatable.

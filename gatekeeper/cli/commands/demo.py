@@ -22,7 +22,7 @@ def _demo(arguments: argparse.Namespace) -> Reply:
     from gatekeeper.data.simulate import write_demo
     from gatekeeper.execution.options import Options
     from gatekeeper.pipeline.run import run
-    from gatekeeper.signing.site import create_trial_site
+    from gatekeeper.site.trial import create_trial_site
 
     folder = arguments.out or _new_folder()
     site, inputs = folder / "site", folder / "simulated"

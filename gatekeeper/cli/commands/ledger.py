@@ -39,7 +39,7 @@ def register(commands: Commands) -> None:
 
 def _open(arguments: argparse.Namespace) -> AbstractContextManager["Ledger"]:
     from gatekeeper.ledger.store import open_ledger
-    from gatekeeper.signing.site import open_site
+    from gatekeeper.site.folder import open_site
 
     site = open_site(site_folder(arguments))
     return open_ledger(site.ledger_path, site.secret)

@@ -42,7 +42,7 @@ def register(commands: Commands) -> None:
 def _setup(arguments: argparse.Namespace) -> Reply:
     from gatekeeper.core.errors import InputError
     from gatekeeper.report import branding
-    from gatekeeper.signing.site import create_trial_site
+    from gatekeeper.site.trial import create_trial_site
 
     folder = site_folder(arguments)
     InputError.raise_if_any(
@@ -61,7 +61,7 @@ def _setup(arguments: argparse.Namespace) -> Reply:
             )
         site = create_trial_site(folder, arguments.hospital or "Trial hospital", extras=extras)
     else:
-        from gatekeeper.signing.enrol import Credentials, create_site
+        from gatekeeper.site.enrolment import Credentials, create_site
 
         if lacking := [n for n in ("hospital", "ca", "seal_key") if not getattr(arguments, n)]:
             raise InputError(

@@ -35,7 +35,7 @@ def register(commands: Commands) -> None:
 def _approve(arguments: argparse.Namespace) -> Reply:
     from gatekeeper.core.errors import InputError
     from gatekeeper.release import signoff
-    from gatekeeper.signing.site import open_site
+    from gatekeeper.site.folder import open_site
 
     site, run, role = open_site(site_folder(arguments)), arguments.run, arguments.role
     record = signoff.review(run, site, role)
@@ -59,7 +59,7 @@ def _approve(arguments: argparse.Namespace) -> Reply:
 
 def _reject(arguments: argparse.Namespace) -> Reply:
     from gatekeeper.release import signoff
-    from gatekeeper.signing.site import open_site
+    from gatekeeper.site.folder import open_site
 
     site, role, reason = open_site(site_folder(arguments)), arguments.role, arguments.reason
     ask = getpass.getpass if may_prompt(arguments) else None
