@@ -12,7 +12,7 @@ package costs nothing.
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 _HOMES = {
     "Event": "pipeline.events",

@@ -13,6 +13,7 @@ from gatekeeper.core.decision import decide
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.ranking import by_first_component, with_scores
+from gatekeeper.core.rules import rule_set
 
 FILE = b"age,sex,fall\n71,F,0\n84,M,1\n"
 SCREENING = {
@@ -147,6 +148,7 @@ def make_record(status="released", **overrides):
         fields["control"],
         policy,
         fields["history"],
+        rules=rule_set(fields.get("version", 2), fields.get("unasked", ())),
         has_holdout=fields["cohort"].holdout_rows > 0,
     )
     file = r.ReleasedFile(

@@ -15,6 +15,7 @@ from gatekeeper.core.record import (
     RunStatus,
     Verdict,
 )
+from gatekeeper.core.rules import EVERY_RULE, RuleSet, rule_set
 
 
 def decide(
@@ -24,6 +25,7 @@ def decide(
     policy: Policy,
     history: History,
     *,
+    rules: RuleSet = EVERY_RULE,
     has_holdout: bool = True,
     patients_needed: int | None = None,
 ) -> Decision:
@@ -33,10 +35,10 @@ def decide(
     never causes one.
     """
     assessments = {
-        candidate.name: assess(candidate, policy, history)
+        candidate.name: assess(candidate, policy, history, rules)
         for candidate in sorted(candidates, key=lambda candidate: candidate.name)
     }
-    control_outcomes = _measured(judge(control.findings, policy), control) if control else ()
+    control_outcomes = _measured(judge(control.findings, policy, rules), control) if control else ()
     obstacles = list(reached_caps(policy, history))
     if not has_holdout:
         obstacles.append("no_holdout")
@@ -80,11 +82,13 @@ def reached_caps(policy: Policy, history: History) -> tuple[Obstacle, ...]:
     return tuple(reached)
 
 
-def assess(candidate: Candidate, policy: Policy, history: History) -> Assessment:
+def assess(
+    candidate: Candidate, policy: Policy, history: History, rules: RuleSet = EVERY_RULE
+) -> Assessment:
     """One candidate's verdict. Only a full audit in which nothing crashed can give a pass."""
     if candidate.stage == "crashed":
         return Assessment(verdict="error")
-    outcomes = judge(candidate.findings, policy)
+    outcomes = judge(candidate.findings, policy, rules)
     if candidate.stage == "screened":
         outcomes = _measured(outcomes, candidate)
     verdict: Verdict = overall(outcomes)
@@ -113,6 +117,7 @@ def replay(record: Record) -> list[str]:
         record.control,
         record.policy,
         record.history,
+        rules=rule_set(record.version, record.unasked),
         has_holdout=record.cohort.holdout_rows > 0,
     )
     differences = []
@@ -126,6 +131,8 @@ def replay(record: Record) -> list[str]:
             differences.append(f"The verdicts on {name} do not follow from its measurements.")
     if (record.file is None) != (replayed.selected is None):
         differences.append("The record names a file exactly when it should not.")
+    if record.files and record.files[0] != record.file:
+        differences.append("The record's list of files does not begin with its main file.")
     return differences
 
 

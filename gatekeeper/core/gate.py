@@ -5,13 +5,14 @@ never improves a verdict.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import round_up
+from gatekeeper.core.rules import EVERY_RULE, RuleSet
+from gatekeeper.core.rules.rule import Kind, Rule, Test
 
 RuleVerdict = Literal["pass", "fail", "inconclusive"]
 _SEVERITY: tuple[RuleVerdict, ...] = ("pass", "inconclusive", "fail")
@@ -19,55 +20,25 @@ _SEVERITY: tuple[RuleVerdict, ...] = ("pass", "inconclusive", "fail")
 _MOST_GROWTH = 100
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A `ceiling` or `floor` passes only when its whole interval is on the right side of the
-    limit. A `tripwire` passes unless its whole interval is above it."""
-
-    name: str
-    kind: Literal["privacy", "usefulness"]
-    test: Literal["ceiling", "floor", "tripwire"]
-
-
-RULES = (
-    Rule("membership", "privacy", "ceiling"),
-    Rule("top_ranked", "privacy", "tripwire"),
-    Rule("outliers", "privacy", "tripwire"),
-    Rule("copies", "privacy", "tripwire"),
-    Rule("singling_out", "privacy", "ceiling"),
-    Rule("linkability", "privacy", "ceiling"),
-    Rule("inference", "privacy", "ceiling"),
-    Rule("rare_values", "privacy", "ceiling"),
-    Rule("lift_kept", "usefulness", "floor"),
-    Rule("column_shapes", "usefulness", "floor"),
-)
-
-
 class Outcome(Frozen):
     """One rule's verdict on one candidate."""
 
     rule: str
-    kind: Literal["privacy", "usefulness"]
-    test: Literal["ceiling", "floor", "tripwire"]
+    kind: Kind
+    test: Test
     limit: float
     source: str
     verdict: RuleVerdict
     patients_needed: int | None = None  # about how many would settle an inconclusive rule
 
 
-def limit_of(rule: Rule, policy: Policy) -> tuple[float, str]:
-    """The rule's limit and where it comes from."""
-    if rule.name == "rare_values":
-        return 0, policy.privacy.smallest_cell.source
-    entry = getattr(policy.privacy if rule.kind == "privacy" else policy.usefulness, rule.name)
-    return entry.limit, entry.source
-
-
-def judge(findings: Iterable[Finding], policy: Policy) -> tuple[Outcome, ...]:
+def judge(
+    findings: Iterable[Finding], policy: Policy, rules: RuleSet = EVERY_RULE
+) -> tuple[Outcome, ...]:
     """One outcome for every rule, whether or not it has a finding. Of several, the worst counts."""
     given = tuple(findings)
     outcomes = []
-    for rule in RULES:
+    for rule in rules.rules:
         found: list[Finding | None] = [finding for finding in given if finding.rule == rule.name]
         each = [_outcome(rule, finding, policy) for finding in found or [None]]
         outcomes.append(max(each, key=lambda outcome: _SEVERITY.index(outcome.verdict)))
@@ -82,7 +53,8 @@ def overall(outcomes: Iterable[Outcome]) -> RuleVerdict:
 
 
 def _outcome(rule: Rule, finding: Finding | None, policy: Policy) -> Outcome:
-    limit, source = limit_of(rule, policy)
+    stated = policy.limit_of(rule)
+    limit = stated.limit
     verdict = _verdict(rule, finding, limit)
     undecided = finding if verdict == "inconclusive" else None
     return Outcome(
@@ -90,7 +62,7 @@ def _outcome(rule: Rule, finding: Finding | None, policy: Policy) -> Outcome:
         kind=rule.kind,
         test=rule.test,
         limit=limit,
-        source=source,
+        source=stated.source,
         verdict=verdict,
         patients_needed=_patients_needed(undecided, limit) if undecided else None,
     )

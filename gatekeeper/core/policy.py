@@ -1,10 +1,13 @@
 """A policy: the limits that a release must meet, and what is preferred among those that do."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
+from gatekeeper.core.errors import Problem
 from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.rules import RULES
+from gatekeeper.core.rules.rule import Kind, Rule
 
 SignoffRole = Literal["dpo", "controller"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -20,20 +23,34 @@ class CellSize(Frozen):
     source: str = Field(min_length=1)
 
 
-class PrivacyLimits(Frozen):
-    membership: Limit
-    top_ranked: Limit
-    outliers: Limit
-    copies: Limit
-    singling_out: Limit
-    linkability: Limit
-    inference: Limit
+class _Limits(Frozen):
+    """One field a rule, which `_with_rules` adds."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, rule: str) -> Limit: ...
+
+
+class PrivacyLimits(_Limits):
     smallest_cell: CellSize
 
 
-class UsefulnessFloors(Frozen):
-    lift_kept: Limit
-    column_shapes: Limit
+class UsefulnessFloors(_Limits):
+    pass
+
+
+def _with_rules(limits: type[_Limits], kind: Kind) -> Any:
+    fields: dict[str, Any] = {
+        rule.name: (Limit, ...) if rule.default_limit is None else (Limit | None, None)
+        for rule in RULES
+        if rule.kind == kind and rule.unit != "count"
+    }
+    return create_model(limits.__name__, __base__=limits, **fields)
+
+
+if not TYPE_CHECKING:
+    PrivacyLimits = _with_rules(PrivacyLimits, "privacy")
+    UsefulnessFloors = _with_rules(UsefulnessFloors, "usefulness")
 
 
 class DifferentialPrivacy(Frozen):
@@ -91,3 +108,23 @@ class Policy(Frozen):
     caps: Caps = Caps()
     signoff: tuple[SignoffRole, ...] = ()
     valid_days: int = Field(default=365, ge=1, le=36500)
+
+    def limit_of(self, rule: Rule) -> Limit:
+        if rule.unit == "count":
+            return Limit(limit=0, source=self.privacy.smallest_cell.source)
+        stated = getattr(getattr(self, rule.kind), rule.name)
+        return stated or Limit(limit=rule.default_limit or 0, source="gatekeeper’s default")
+
+    def problems(self) -> list[Problem]:
+        """Apart from validation, so that a record that holds such a policy still opens."""
+        return [
+            Problem(
+                cause=f"The policy's limit `{rule.kind}.{rule.name}` is {limit:g}, which would "
+                "make that rule meaningless.",
+                fix="Give a number from {:g} to {:g}. A share of 60% is 0.6.".format(
+                    *rule.meaningful
+                ),
+            )
+            for rule in RULES
+            if not rule.meaningful[0] <= (limit := self.limit_of(rule).limit) <= rule.meaningful[1]
+        ]

@@ -167,7 +167,7 @@ class ReleasedFile(Frozen):
 
 
 class Record(Frozen):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     edition: Literal["dossier", "shareable"] = "dossier"
     kind: Literal["run", "audit"] = "run"
     run_id: str
@@ -180,6 +180,7 @@ class Record(Frozen):
     terms: Terms
     request: Request | None  # None in the shareable edition
     policy: Policy
+    unasked: tuple[str, ...] = ()  # the usefulness rules for which the request had no use
     effort: Effort
     seed: int | None  # None in the shareable edition
     cohort: Cohort
@@ -194,8 +195,13 @@ class Record(Frozen):
     usefulness: Usefulness | None = None  # of the selected candidate, else of the nearest miss
     usefulness_of: str | None = None
     file: ReleasedFile | None = None
+    files: tuple[ReleasedFile, ...] = ()  # every data file, `file` first; empty in version 1
     seconds: dict[str, float] = {}
     versions: dict[str, str] = {}
+
+    @property
+    def data_files(self) -> tuple[ReleasedFile, ...]:
+        return self.files or ((self.file,) if self.file else ())
 
     def candidate(self, name: str) -> Candidate:
         return next(candidate for candidate in self.candidates if candidate.name == name)

@@ -13,10 +13,9 @@ from gatekeeper.core import usefulness as u
 from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Policy
+from gatekeeper.core.rules import rule_named
 
 DECIMALS = 2
-# Ratios of a few exposed patients, whose second decimal would give the counts away.
-RATIOS = ("top_ranked", "outliers")
 
 
 def cut(record: r.Record) -> r.Record:
@@ -25,6 +24,7 @@ def cut(record: r.Record) -> r.Record:
     cell = policy.privacy.smallest_cell.limit
     usefulness = record.usefulness if selected and record.usefulness_of == selected else None
     return r.Record(
+        version=record.version,
         edition="shareable",
         kind=record.kind,
         run_id=record.run_id,
@@ -36,6 +36,7 @@ def cut(record: r.Record) -> r.Record:
         terms=record.terms,
         request=None,
         policy=policy,
+        unasked=record.unasked,
         effort=record.effort,
         seed=None,
         cohort=_cohort(record.cohort, cell),
@@ -61,6 +62,7 @@ def cut(record: r.Record) -> r.Record:
         usefulness=_usefulness(usefulness, record.cohort.train_rows, cell) if usefulness else None,
         usefulness_of=selected if usefulness else None,
         file=record.file,
+        files=record.files,
         versions=record.versions,
     )
 
@@ -170,11 +172,13 @@ def _findings(findings: tuple[Finding, ...], policy: Policy) -> tuple[Finding, .
 def _finding(finding: Finding, outcome: Outcome, cell: int) -> Finding:
     if finding.lower is None or finding.value is None or finding.upper is None:
         return Finding(rule=finding.rule, status=finding.status)
-    if finding.rule == "rare_values":  # a count, against a limit of none
+    unit = rule_named(finding.rule).unit
+    if unit == "count":  # against a limit of none
         lower, upper = min(finding.lower, 1), float(at_most(math.ceil(finding.upper), cell))
         value = upper
     else:
-        decimals = 1 if finding.rule in RATIOS else DECIMALS
+        # The second decimal of a ratio of a few exposed patients would give the counts away.
+        decimals = 1 if unit == "ratio" else DECIMALS
         lower = _outward(finding.lower, ROUND_FLOOR, decimals, outcome)
         upper = _outward(finding.upper, ROUND_CEILING, decimals, outcome)
         value = min(max(round(finding.value, decimals), lower), upper)

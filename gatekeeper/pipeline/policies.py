@@ -25,4 +25,6 @@ def policy_file(name_or_path: str | Path) -> Path:
 
 def load_policy(name_or_path: str | Path) -> Policy:
     """Read a shipped policy by its name, or a hospital's own from its file."""
-    return load_yaml(policy_file(name_or_path), Policy)
+    policy = load_yaml(policy_file(name_or_path), Policy)
+    InputError.raise_if_any(policy.problems())
+    return policy

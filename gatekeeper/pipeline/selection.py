@@ -7,6 +7,7 @@ from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.ranking import by_first_component, with_scores
 from gatekeeper.core.record import Assessment, History, Ranking
+from gatekeeper.core.rules import RuleSet
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.metrics.catalogue import SCREENING
 from gatekeeper.pipeline.candidate_runner import CandidateRunner
@@ -18,12 +19,17 @@ _REQUESTED = {"method": "full", "cause": "requested", "reason": "The full rankin
 
 
 def select(
-    runner: CandidateRunner, policy: Policy, history: History, refits: int, measure_all: bool
+    runner: CandidateRunner,
+    policy: Policy,
+    history: History,
+    rules: RuleSet,
+    refits: int,
+    measure_all: bool,
 ) -> Ranking:
     """Work on the runner's screened candidates until one has passed or none can."""
 
     def assessments() -> dict[str, Assessment]:
-        return {c.name: assess(c, policy, history) for c in runner.candidates}
+        return {c.name: assess(c, policy, history, rules) for c in runner.candidates}
 
     ranking: Ranking | None = None
     while True:

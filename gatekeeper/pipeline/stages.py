@@ -11,6 +11,7 @@ from gatekeeper.core.decision import decide, reached_caps
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.record import Candidate, Ranking, Record, ReleasedFile, Terms
+from gatekeeper.core.rules import planned_for
 from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.data.store import read_table, write_table
 from gatekeeper.data.write import write_release
@@ -39,7 +40,7 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
     cell = policy.privacy.smallest_cell.limit
     cohort = describe_cohort(inputs.cohort_split, request, cell)
     history = publish.history(inputs.site, list(inputs.cohort_split.table.patient_keys))
-    alpha = shared_alpha(recipes, policy)
+    rules, alpha = planned_for(request), shared_alpha(recipes, policy)
     large_enough = can_pass(cohort.train_patients, cohort.holdout_patients, policy, alpha)
     real_digest = write_worker_inputs(work, inputs.cohort_split, request, cell)
     if inputs.received is not None:
@@ -63,7 +64,9 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
             planted, original = runner.start("control"), runner.start("baseline")
             # A refit cannot mend an interval that is too wide.
             refits = policy.refits if large_enough else 0
-            ranking = select(runner, policy, history, refits, inputs.options.ranking == "full")
+            ranking = select(
+                runner, policy, history, rules, refits, inputs.options.ranking == "full"
+            )
             control, baseline = planted.result(), original.result()
         candidates = runner.candidates if cohort.holdout_rows else _unmeasured(inputs)
         decision = decide(
@@ -72,6 +75,7 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
             control.control,
             policy,
             history,
+            rules=rules,
             has_holdout=cohort.holdout_rows > 0,
             patients_needed=None
             if large_enough or not cohort.holdout_rows
@@ -87,6 +91,9 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
 
     created = datetime.now(UTC).replace(microsecond=0)
     selected = decision.selected
+    files = (
+        (_write_file(inputs, work, selected, runner.table_digest(selected)),) if selected else ()
+    )
     return Record(
         kind="audit" if recipes[0].received else "run",
         run_id=f"{created:%Y%m%d}-{secrets.token_hex(4)}",
@@ -99,6 +106,7 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
         terms=Terms(**request.model_dump(include=set(Terms.model_fields))),
         request=request,
         policy=policy,
+        unasked=rules.unasked,
         effort=inputs.options.effort,
         seed=inputs.options.seed,
         cohort=cohort,
@@ -112,9 +120,8 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
         decision=decision,
         usefulness=described.usefulness,
         usefulness_of=shown if described.usefulness else None,
-        file=_write_file(inputs, work, selected, runner.table_digest(selected))
-        if selected
-        else None,
+        file=files[0] if files else None,
+        files=files,
         seconds={
             "control": control.seconds,
             "baseline": baseline.seconds,

@@ -14,6 +14,7 @@ import pandas as pd
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.request import Request
 from gatekeeper.core.schema import Domain, Schema
+from gatekeeper.core.shareable import about
 from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
 from gatekeeper.execution.tasks import Recipe
@@ -51,7 +52,8 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
         schema=training.schema,
         train=rows.copy(),
         patients=training.patients,
-        rows=recipe.rows or (None if private else len(rows)),
+        # Rounded, since the exact sizes of two releases could be subtracted.
+        rows=recipe.rows or (None if private else about(len(rows), training.smallest_cell)),
         seed=seed,
         effort=recipe.effort,
         smallest_cell=training.smallest_cell,

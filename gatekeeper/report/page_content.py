@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from gatekeeper.core.gate import RULES, Outcome, judge
+from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Candidate, Record
+from gatekeeper.core.rules import RULES, rule_named
 from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.core.usefulness import Distribution
 from gatekeeper.report.language import Formats
 
-PERCENTAGES = ("copies", "lift_kept")
-RATIOS = ("top_ranked", "outliers")
 MOST_PLOTS = 48
 _VERDICTS = ("pass", "not_assessed", "inconclusive", "fail", "error")
 
@@ -23,7 +22,7 @@ class RuleResult:
 
     outcome: Outcome
     finding: Finding | None
-    state: str  # pass, quiet (a tripwire's pass), fail, inconclusive, unmeasured or crashed
+    state: str  # pass, quiet (an alarm's pass), fail, inconclusive, unmeasured or crashed
     limit: str
     value: str = ""
     lower: str = ""
@@ -40,7 +39,7 @@ class RuleResult:
 
     @property
     def in_percent(self) -> bool:
-        return self.rule in PERCENTAGES
+        return rule_named(self.rule).unit == "share"
 
     @property
     def met(self) -> bool:
@@ -61,22 +60,22 @@ def readings(
 
 
 def _reading(outcome: Outcome, finding: Finding | None, formats: Formats) -> RuleResult:
-    rule, limit = outcome.rule, outcome.limit
-    least = 0 if rule in ("rare_values", *RATIOS) else 2
-    stated = _figure(rule, limit, _decimals([limit], least), formats)
+    unit, limit = rule_named(outcome.rule).unit, outcome.limit
+    least = 0 if unit in ("count", "ratio") else 2
+    stated = _figure(unit, limit, _decimals([limit], least), formats)
     if not finding or finding.lower is None or finding.value is None or finding.upper is None:
         crashed = finding and finding.status == "failed"
         return RuleResult(outcome, finding, "crashed" if crashed else "unmeasured", stated)
 
     figures = (finding.value, finding.lower, finding.upper)
-    decimals = 0 if rule == "rare_values" else 1 if rule in RATIOS else 2
-    if rule not in RATIOS:
+    decimals = 0 if unit == "count" else 1 if unit == "ratio" else 2
+    if unit != "ratio":
         decimals = min(_decimals(figures, decimals), 3)
     # A bound of 0.6004 must not be printed as its limit of 0.600.
     while decimals < 6 and any(x != limit and abs(x - limit) < 0.5 / 10**decimals for x in figures):
         decimals += 1
     bound = finding.upper if outcome.test == "ceiling" else finding.lower
-    value, lower, upper = (_figure(rule, x, decimals, formats) for x in figures)
+    value, lower, upper = (_figure(unit, x, decimals, formats) for x in figures)
     excess = abs(bound - limit)
     quiet = outcome.test == "tripwire" and outcome.verdict == "pass"
     return RuleResult(
@@ -88,7 +87,7 @@ def _reading(outcome: Outcome, finding: Finding | None, formats: Formats) -> Rul
         lower,
         upper,
         formats.number(100 * excess, max(decimals - 2, 0))
-        if rule in PERCENTAGES
+        if unit == "share"
         else formats.number(excess, decimals),
     )
 
@@ -98,10 +97,10 @@ def _decimals(figures: Iterable[float], least: int) -> int:
     return max(next((d for d in range(least, 6) if round(x, d) == x), 6) for x in figures)
 
 
-def _figure(rule: str, figure: float, decimals: int, formats: Formats) -> str:
-    if rule in PERCENTAGES:
+def _figure(unit: str, figure: float, decimals: int, formats: Formats) -> str:
+    if unit == "share":
         return formats.percent(figure, max(decimals - 2, 0))
-    return formats.number(figure, decimals) + ("×" if rule in RATIOS else "")
+    return formats.number(figure, decimals) + ("×" if unit == "ratio" else "")
 
 
 def subject(record: Record) -> Candidate | None:

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import (
     BaseLoader,
     ChoiceLoader,
+    Environment,
     FileSystemLoader,
     PrefixLoader,
     StrictUndefined,
@@ -21,6 +22,7 @@ from gatekeeper import shipped
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.record import Record
 from gatekeeper.core.request import Language
+from gatekeeper.core.rules import RULES
 from gatekeeper.core.schema import RELEASED_ROLES
 from gatekeeper.report import page_content, plots
 from gatekeeper.report.fonts import printable, shorten
@@ -30,6 +32,7 @@ TEMPLATES = shipped.folder("templates")
 SUFFIXES = (".html", ".css")
 # An address or path where a page would load it. Rendering refuses those that this misses.
 _OUTSIDE = re.compile(r"""(?:\bsrc\s*=|\burl\(|@import)\s*+["']?+(?!data:|fonts/|url\(|\{\{|#)""")
+_WORDS = ("title", "measure", "met", "failed", "advice")
 _MEND = "Correct the template, or remove it to use the shipped one."
 
 
@@ -41,10 +44,29 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().is_safe_attribute(obj, attr, value)
 
 
+class _Overrides(FileSystemLoader):
+    """A hospital's `words.html` may be older than some words, which the shipped one then gives."""
+
+    def get_source(self, environment: Environment, template: str) -> tuple[str, str, Any]:
+        source, path, is_current = super().get_source(environment, template)
+        if template == "words.html":
+            source += '{% import "shipped/words.html" as _ours %}' + "".join(
+                f"{{% set {name} = filled_in({name} | default(none), _ours.{name}) %}}"
+                for name in re.findall(r"{% set (\w+)", (TEMPLATES / template).read_text("utf-8"))
+            )
+        return source, path, is_current
+
+
+def _filled_in(theirs: Any, ours: Any) -> Any:
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        return theirs | {key: _filled_in(theirs.get(key), word) for key, word in ours.items()}
+    return ours if theirs is None else theirs
+
+
 @cache
 def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
     ours = FileSystemLoader(TEMPLATES)
-    loaders: list[BaseLoader] = [FileSystemLoader(overrides, "utf-8-sig")] if overrides else []
+    loaders: list[BaseLoader] = [_Overrides(overrides, "utf-8-sig")] if overrides else []
     sandbox = _Sandbox(
         loader=ChoiceLoader([PrefixLoader({"shipped": ours}), *loaders, ours]),
         autoescape=True,
@@ -77,6 +99,12 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
         heatmap=plots.heatmap,
         most_categories=plots.MOST_CATEGORIES,
         released_roles=RELEASED_ROLES,
+        all_rules=RULES,
+        rule_words={
+            rule.name: {key: translations(language).gettext(getattr(rule, key)) for key in _WORDS}
+            for rule in RULES
+        },
+        filled_in=_filled_in,
     )
     return sandbox
 

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from markupsafe import Markup
 
 from gatekeeper.core.record import Components
+from gatekeeper.core.rules import rule_named
 from gatekeeper.core.usefulness import Distribution, Effect
 from gatekeeper.report.fonts import shorten, width
 from gatekeeper.report.language import Formats
 from gatekeeper.report.page_content import RuleResult
 from gatekeeper.report.svg import ACCENT, INK, MUTED, REAL, RULE, TEXT, ZONE, Box, Canvas, Point
 
-# What a table that leaks nothing, or loses nothing, would measure. For any other rule it is 0.
-IDEAL = {"membership": 0.5, "top_ranked": 1, "outliers": 1, "lift_kept": 1, "column_shapes": 1}
 MOST_CATEGORIES = 6
 SHADES = 10
 
@@ -24,7 +23,8 @@ def rule_bar(reading: RuleResult, length: float, labelled: bool = False) -> Mark
     finding, limit = reading.finding, reading.outcome.limit
     is_floor = reading.outcome.test == "floor"
     mark = 0.6 * length
-    span = abs(limit - IDEAL.get(reading.rule, 0)) or (5 if reading.rule == "rare_values" else 0.05)
+    rule = rule_named(reading.rule)
+    span = abs(limit - rule.ideal) or (5 if rule.unit == "count" else 0.05)
 
     def place(figure: float) -> float:
         return mark + (figure - limit) / span * (0.28 if is_floor else 0.38) * length
@@ -38,8 +38,8 @@ def rule_bar(reading: RuleResult, length: float, labelled: bool = False) -> Mark
         return canvas.image()
     places = [place(figure) for figure in (finding.lower, finding.value, finding.upper)]
     lower, value, upper = (min(max(x, 7), length - 7) for x in places)
-    is_tripwire = reading.outcome.test == "tripwire"
-    canvas.lines([[(lower, 5), (upper, 5)]], ACCENT, 1 if is_tripwire else 3)
+    is_alarm = reading.outcome.test == "tripwire"
+    canvas.lines([[(lower, 5), (upper, 5)]], ACCENT, 1 if is_alarm else 3)
     arrows: list[list[tuple[float, float]]] = (
         [[(4, 2), (1, 5), (4, 8)]] if places[0] < lower else []
     )

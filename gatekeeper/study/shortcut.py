@@ -10,6 +10,7 @@ from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy, TrustThresholds
 from gatekeeper.core.ranking import by_first_component, policy_score
 from gatekeeper.core.record import History
+from gatekeeper.core.rules import rule_set
 from gatekeeper.core.selection_rules import standing
 from gatekeeper.study.runs import Runs, TooFew
 
@@ -24,7 +25,8 @@ def shortcut_trials(runs: Runs, policies: Sequence[Policy]) -> pd.DataFrame:
     for (record, dataset), policy in product(
         zip(runs.records, runs.datasets, strict=True), policies
     ):
-        passing = standing({c.name: assess(c, policy, History()) for c in record.candidates})
+        rules = rule_set(record.version, record.unasked)
+        passing = standing({c.name: assess(c, policy, History(), rules) for c in record.candidates})
         screening = record.ranking.screening_metrics
         ranking = by_first_component(record.candidates, passing, screening, policy.ranking)
         picks = [name for name in ranking.order if name in passing]

@@ -1,6 +1,7 @@
 from gatekeeper.cli.advice import advise
-from gatekeeper.core.gate import RULES, judge
+from gatekeeper.core.gate import judge
 from gatekeeper.core.power import can_pass, patients_needed
+from gatekeeper.core.rules import RULES
 from tests.records import findings, shipped_policy
 
 CONTROLLED, PUBLIC = shipped_policy("controlled-research"), shipped_policy("public")
@@ -14,7 +15,7 @@ def advice_on_membership(*bounds):
 def test_a_refusal_says_by_how_much_why_and_what_to_try():
     said = advice_on_membership(0.68, 0.71, 0.74)
     assert "0.110 above the limit of 0.600" in said
-    assert "Driven by: age, creatinine." in said and "Coarsen" in said
+    assert "Driven by: age, creatinine." in said and "fewer columns" in said
 
 
 def test_an_interval_half_as_wide_takes_four_times_the_patients():

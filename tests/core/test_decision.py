@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatekeeper.core.decision import assess, decide, replay
-from gatekeeper.core.gate import RULES
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Caps
 from gatekeeper.core.record import Control, History, PrivacyBudget, Record
+from gatekeeper.core.rules import RULES
 from tests.records import (
     HARMLESS,
     LEAK,

@@ -31,7 +31,7 @@ def fresh(job):
 
 
 def copier(job):
-    return job.train
+    return job.train.iloc[[row % len(job.train) for row in range(job.rows)]]
 
 
 def crasher(job):

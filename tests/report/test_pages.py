@@ -3,12 +3,14 @@ import json
 import re
 from base64 import b64decode
 from io import BytesIO
+from pathlib import Path
 
 import pytest
 from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
 from PIL import Image
 
+from gatekeeper.core import rules
 from gatekeeper.core.decision import replay
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Record
@@ -50,6 +52,7 @@ def test_every_outcome_reads_in_both_editions(outcome, language):
 def test_german_has_every_sentence_with_its_placeholders():
     options = {"**.html": {"trimmed": "true", "newstyle_gettext": "true", "silent": "false"}}
     found = extract_from_dir(pages.TEMPLATES, [("**.html", "jinja2.ext:babel_extract")], options)
+    found = [*found, *extract_from_dir(Path(rules.__file__).parent)]
     wanted = {message if isinstance(message, str) else message[0] for _, _, message, *_ in found}
     with (CATALOGUES / "de.po").open("rb") as file:
         catalogue = read_po(file)
@@ -121,3 +124,16 @@ def test_a_print_shops_logo_becomes_one_that_pdf_a_allows(tmp_path):
     Image.new("CMYK", (4000, 600)).save(tmp_path / "logo.jpg")
     image = Image.open(BytesIO(b64decode(branding.logo_url(tmp_path / "logo.jpg").split(",")[1])))
     assert (image.mode, image.size) == ("RGBA", (1600, 240))
+
+
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_a_hospitals_copy_of_the_first_templates_still_renders(outcome):
+    overrides = Path(__file__).parents[1] / "stored/v1/awaiting_signoff/site/templates"
+    assert "Trial hospital" in text_of(OUTCOMES[outcome](), overrides)
+
+
+def test_a_hospitals_words_are_filled_in_with_those_it_lacks(tmp_path):
+    (tmp_path / "words.html").write_text('{% set rules = {"copies": {"title": "Twins"}} %}')
+    assert branding.problems(branding.Branding(templates=tmp_path)) == []
+    text = text_of(make_record(), tmp_path)
+    assert "Twins" in text and "Unusual patients" in text

@@ -1,0 +1,20 @@
+from gatekeeper.core.rules.rule import Rule, _
+
+RULE = Rule(
+    name="outliers",
+    kind="privacy",
+    test="tripwire",
+    title=_("Unusual patients"),
+    measure=_("The same ratio of members to non-members, among the most unusual patients alone."),
+    met=_(
+        "There is no clear sign that patients with a rare combination of values can be recognised."
+    ),
+    failed=_("Patients with a rare combination of values can be recognised in the file."),
+    advice=_(
+        "Raise the smallest cell, or coarsen or drop the columns in which patients stand out."
+    ),
+    unit="ratio",
+    ideal=1,
+    meaningful=(1, 100),
+    legal_risk="inference",
+)
