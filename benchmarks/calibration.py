@@ -1,6 +1,6 @@
 """The gate's error rates: planted leaks must be refused, and fresh real patients must pass.
 
-python -m benchmarks.calibration --data DIR leaks fresh smallest disguised peers
+python -m benchmarks.calibration --data DIR leaks fresh smallest disguised peers library
 """
 
 import tempfile
@@ -124,9 +124,18 @@ def peers(dealer: Dealer) -> dict[str, Any]:
     return result
 
 
+def library(dealer: Dealer) -> dict[str, Any]:
+    """Whether Anonymeter's figures could stand in for the three rules."""
+    from benchmarks.calibration_peers import beside_the_rules
+
+    trial = dealer.trial(CONTROLLED, 0)
+    kinds = {"fresh": planting.fresh, "copy": planting.copied}
+    return {k: beside_the_rules(trial.plant(leak, outside=False)) for k, leak in kinds.items()}
+
+
 def main() -> None:
     parts: dict[str, Callable[[Dealer], dict[str, Any]]] = {
-        part.__name__: part for part in (leaks, fresh, smallest, disguised, peers)
+        part.__name__: part for part in (leaks, fresh, smallest, disguised, peers, library)
     }
     parser = harness.arguments(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -1,12 +1,14 @@
 """What the usual measures say of a file: Anonymeter at its defaults, DCR and the shadow attack."""
 
+import time
 import warnings
 
 from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
 
+from gatekeeper.attacks.findings import audit
 from gatekeeper.data.clean import as_numbers
 from gatekeeper.measuring.comparison import Comparison
-from gatekeeper.metrics.catalogue import measure
+from gatekeeper.metrics.catalogue import CATALOGUE, measure
 
 
 def at_defaults(comparison: Comparison) -> dict[str, float | None]:
@@ -36,3 +38,16 @@ def at_defaults(comparison: Comparison) -> dict[str, float | None]:
         figures = {name: float(e.evaluate().risk().value) for name, e in evaluators.items()}
     others = {m.metric: m.value for m in measure(comparison, ["dcr_5th", "privacy_gain"])}
     return {name: value and round(value, 3) for name, value in (figures | others).items()}
+
+
+def beside_the_rules(comparison: Comparison) -> dict[str, list[float | None]]:
+    """Each rule's bounds, and each Anonymeter metric as a run records it, with its CPU seconds."""
+    started = time.process_time()
+    found = {finding.rule: finding for finding in audit(comparison)}
+    result = {"all rules, seconds": [time.process_time() - started]} | {
+        f"rule {rule}": [found[rule].lower, found[rule].value, found[rule].upper]
+        for rule in ("singling_out", "linkability", "inference")
+    }
+    names = [name for name, metric in CATALOGUE.items() if metric.library == "Anonymeter"]
+    result |= {f"metric {m.metric}": [m.value, m.seconds] for m in measure(comparison, names)}
+    return {name: [x and round(x, 2) for x in figures] for name, figures in result.items()}

@@ -29,7 +29,7 @@ def linkability(view: View, alpha: float) -> Finding:
         **vars(worst_of(list(estimates.values()), alpha, no_risk=0)),
         patients=len(panel.member),
         sampled_rows=sampled_rows(cohort, panel),
-        drivers=tuple(cohort.names[j] for j in _splits(cohort)[worst][:3]),
+        drivers=tuple(cohort.names[j] for j in splits(cohort)[worst][:3]),
         parts={name: estimate.value for name, estimate in estimates.items()},
     )
 
@@ -37,7 +37,7 @@ def linkability(view: View, alpha: float) -> Finding:
 def successes(view: View) -> dict[str, np.ndarray]:
     """For each way to split a record, the share of each target patient's rows that are linked."""
     panel = view.cohort.cached(attack_targets.targets)
-    return {name: panel.mean(linked(view, part)) for name, part in _splits(view.cohort).items()}
+    return {name: panel.mean(linked(view, part)) for name, part in splits(view.cohort).items()}
 
 
 def linked(view: View, part: list[int]) -> np.ndarray:
@@ -55,7 +55,7 @@ def linked(view: View, part: list[int]) -> np.ndarray:
     return apart[0].scores[:, 0] + apart[1].scores[:, 0] == whole.scores[:, 0]
 
 
-def _splits(cohort: EncodedCohort) -> dict[str, list[int]]:
+def splits(cohort: EncodedCohort) -> dict[str, list[int]]:
     """Two equally telling halves and, if there are any, the quasi-identifiers against the rest."""
     if len(cohort.scales) < 2:
         raise NotApplicable("A single column has no two parts to link.")

@@ -1,0 +1,45 @@
+"""The four Anonymeter metrics are the library's own figures."""
+
+from collections import defaultdict
+
+import pytest
+from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
+
+from gatekeeper.measuring.comparison import Comparison
+from gatekeeper.metrics.catalogue import CATALOGUE, measure
+from tests.metrics.cohorts import patients, real_data
+from tests.pipeline.ward import Ward, fresh
+
+NAMES = [name for name, metric in CATALOGUE.items() if metric.library == "Anonymeter"]
+
+
+def test_a_run_records_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
+    risks = defaultdict(list)
+    for evaluator in (InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator):
+
+        def spied(self, *mode, evaluate=evaluator.evaluate, **options):
+            evaluate(self, *mode, **options)
+            risks[type(self), *mode].append(self.risk().value)
+            return self
+
+        monkeypatch.setattr(evaluator, "evaluate", spied)
+    ward = Ward(tmp_path, monkeypatch)
+    ward.models(fresh=fresh)
+    (candidate,) = ward.run().record.candidates
+    recorded = {m.metric: m.value for m in candidate.measurements}
+    assert recorded["linkability"] in risks[LinkabilityEvaluator,]
+    assert recorded["attribute_inference"] in risks[InferenceEvaluator,]
+    for mode in ("univariate", "multivariate"):
+        folds = risks[SinglingOutEvaluator, mode]
+        sums = [min(sum(folds[start : start + 4]), 1) for start in range(0, len(folds), 4)]
+        assert pytest.approx(recorded[f"singling_out_{mode}"]) in sums
+
+
+def test_they_repeat_and_tell_a_copy_from_fresh_patients_despite_apostrophes_and_gaps(tmp_path):
+    real = real_data(tmp_path)
+    copy, again, honest = (
+        [m.value for m in measure(Comparison(real_data=real, rows=rows), NAMES)]
+        for rows in (real.train, real.train.copy(), patients(400, 3))
+    )
+    assert copy == again
+    assert min(copy) > 0.4 and max(honest) < 0.2
