@@ -1,6 +1,7 @@
 """SDV's TVAE (Xu et al. 2019): a variational autoencoder."""
 
 from functools import partial
+from typing import Any
 
 from sdv.single_table import TVAESynthesizer
 
@@ -12,7 +13,7 @@ from gatekeeper.generators.sdv_network import BATCH, draw_with
 _SHORT = {"embedding_dim": 32, "batch_size": BATCH}
 _STEPS: dict[Effort, int] = {"quick": 600, "standard": 2_000}
 # Less weight on reconstruction lets less of each row through the latent code.
-_LADDER = (
+_LADDER: tuple[dict[str, Any], ...] = (
     {"loss_factor": 2, "l2scale": 1e-5},
     {"loss_factor": 1.5, "l2scale": 1e-3},
     {"loss_factor": 1.2, "l2scale": 5e-3},
@@ -20,5 +21,5 @@ _LADDER = (
 
 
 def generate(job: Job) -> Sample:
-    synthesizer = partial(TVAESynthesizer, **_LADDER[job.rung])
-    return synthesise(job, partial(draw_with, synthesizer, short=_SHORT, steps=_STEPS))
+    model = partial(draw_with, TVAESynthesizer, short=_SHORT, steps=_STEPS, **_LADDER[job.rung])
+    return synthesise(job, model)
