@@ -1,21 +1,20 @@
-"""The entry point: parses arguments, runs one command, and turns its end into an exit code."""
+"""The entry point: the group of all commands."""
 
-import argparse
-import importlib
-import json
-import os
-import signal
-import sys
-import warnings
 from collections.abc import Sequence
-from types import FrameType
-from typing import NoReturn
+from pkgutil import resolve_name
+
+import click
 
 from gatekeeper import __version__
+from gatekeeper.cli.reply import Group
 
-# In the order in which a new user meets them.
-_COMMANDS = "demo setup inspect init check run signoff verify policy ledger purge study"
-_EXIT_CODES = """exit codes:
+# In the order in which a new user meets them, each as `module` or `module:command`.
+_COMMANDS = (
+    "demo setup inspect init check run run:audit signoff:approve signoff:reject verify policy "
+    "ledger purge study"
+)
+_EXIT_CODES = """\b
+Exit codes:
   0  done: released, or passed and waiting for sign-off
   1  internal fault
   2  bad usage or input
@@ -23,59 +22,25 @@ _EXIT_CODES = """exit codes:
   4  verification failed"""
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        from gatekeeper.core.errors import InputError
+class _InGivenOrder(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
-        raise InputError(f"{self.prog}: {message}.", f"See `{self.prog} --help`.")
+
+@click.group("gatekeeper", cls=_InGivenOrder, epilog=_EXIT_CODES, no_args_is_help=False)
+@click.version_option(__version__, message="gatekeeper %(version)s")
+def cli() -> None:
+    """Is there a synthetic version of this patient table that is safe and useful enough to leave
+    the hospital? Start with `gatekeeper demo`."""
+
+
+for _entry in _COMMANDS.split():
+    _module, _, _name = _entry.partition(":")
+    cli.add_command(resolve_name(f"gatekeeper.cli.commands.{_module}:{_name or _module}"))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    as_json = "--json" in words
-    # The workers have the cores; threads in this process would only compete with them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    earlier_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
-        arguments = _parser().parse_args(words)
-        with warnings.catch_warnings(action="ignore"):  # a library's can quote a patient's value
-            reply = arguments.handler(arguments)
-    except KeyboardInterrupt as interruption:
-        message = "Stopped. Run the same command again to go on from here."
-        print(message, file=sys.stderr)
-        if as_json:
-            print(json.dumps({"status": "interrupted"}))
-        return 128 + (interruption.args[0] if interruption.args else signal.SIGINT)
-    except Exception as caught:  # noqa: BLE001  (a traceback could quote a patient's value)
-        from gatekeeper.cli.failure import failure_document, failure_text
-        from gatekeeper.core.errors import explain
-
-        error = explain(caught)
-        print(failure_text(error), file=sys.stderr)
-        if as_json:
-            print(json.dumps(failure_document(error)))
-        return error.exit_code
-    finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
-    print(json.dumps(reply.document, default=str) if as_json else reply.text)
-    return int(reply.exit_code)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="gatekeeper",
-        description="Is there a synthetic version of this patient table that is safe and useful "
-        "enough to leave the hospital? Start with `gatekeeper demo`.",
-        epilog=_EXIT_CODES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=f"gatekeeper {__version__}")
-    parser.add_argument("--json", action="store_true", help="print one JSON document on stdout")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMANDS.split():
-        importlib.import_module(f"gatekeeper.cli.commands.{name}").register(commands)
-    return parser
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise KeyboardInterrupt(number)
+        cli.main(argv, "gatekeeper")
+    except SystemExit as end:
+        return int(end.code or 0)

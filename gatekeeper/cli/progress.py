@@ -1,25 +1,26 @@
 """A run's events on stderr: bars on a terminal, otherwise one line each. And in a log file."""
 
-import argparse
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TextIO
 
+from gatekeeper.cli.reply import say, wants_json
 from gatekeeper.pipeline.events import Event, Listener
 
 
 @contextmanager
-def watching(arguments: argparse.Namespace) -> Iterator[Listener]:
+def watching(log: Path | None) -> Iterator[Listener]:
     with ExitStack() as stack:
         if sys.stderr.isatty():
             listeners = [stack.enter_context(_bars())]
         else:
-            listeners = [_json_lines(sys.stderr) if arguments.json else _plain_line]
-        if log := getattr(arguments, "log", None):
+            listeners = [_json_lines(sys.stderr) if wants_json() else _plain_line]
+        if log:
             listeners.append(_json_lines(stack.enter_context(log.open("a", encoding="utf-8"))))
 
         def tell_all(event: Event) -> None:
@@ -32,7 +33,7 @@ def watching(arguments: argparse.Namespace) -> Iterator[Listener]:
 def _json_lines(stream: TextIO) -> Listener:
     def write(event: Event) -> None:
         line = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **asdict(event)}
-        print(json.dumps(line), file=stream, flush=True)
+        say(json.dumps(line), stream)
 
     return write
 
@@ -40,7 +41,7 @@ def _json_lines(stream: TextIO) -> Listener:
 def _plain_line(event: Event) -> None:
     count = f" {event.done}/{event.total}" if event.total else ""
     warning = "Warning: " if event.level == "warning" else ""
-    print(f"[{event.stage}{count}] {warning}{event.message}", file=sys.stderr, flush=True)
+    say(f"[{event.stage}{count}] {warning}{event.message}", sys.stderr)
 
 
 @contextmanager

@@ -1,18 +1,21 @@
-"""What a command hands back, and the arguments that commands share.
+"""What a command hands back, and how that, or an error, becomes output and an exit code.
 
-A module in `commands/` has `register(commands)`, which calls `add_command` for each of its
-commands. It imports anything heavier than the standard library inside the handler.
+A command imports anything heavier than click inside its function, so that `--help` stays quick.
 """
 
-import argparse
+import json
 import os
+import signal
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
-Commands: TypeAlias = "argparse._SubParsersAction[Any]"
+import click
+
+if TYPE_CHECKING:
+    from gatekeeper.core.errors import GatekeeperError
 
 
 @dataclass(frozen=True)
@@ -22,41 +25,88 @@ class Reply:
     exit_code: int = 0
 
 
-def add_command(
-    commands: Commands, name: str, summary: str, handler: Callable[[argparse.Namespace], Reply]
-) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
-    parser.add_argument(
-        "--json",
-        action="store_true",
-        default=argparse.SUPPRESS,
-        help="print one JSON document on stdout, and never prompt",
+class Command(click.Command):
+    """A command whose function returns a `Reply`. It takes --json wherever that stands."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.context_settings.update(help_option_names=["-h", "--help"], max_content_width=100)
+        meaning = "Print one JSON document on stdout, and never prompt."
+        self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help=meaning))
+
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **extra: Any) -> NoReturn:
+        words = list(sys.argv[1:] if args is None else args)
+        as_json = "--json" in words
+        # The workers have the cores; threads in this process would only compete with them.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        earlier_handler = signal.signal(signal.SIGTERM, _interrupt)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # a library's can quote a patient
+                extra |= {"standalone_mode": False, "obj": {"json": as_json}}
+                reply, stream = super().main(words, *rest, **extra), sys.stdout
+        except Exception as error:  # noqa: BLE001  (a traceback could quote a patient's value)
+            reply, stream = _ended_by(error), sys.stderr
+        finally:
+            signal.signal(signal.SIGTERM, earlier_handler)
+        if not isinstance(reply, Reply):  # click has answered --help or --version
+            sys.exit(reply)
+        if stream is sys.stderr or not as_json:
+            say(reply.text, stream)
+        if as_json:
+            say(json.dumps(reply.document, default=str), sys.stdout)
+        sys.exit(reply.exit_code)
+
+
+class Group(Command, click.Group):
+    command_class = Command
+
+
+def say(text: str, stream: TextIO) -> None:
+    """A reader that has left, as `head` does, is no fault and stops no run."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().obj["json"])
+
+
+def may_prompt() -> bool:
+    return not wants_json() and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def failure(error: "GatekeeperError") -> Reply:
+    invalid = error.exit_code == 4
+    document = {
+        "status": "invalid" if invalid else "error",
+        "exit_code": error.exit_code,
+        "error": str(error),
+        "problems": [problem.model_dump() for problem in error.problems],
+    }
+    lines = (
+        f"{'Not valid' if invalid else 'Error'}: {p.cause}" + (f"\n  Fix: {p.fix}" if p.fix else "")
+        for p in error.problems
     )
-    parser.set_defaults(handler=handler)
-    return parser
+    return Reply(document, "\n".join(lines), error.exit_code)
 
 
-def add_site(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--site",
-        type=Path,
-        metavar="DIR",
-        default=os.environ.get("GATEKEEPER_SITE") or None,
-        help="the site folder (default: $GATEKEEPER_SITE)",
-    )
+def _ended_by(error: Exception) -> Reply:
+    from gatekeeper.core.errors import InputError, explain
 
-
-def site_folder(arguments: argparse.Namespace) -> Path:
-    from gatekeeper.core.errors import InputError
-
-    if arguments.site is None:
-        raise InputError(
-            "No site folder was named.",
-            "Pass --site DIR or set GATEKEEPER_SITE. "
-            "`gatekeeper setup --site DIR --trial` makes one to try things with.",
+    if isinstance(error, click.Abort):
+        number = next(iter(getattr(error.__cause__, "args", ())), None)
+        return Reply(
+            {"status": "interrupted"},
+            "Stopped. Run the same command again to go on from here.",
+            128 + (number if isinstance(number, int) else signal.SIGINT),
         )
-    return Path(arguments.site)
+    if isinstance(error, click.UsageError):
+        command = error.ctx.command_path if error.ctx else "gatekeeper"
+        error = InputError(f"{command}: {error.format_message()}", f"See `{command} --help`.")
+    return failure(explain(error))
 
 
-def may_prompt(arguments: argparse.Namespace) -> bool:
-    return not arguments.json and sys.stdin.isatty() and sys.stderr.isatty()
+def _interrupt(number: int, frame: object) -> None:
+    raise KeyboardInterrupt(number)

@@ -1,5 +1,7 @@
 """A finished run, for a person and for a script."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
 from gatekeeper.cli.advice import advise
@@ -25,8 +27,8 @@ _BARS = {
 }
 
 
-def summarise(run: Run) -> Reply:
-    return Reply(document(run), _text(run), 3 if run.status in ("refused", "rejected") else 0)
+def summarise(run: Run, site: Path) -> Reply:
+    return Reply(document(run), _text(run, site), 3 if run.status in ("refused", "rejected") else 0)
 
 
 def document(run: Run) -> dict[str, Any]:
@@ -47,6 +49,7 @@ def document(run: Run) -> dict[str, Any]:
         "folder": str(run.folder),
         "report": str(run.report),
         "file": str(run.file) if run.file else None,
+        "files": [str(run.file.with_name(f.name)) for f in record.data_files] if run.file else [],
         "unchanged": run.unchanged,
         "signoff": list(record.policy.signoff),
         "obstacles": list(decision.obstacles),
@@ -55,7 +58,7 @@ def document(run: Run) -> dict[str, Any]:
     }
 
 
-def _text(run: Run) -> str:
+def _text(run: Run, site: Path) -> str:
     record, decision = run.record, run.record.decision
     lines = ["These inputs have been run before, so nothing was done.\n"] if run.unchanged else []
     width = max((len(candidate.name) for candidate in record.candidates), default=0)
@@ -73,11 +76,13 @@ def _text(run: Run) -> str:
         lines += [f"  - {advice}" for advice in _advice(record)]
     elif run.status == "awaiting_signoff":
         lines += [f"\n{decision.selected} passed the policy {policy}, and is waiting for sign-off:"]
-        lines += [f"  gatekeeper approve {run.folder} --role {r}" for r in record.policy.signoff]
+        approve = shlex.join(["gatekeeper", "approve", str(run.folder), "--site", str(site)])
+        key = "" if record.trial else " --key YOUR_KEY"
+        lines += [f"  {approve} --role {role}{key}" for role in record.policy.signoff]
     else:
         lines += [
             f"\nReleased: {decision.selected} passed the policy {policy}.",
-            f"  File:                 {run.file}",
+            *(f"  File:                 {path}" for path in document(run)["files"]),
             f"  Report to send along: {run.folder / 'release' / 'report.pdf'}",
         ]
     return "\n".join([*lines, f"  Dossier to keep:      {run.report}"])

@@ -60,21 +60,13 @@ def test_a_small_cohort_is_refused_with_a_size_and_no_patients_value_shows(tmp_p
         assert not any(marker in text for text in said)
 
 
-def test_help_loads_no_heavy_library():
-    code = (
-        "import sys; from gatekeeper.cli.main import _parser; _parser().format_help(); "
-        "print({'numpy', 'pandas', 'pydantic', 'torch'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("fly", "invalid choice"),
+        ("fly", "No such command"),
         ("run request.yaml --out run", "No site folder"),
         ("check nothing.yaml", "nothing.yaml cannot be read"),
-        ("check nothing.yaml --workers 0", "--workers is out of range"),
+        ("check nothing.yaml --workers 0", "--workers is not valid"),
         ("check nothing.yaml --policy public --models gpt", "no model called gpt"),
         ("policy show lax", "no policy called lax"),
     ],

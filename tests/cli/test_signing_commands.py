@@ -58,7 +58,7 @@ def test_a_patient_is_found_however_the_id_is_spelt(gatekeeper, site, monkeypatc
 
 def test_at_a_terminal_only_yes_signs(gatekeeper, site, monkeypatch):
     run = published(site, status="awaiting_signoff")
-    monkeypatch.setattr("gatekeeper.cli.commands.signoff.may_prompt", lambda _: True)
+    monkeypatch.setattr("gatekeeper.cli.commands.signoff.may_prompt", lambda: True)
     monkeypatch.setattr("sys.stdin", io.StringIO("\nyes\n"))
     assert "Nothing was signed" in gatekeeper("approve", run, "--role", "dpo", code=2)
     assert "Released" in gatekeeper("approve", run, "--role", "dpo")

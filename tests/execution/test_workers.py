@@ -14,7 +14,7 @@ from gatekeeper.execution.workspace import Workspace
 from gatekeeper.pipeline.cohort_split import split
 from gatekeeper.pipeline.worker_inputs import write_worker_inputs
 
-GOOD = "print(job.train); return Sample(job.train.sample(frac=1, random_state=job.seed))"
+GOOD = "print(job.train); return Sample(job.train.sample(job.rows, replace=True, random_state=0))"
 
 
 @pytest.fixture

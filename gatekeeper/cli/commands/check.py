@@ -1,23 +1,26 @@
 """`check`."""
 
-import argparse
 from pathlib import Path
+from typing import Any
 
-from gatekeeper.cli import run_options
-from gatekeeper.cli.reply import Commands, Reply, add_command
+import click
+from click import argument
 
-
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "check", "find every problem before any training", _check)
-    parser.add_argument("request", type=Path, metavar="REQUEST")
-    run_options.add_training(parser)
-    run_options.add_judging(parser)
+from gatekeeper.cli import flags
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply
 
 
-def _check(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@argument("request", type=PATH)
+@flags.training
+@flags.judging
+def check(request: Path, **given: Any) -> Reply:
+    """Find every problem before any training."""
+    from gatekeeper.execution.options import Options
     from gatekeeper.pipeline.preflight import check
 
-    outlook = check(arguments.request, arguments.site, run_options.options_from(arguments))
+    outlook = check(request, flags.named_site(), flags.as_model(Options, given))
     minutes = max(1, round(outlook.expected_seconds / 60))
     lines = [
         f"The request can run: {outlook.patients:,} patients, {outlook.rows:,} rows and "

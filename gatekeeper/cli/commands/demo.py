@@ -1,21 +1,22 @@
 """`demo`."""
 
-import argparse
 from itertools import count
 from pathlib import Path
 
-from gatekeeper.cli.reply import Commands, Reply, add_command
+import click
+from click import option
+
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply
 
 _PATIENTS = 4000
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "demo", "the whole job, on a simulated cohort", _demo)
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new gatekeeper-demo")
-    parser.add_argument("--keep-work", action="store_true", help="keep the files in DIR/work")
-
-
-def _demo(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@option("--out", type=PATH, metavar="DIR", help="Default: a new gatekeeper-demo.")
+@option("--keep-work", is_flag=True, help="Keep the files in DIR/work.")
+def demo(out: Path | None, keep_work: bool) -> Reply:
+    """The whole job, on a simulated cohort."""
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
     from gatekeeper.core.errors import InputError
@@ -24,7 +25,7 @@ def _demo(arguments: argparse.Namespace) -> Reply:
     from gatekeeper.pipeline.run import run
     from gatekeeper.site.trial import create_trial_site
 
-    folder = arguments.out or _new_folder()
+    folder = out or _new_folder()
     site, inputs = folder / "site", folder / "simulated"
     if not inputs.is_dir() and folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty.", "Name a new folder with --out.")
@@ -32,11 +33,11 @@ def _demo(arguments: argparse.Namespace) -> Reply:
     if not site.exists():
         create_trial_site(site, hospital="Demonstration hospital")
     request = write_demo(inputs, _PATIENTS, 0)
-    options = Options(effort="quick", keep_work=arguments.keep_work)
-    with watching(arguments) as listener:
+    options = Options(effort="quick", keep_work=keep_work)
+    with watching(None) as listener:
         result = run(request, folder, site, options, listener)
 
-    reply, trust = summarise(result), site / "trust" / "ca.pem"
+    reply, trust = summarise(result, site), site / "trust" / "ca.pem"
     checked = folder / ("release" if result.file else "audit")
     return Reply(
         reply.document | {"site": str(site), "trust": str(trust), "request": str(request)},

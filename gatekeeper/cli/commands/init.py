@@ -1,52 +1,50 @@
 """`init`."""
 
-import argparse
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from gatekeeper.cli.reading_options import add_reading, source_from
-from gatekeeper.cli.reply import Commands, Reply, add_command
+import click
+from click import option
+
+from gatekeeper.cli import flags
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply
 
 if TYPE_CHECKING:
     from gatekeeper.data.draft import Draft
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "init", "draft a request for a table", _init)
-    add = parser.add_argument
-    add("--target", required=True, metavar="COL", help="what the recipient wants to predict")
-    add("-o", "--out", type=Path, required=True, metavar="FILE", help="the request to write")
-    unit = parser.add_mutually_exclusive_group().add_argument
-    unit("--patient-id", metavar="COL", help="default: a column that looks like one")
-    unit("--one-row-per-patient", action="store_true", help="no column is a patient id")
-    for flag, meaning in {
-        "--quasi": "an outsider may know it (default: proposed)",
-        "--sensitive": "it must not be inferred (default: proposed)",
-        "--drop": "leave it out, as identifiers and free text are",
-    }.items():
-        add(flag, action="append", default=[], metavar="COL", help=f"repeatable: {meaning}")
-    add("--policy", default="controlled-research", metavar="NAME|FILE", help="default: %(default)s")
-    add("--force", action="store_true", help="replace FILE if it exists")
-    add_reading(parser)
-
-
-def _init(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@option("--target", required=True, metavar="COL", help="What the recipient wants to predict.")
+@option("-o", "--out", type=PATH, required=True, metavar="FILE", help="The request to write.")
+@option("--patient-id", metavar="COL", help="Default: a column that looks like one.")
+@option("--one-row-per-patient", is_flag=True, help="No column is a patient id.")
+@option("--quasi", multiple=True, metavar="COL", help="An outsider may know it. Repeatable.")
+@option("--sensitive", multiple=True, metavar="COL", help="It must not be inferred. Repeatable.")
+@option("--drop", multiple=True, metavar="COL", help="Leave it out. Repeatable.")
+@option("--policy", default="controlled-research", metavar="NAME|FILE", show_default=True)
+@option("--force", is_flag=True, help="Replace FILE if it exists.")
+@flags.reading
+def init(out: Path, force: bool, **given: Any) -> Reply:
+    """Draft a request for a table."""
     from gatekeeper.core.errors import InputError
+    from gatekeeper.core.request import Source
     from gatekeeper.data.draft import Choices, compose, render
     from gatekeeper.pipeline.policies import load_policy
 
-    out: Path = arguments.out
-    if out.exists() and out.samefile(arguments.path):
+    if given["patient_id"] and given["one_row_per_patient"]:
+        raise click.UsageError("--patient-id and --one-row-per-patient exclude each other.")
+    if out.exists() and out.samefile(given["path"]):
         raise InputError(f"{out} is the data itself.", "Name another file for the request.")
-    if out.exists() and not arguments.force:
+    if out.exists() and not force:
         raise InputError(f"{out} exists already.", "Name another file, or pass --force.")
-    load_policy(arguments.policy)
-    choices = Choices(**{name: getattr(arguments, name) for name in Choices.__dataclass_fields__})
-    draft = compose(source_from(arguments), choices)
+    load_policy(given["policy"])
+    choices = Choices(**{name: given[name] for name in Choices.__dataclass_fields__})
+    draft = compose(flags.as_model(Source, given), choices)
     out.parent.mkdir(parents=True, exist_ok=True)
     text = render(draft, out.parent)
-    with out.open("w" if arguments.force else "x", encoding="utf-8") as file:
+    with out.open("w" if force else "x", encoding="utf-8") as file:
         file.write(text)
     return _reply(draft, out)
 

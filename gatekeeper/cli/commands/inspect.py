@@ -1,20 +1,22 @@
 """`inspect`. It shows names and counts, and never a value."""
 
-import argparse
+from typing import Any
 
-from gatekeeper.cli.reading_options import add_reading, source_from
-from gatekeeper.cli.reply import Commands, Reply, add_command
+import click
 
-
-def register(commands: Commands) -> None:
-    add_reading(add_command(commands, "inspect", "show how a file is read", _inspect))
+from gatekeeper.cli import flags
+from gatekeeper.cli.reply import Command, Reply
 
 
-def _inspect(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@flags.reading
+def inspect(**given: Any) -> Reply:
+    """Show how a file is read: CSV, Excel, Parquet, SPSS, Stata or SAS."""
+    from gatekeeper.core.request import Source
     from gatekeeper.data.parse import parse
     from gatekeeper.data.roles import suggest
 
-    parsed = parse(source_from(arguments))
+    parsed = parse(flags.as_model(Source, given))
     rows = parsed.rows
     columns: list[dict[str, object]] = [
         {

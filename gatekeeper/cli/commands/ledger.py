@@ -1,6 +1,5 @@
 """`ledger`: past runs, the releases that used a patient, and withdrawal."""
 
-import argparse
 import getpass
 import sys
 from collections.abc import Iterable
@@ -8,54 +7,51 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gatekeeper.cli.reply import Commands, Reply, add_command, add_site, site_folder
+import click
+from click import argument, option
+
+from gatekeeper.cli import flags
+from gatekeeper.cli.reply import Group, Reply
 
 if TYPE_CHECKING:
     from gatekeeper.ledger.entries import Run
     from gatekeeper.ledger.store import Ledger
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "ledger", "past runs, signatures and withdrawals", _list)
-    add_site(parser)
-    actions = parser.add_subparsers(metavar="ACTION")
-    listing = add_command(actions, "list", "every run, oldest first", _list)
-    show = add_command(actions, "show", "everything recorded about one run", _show)
-    check = add_command(actions, "check", "check that no entry was changed or removed", _check)
-    patient = add_command(actions, "patient", "the releases that used a patient", _patient)
-    withdraw = add_command(actions, "withdraw", "record that a release is taken back", _withdraw)
-    for action in (listing, show, check, patient, withdraw):
-        # No default here, which would override a --site given before the action.
-        action.add_argument(
-            "--site", type=Path, metavar="DIR", default=argparse.SUPPRESS, help="the site folder"
-        )
-    for action in (show, withdraw):
-        action.add_argument("run_id", metavar="RUN_ID", help="as `ledger list` shows it")
-    patient.add_argument(
-        "patient", metavar="ID", help="the patient's id, or - to read it from standard input"
-    )
-    withdraw.add_argument("--reason", required=True, metavar="TEXT")
-
-
-def _open(arguments: argparse.Namespace) -> AbstractContextManager["Ledger"]:
+def _open() -> AbstractContextManager["Ledger"]:
     from gatekeeper.ledger.store import open_ledger
     from gatekeeper.site.folder import open_site
 
-    site = open_site(site_folder(arguments))
+    site = open_site(flags.site_folder())
     return open_ledger(site.ledger_path, site.secret)
 
 
-def _list(arguments: argparse.Namespace) -> Reply:
-    with _open(arguments) as ledger:
+@click.group(cls=Group, invoke_without_command=True)
+@flags.site
+@click.pass_context
+def ledger(context: click.Context, site: Path | None) -> Reply | None:
+    """Past runs, signatures and withdrawals."""
+    return None if context.invoked_subcommand else context.invoke(list_runs)
+
+
+@ledger.command("list")
+@flags.site
+def list_runs(site: Path | None) -> Reply:
+    """Every run, oldest first."""
+    with _open() as ledger:
         runs = list(ledger.runs().values())
     return Reply({"runs": list(map(_document, runs))}, _table(runs) if runs else "No runs yet.")
 
 
-def _show(arguments: argparse.Namespace) -> Reply:
+@ledger.command()
+@argument("run_id")
+@flags.site
+def show(run_id: str, site: Path | None) -> Reply:
+    """Everything recorded about one run."""
     from gatekeeper.ledger import patients, queries
 
-    with _open(arguments) as ledger:
-        run = queries.find(ledger, arguments.run_id)
+    with _open() as ledger:
+        run = queries.find(ledger, run_id)
         entries = [entry for entry in ledger.entries if entry.run_id == run.run_id]
         totals = patients.history(ledger, patients.stored(ledger, run.facts.cohort))
     others = [release for release in totals.releases if release.run_id != run.run_id]
@@ -76,19 +72,26 @@ def _show(arguments: argparse.Namespace) -> Reply:
     return Reply(document, "\n".join(lines))
 
 
-def _check(arguments: argparse.Namespace) -> Reply:
-    with _open(arguments) as ledger:
+@ledger.command()
+@flags.site
+def check(site: Path | None) -> Reply:
+    """Check that no entry was changed or removed."""
+    with _open() as ledger:
         ledger.check_cohorts()
         count = len(ledger.entries)
     return Reply({"intact": True, "entries": count}, f"The ledger is intact. Entries: {count}.")
 
 
-def _patient(arguments: argparse.Namespace) -> Reply:
+@ledger.command()
+@argument("patient", metavar="ID")
+@flags.site
+def patient(patient: str, site: Path | None) -> Reply:
+    """The releases that used a patient. An ID of - is read from standard input."""
     from gatekeeper.data.reading.labels import patient_key
     from gatekeeper.ledger import queries
 
-    given = sys.stdin.readline() if arguments.patient == "-" else arguments.patient
-    with _open(arguments) as ledger:
+    given = sys.stdin.readline() if patient == "-" else patient
+    with _open() as ledger:
         runs = queries.runs_with(ledger, [patient_key(given)])
     releases = [run for run in runs if run.counts_as_release]
     epsilon = sum(run.facts.epsilon or 0 for run in releases)
@@ -109,11 +112,16 @@ def _patient(arguments: argparse.Namespace) -> Reply:
     return Reply(document, "\n".join(lines))
 
 
-def _withdraw(arguments: argparse.Namespace) -> Reply:
+@ledger.command()
+@argument("run_id")
+@option("--reason", required=True, metavar="TEXT")
+@flags.site
+def withdraw(run_id: str, reason: str, site: Path | None) -> Reply:
+    """Record that a release is taken back."""
     from gatekeeper.ledger import queries
 
-    with _open(arguments) as ledger:
-        run = queries.withdraw(ledger, arguments.run_id, arguments.reason, getpass.getuser())
+    with _open() as ledger:
+        run = queries.withdraw(ledger, run_id, reason, getpass.getuser())
     return Reply(
         _document(run),
         f"{run.run_id} is recorded as withdrawn. Tell the recipient ({run.facts.recipient}) to "

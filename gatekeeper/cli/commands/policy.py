@@ -1,19 +1,21 @@
 """`policy list` and `policy show`."""
 
-import argparse
+import click
+from click import argument
 
-from gatekeeper.cli.reply import Commands, Reply, add_command
-
-
-def register(commands: Commands) -> None:
-    group = add_command(commands, "policy", "list or show policies", _list)
-    actions = group.add_subparsers(metavar="ACTION")
-    add_command(actions, "list", "the shipped policies", _list)
-    show = add_command(actions, "show", "check a policy and print it, ready to copy", _show)
-    show.add_argument("policy", metavar="NAME|FILE")
+from gatekeeper.cli.reply import Group, Reply
 
 
-def _list(arguments: argparse.Namespace) -> Reply:
+@click.group(cls=Group, invoke_without_command=True)
+@click.pass_context
+def policy(context: click.Context) -> Reply | None:
+    """List or show policies."""
+    return None if context.invoked_subcommand else context.invoke(list_policies)
+
+
+@policy.command("list")
+def list_policies() -> Reply:
+    """The shipped policies."""
     from gatekeeper.pipeline.policies import load_policy, shipped_policies
 
     policies = [load_policy(name) for name in shipped_policies()]
@@ -28,9 +30,12 @@ def _list(arguments: argparse.Namespace) -> Reply:
     )
 
 
-def _show(arguments: argparse.Namespace) -> Reply:
+@policy.command()
+@argument("policy", metavar="NAME|FILE")
+def show(policy: str) -> Reply:
+    """Check a policy and print it, ready to copy."""
     from gatekeeper.pipeline.policies import load_policy, policy_file
 
-    document = load_policy(arguments.policy).model_dump(mode="json")
-    text = policy_file(arguments.policy).read_text(encoding="utf-8-sig", errors="replace")
+    document = load_policy(policy).model_dump(mode="json")
+    text = policy_file(policy).read_text(encoding="utf-8-sig", errors="replace")
     return Reply(document, text.rstrip())

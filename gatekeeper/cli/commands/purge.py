@@ -1,24 +1,24 @@
 """`purge`."""
 
-import argparse
 from pathlib import Path
 
-from gatekeeper.cli.reply import Commands, Reply, add_command, add_site, site_folder
+import click
+from click import argument
+
+from gatekeeper.cli import flags
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(
-        commands, "purge", "delete the patient-level files that a run left", _purge
-    )
-    parser.add_argument("run", type=Path, metavar="RUN")
-    add_site(parser)
-
-
-def _purge(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@argument("run", type=PATH)
+@flags.site
+def purge(run: Path, site: Path | None) -> Reply:
+    """Delete the patient-level files that a run left."""
     from gatekeeper.pipeline.purge import purge
 
-    files = purge(arguments.run, site_folder(arguments))
+    files = purge(run, flags.site_folder())
     return Reply(
         {"status": "purged", "files": files},
-        f"Deleted {files} files from {arguments.run / 'work'}, and noted that in the ledger.",
+        f"Deleted {files} files from {run / 'work'}, and noted that in the ledger.",
     )

@@ -1,74 +1,64 @@
 """`run` and `audit`."""
 
-import argparse
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from gatekeeper.cli import run_options
-from gatekeeper.cli.reply import Commands, Reply, add_command, site_folder
+import click
+from click import argument, option
 
+from gatekeeper.cli import flags
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply, failure
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "run", "generate, attack, decide and report", _run)
-    parser.add_argument(
-        "requests", nargs="+", type=Path, metavar="REQUEST", help="several go to RUN/NAME each"
-    )
-    run_options.add_working(parser)
-    run_options.add_training(parser)
-    run_options.add_judging(parser)
-    parser.add_argument(
-        "--dated",
-        action="store_true",
-        help="for a timer: write to RUN/DATE/NAME, and skip a request whose inputs are unchanged",
-    )
-
-    parser = add_command(
-        commands, "audit", "judge a synthetic file that was made elsewhere", _audit
-    )
-    parser.add_argument(
-        "request", type=Path, metavar="REQUEST", help="its data is what the file was made from"
-    )
-    parser.add_argument("--synthetic", type=Path, required=True, metavar="FILE")
-    parser.add_argument(
-        "--holdout", type=Path, metavar="FILE", help="real patients that the generator never saw"
-    )
-    run_options.add_working(parser)
-    run_options.add_judging(parser)
+if TYPE_CHECKING:
+    from gatekeeper.execution.options import Options
 
 
-def _run(arguments: argparse.Namespace) -> Reply:
-    site, options = site_folder(arguments), run_options.options_from(arguments)
-    if arguments.dated or len(arguments.requests) > 1:
-        return _run_all(arguments)
+@click.command(cls=Command)
+@argument("requests", nargs=-1, required=True, type=PATH)
+@flags.working
+@flags.training
+@flags.judging
+@option(
+    "--dated", is_flag=True, help="For a timer: write to RUN/DATE/NAME, skip what is unchanged."
+)
+def run(requests: Sequence[Path], out: Path, log: Path | None, dated: bool, **given: Any) -> Reply:
+    """Generate, attack, decide and report. Several requests go to RUN/NAME each."""
+    from gatekeeper.execution.options import Options
+
+    site, options = flags.site_folder(), flags.as_model(Options, given)
+    if dated or len(requests) > 1:
+        return _run_all(requests, out, log, dated, options)
 
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
     from gatekeeper.pipeline.run import run
 
-    with watching(arguments) as listener:
-        return summarise(run(arguments.requests[0], arguments.out, site, options, listener))
+    with watching(log) as listener:
+        return summarise(run(requests[0], out, site, options, listener), site)
 
 
-def _run_all(arguments: argparse.Namespace) -> Reply:
-    from gatekeeper.cli.failure import failure_document
+def _run_all(
+    requests: Sequence[Path], out: Path, log: Path | None, dated: bool, options: "Options"
+) -> Reply:
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
     from gatekeeper.pipeline.batch import run_all
     from gatekeeper.pipeline.events import Event
     from gatekeeper.pipeline.run import Run
 
-    site, options = site_folder(arguments), run_options.options_from(arguments)
+    site = flags.site_folder()
     documents, lines = [], []
-    with watching(arguments) as listener:
-        for request, end in run_all(
-            arguments.requests, arguments.out, site, options, listener, arguments.dated
-        ):
+    with watching(log) as listener:
+        for request, end in run_all(requests, out, site, options, listener, dated):
             if isinstance(end, Run):
-                reply = summarise(end)
+                reply = summarise(end, site)
                 document = reply.document | {"exit_code": reply.exit_code}
                 unchanged = " (unchanged, skipped)" if end.unchanged else ""
                 line = f"{request}: {end.status.replace('_', ' ')}{unchanged}, in {end.folder}"
             else:
-                document, line = failure_document(end), f"{request}: error. {end}"
+                document, line = failure(end).document, f"{request}: error. {end}"
             listener(Event("report", line, level="warning" if document["exit_code"] else "info"))
             documents.append({"request": str(request), **document})
             lines.append(line)
@@ -77,13 +67,23 @@ def _run_all(arguments: argparse.Namespace) -> Reply:
     return Reply({"runs": documents, "exit_code": exit_code}, "\n".join(lines), exit_code)
 
 
-def _audit(arguments: argparse.Namespace) -> Reply:
-    site, options = site_folder(arguments), run_options.options_from(arguments)
+@click.command(cls=Command)
+@argument("request", type=PATH)
+@option("--synthetic", type=PATH, required=True, metavar="FILE")
+@option("--holdout", type=PATH, metavar="FILE", help="Real patients that the generator never saw.")
+@flags.working
+@flags.judging
+def audit(
+    request: Path, synthetic: Path, holdout: Path | None, out: Path, log: Path | None, **given: Any
+) -> Reply:
+    """Judge a synthetic file made elsewhere. REQUEST names the data it was made from."""
+    from gatekeeper.execution.options import Options
+
+    site, options = flags.site_folder(), flags.as_model(Options, given)
 
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
     from gatekeeper.pipeline.run import audit
 
-    files = (arguments.request, arguments.synthetic, arguments.holdout)
-    with watching(arguments) as listener:
-        return summarise(audit(*files, arguments.out, site, options, listener))
+    with watching(log) as listener:
+        return summarise(audit(request, synthetic, holdout, out, site, options, listener), site)

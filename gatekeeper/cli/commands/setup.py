@@ -1,83 +1,75 @@
 """`setup`: creates the site folder."""
 
-import argparse
 import getpass
 from pathlib import Path
+from typing import Any
 
-from gatekeeper.cli.reply import Commands, Reply, add_command, add_site, may_prompt, site_folder
+import click
+from click import option
+
+from gatekeeper.cli import flags
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply, may_prompt
 
 _OWN_KEYS = ("ca", "seal_key", "seal_cert", "seal_passphrase_file", "dpo", "controller", "crl")
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "setup", "create a site: keys, trust roots and ledger", _setup)
-    add_site(parser)
-    parser.add_argument("--trial", action="store_true", help="make a throwaway CA and keys")
-    parser.add_argument("--hospital", metavar="NAME", help="the name on every report")
-    parser.add_argument("--logo", type=Path, metavar="FILE", help="a PNG, JPEG or SVG logo")
-    parser.add_argument("--templates", type=Path, metavar="DIR", help="report template overrides")
-    keys = parser.add_argument_group("the hospital's own certificates, without --trial")
-    keys.add_argument(
-        "--seal-key",
-        metavar="FILE|URI",
-        help="the seal's PEM or PKCS#12 key, or a pkcs11: URI; its passphrase or PIN comes from "
-        "GATEKEEPER_SEAL_PASSPHRASE, a file or a prompt",
-    )
-    keys.add_argument("--seal-cert", type=Path, metavar="PEM", help="unless the key file holds it")
-    keys.add_argument(
-        "--seal-passphrase-file", type=Path, metavar="FILE", help="read by unattended runs"
-    )
-    for option, meaning in (
-        ("--ca", "the root certificate of the hospital's CA"),
-        ("--dpo", "the certificate of a data protection officer"),
-        ("--controller", "the certificate of someone who signs for the controller"),
-        ("--crl", "a revocation list"),
-    ):
-        keys.add_argument(
-            option, type=Path, action="append", metavar="FILE", help=f"{meaning}; may be repeated"
-        )
-    keys.add_argument("--timestamp-url", metavar="URL", help="an in-house RFC 3161 server")
+@click.command(cls=Command)
+@flags.site
+@option("--trial", is_flag=True, help="Make a throwaway CA and keys.")
+@option("--hospital", metavar="NAME", help="The name on every report.")
+@option("--logo", type=PATH, metavar="FILE", help="A PNG, JPEG or SVG logo.")
+@option("--templates", type=PATH, metavar="DIR", help="Report template overrides.")
+@option("--seal-key", metavar="FILE|URI", help="The seal's PEM or PKCS#12 key, or a pkcs11: URI.")
+@option("--seal-cert", type=PATH, metavar="PEM", help="Unless the key file holds it.")
+@option("--seal-passphrase-file", type=PATH, metavar="FILE", help="Read by unattended runs.")
+@option("--ca", type=PATH, multiple=True, metavar="FILE", help="The root certificate of your CA.")
+@option("--dpo", type=PATH, multiple=True, metavar="FILE", help="An officer's certificate.")
+@option("--controller", type=PATH, multiple=True, metavar="FILE", help="A controller's.")
+@option("--crl", type=PATH, multiple=True, metavar="FILE", help="A revocation list.")
+@option("--timestamp-url", metavar="URL", help="An in-house RFC 3161 server.")
+def setup(trial: bool, logo: Path | None, templates: Path | None, **own: Any) -> Reply:
+    """Create a site: keys, trust roots and ledger.
 
-
-def _setup(arguments: argparse.Namespace) -> Reply:
+    Certificates and lists may be repeated. The seal's passphrase or PIN comes from
+    GATEKEEPER_SEAL_PASSPHRASE, a file or a prompt.
+    """
     from gatekeeper.core.errors import InputError
     from gatekeeper.report import branding
     from gatekeeper.site.trial import create_trial_site
 
-    folder = site_folder(arguments)
-    InputError.raise_if_any(
-        branding.problems(branding.Branding(arguments.logo, arguments.templates))
-    )
+    folder = flags.site_folder()
+    InputError.raise_if_any(branding.problems(branding.Branding(logo, templates)))
     extras = {
-        "logo": arguments.logo and str(arguments.logo.absolute()),
-        "templates": arguments.templates and str(arguments.templates.absolute()),
-        "timestamp_url": arguments.timestamp_url,
+        "logo": logo and str(logo.absolute()),
+        "templates": templates and str(templates.absolute()),
+        "timestamp_url": own["timestamp_url"],
     }
-    if arguments.trial:
-        if given := [name for name in (*_OWN_KEYS, "timestamp_url") if getattr(arguments, name)]:
+    if trial:
+        if given := [name for name in (*_OWN_KEYS, "timestamp_url") if own[name]]:
             raise InputError(
-                f"--trial makes its own keys, so it takes no {_options(given)}.",
+                f"--trial makes its own keys, so it takes no {flags.spelt(given)}.",
                 "Leave out one or the other.",
             )
-        site = create_trial_site(folder, arguments.hospital or "Trial hospital", extras=extras)
+        site = create_trial_site(folder, own["hospital"] or "Trial hospital", extras=extras)
     else:
         from gatekeeper.site.enrolment import Credentials, create_site
 
-        if lacking := [n for n in ("hospital", "ca", "seal_key") if not getattr(arguments, n)]:
+        if lacking := [n for n in ("hospital", "ca", "seal_key") if not own[n]]:
             raise InputError(
-                f"A hospital's site needs {_options(lacking)}.",
+                f"A hospital's site needs {flags.spelt(lacking)}.",
                 "docs/site.md explains them. To try gatekeeper first, pass --trial.",
             )
         credentials = Credentials(
-            authorities=arguments.ca,
-            seal_key=arguments.seal_key,
-            seal_certificate=arguments.seal_cert,
-            seal_passphrase_file=arguments.seal_passphrase_file,
-            officers={"dpo": arguments.dpo or (), "controller": arguments.controller or ()},
-            crls=arguments.crl or (),
+            authorities=own["ca"],
+            seal_key=own["seal_key"],
+            seal_certificate=own["seal_cert"],
+            seal_passphrase_file=own["seal_passphrase_file"],
+            officers={"dpo": own["dpo"], "controller": own["controller"]},
+            crls=own["crl"],
         )
-        ask = getpass.getpass if may_prompt(arguments) else None
-        site = create_site(folder, arguments.hospital, credentials, extras=extras, ask=ask)
+        ask = getpass.getpass if may_prompt() else None
+        site = create_site(folder, own["hospital"], credentials, extras=extras, ask=ask)
 
     roles = list(dict.fromkeys(holder.role for holder in site.settings.signers))
     document = {
@@ -95,7 +87,3 @@ def _setup(arguments: argparse.Namespace) -> Reply:
     if site.trial:
         lines.append("These are trial keys, and every report will say so.")
     return Reply(document, "\n".join(lines))
-
-
-def _options(names: list[str]) -> str:
-    return ", ".join(f"--{name.replace('_', '-')}" for name in names)

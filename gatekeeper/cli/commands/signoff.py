@@ -1,51 +1,52 @@
 """`approve` and `reject`: a person's signature on a decision."""
 
-import argparse
 import getpass
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from gatekeeper.cli.reply import Commands, Reply, add_command, add_site, may_prompt, site_folder
+import click
+from click import Choice, argument, option
+
+from gatekeeper.cli import flags
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply, may_prompt, say
 
 if TYPE_CHECKING:
+    from gatekeeper.core.policy import SignoffRole
     from gatekeeper.core.record import Record
 
 
-def register(commands: Commands) -> None:
-    approve = add_command(
-        commands, "approve", "sign a run's decision; the last signature releases it", _approve
-    )
-    reject = add_command(
-        commands, "reject", "refuse to sign a run's decision, and delete its file", _reject
-    )
-    for parser in (approve, reject):
-        parser.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
-        parser.add_argument("--role", required=True, choices=("dpo", "controller"))
-        parser.add_argument(
-            "--key",
-            metavar="FILE|URI",
-            help="your PEM or PKCS#12 key, or a pkcs11: URI (a trial site has its own); the "
-            "passphrase or PIN comes from GATEKEEPER_<ROLE>_PASSPHRASE[_FILE] or a prompt",
-        )
-        add_site(parser)
-    reject.add_argument("--reason", required=True, metavar="TEXT", help="kept in the ledger")
+_signing = flags.together(
+    argument("run", type=PATH),
+    option("--role", required=True, type=Choice(["dpo", "controller"])),
+    option(
+        "--key",
+        metavar="FILE|URI",
+        help="Your PEM or PKCS#12 key, or a pkcs11: URI (a trial site has its own). The passphrase "
+        "or PIN comes from GATEKEEPER_<ROLE>_PASSPHRASE[_FILE] or a prompt.",
+    ),
+    flags.site,
+)
 
 
-def _approve(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@_signing
+def approve(run: Path, role: "SignoffRole", key: str | None, **_: Any) -> Reply:
+    """Sign a run's decision. The last signature releases it."""
     from gatekeeper.core.errors import InputError
     from gatekeeper.release import signoff
     from gatekeeper.site.folder import open_site
 
-    site, run, role = open_site(site_folder(arguments)), arguments.run, arguments.role
+    site = open_site(flags.site_folder())
     record = signoff.review(run, site, role)
-    print(_summary(record, run), file=sys.stderr)
-    if may_prompt(arguments):
+    say(_summary(record, run), sys.stderr)
+    if may_prompt():
         print(f"Sign this as {role}? Type yes: ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() != "yes":
             raise InputError("Nothing was signed.", "The run still awaits sign-off.")
-    ask = getpass.getpass if may_prompt(arguments) else None
-    missing = signoff.approve(run, site, role, key=arguments.key, ask=ask, reviewed=record)
+    ask = getpass.getpass if may_prompt() else None
+    missing = signoff.approve(run, site, role, key=key, ask=ask, reviewed=record)
     document = {
         "status": "awaiting_signoff" if missing else "released",
         "run_id": record.run_id,
@@ -57,13 +58,17 @@ def _approve(arguments: argparse.Namespace) -> Reply:
     return Reply(document, f"Signed as {role}. {next_step}")
 
 
-def _reject(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@_signing
+@option("--reason", required=True, metavar="TEXT", help="Kept in the ledger.")
+def reject(run: Path, role: "SignoffRole", key: str | None, reason: str, **_: Any) -> Reply:
+    """Refuse to sign a run's decision, and delete its file."""
     from gatekeeper.release import signoff
     from gatekeeper.site.folder import open_site
 
-    site, role, reason = open_site(site_folder(arguments)), arguments.role, arguments.reason
-    ask = getpass.getpass if may_prompt(arguments) else None
-    in_dossier = signoff.reject(arguments.run, site, role, reason, key=arguments.key, ask=ask)
+    site = open_site(flags.site_folder())
+    ask = getpass.getpass if may_prompt() else None
+    in_dossier = signoff.reject(run, site, role, reason, key=key, ask=ask)
     where = "the ledger and the dossier" if in_dossier else "the ledger; the dossier stays unsigned"
     return Reply(
         {"status": "rejected", "role": role, "reason": reason, "dossier_signed": in_dossier},

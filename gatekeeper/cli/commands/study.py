@@ -1,26 +1,25 @@
 """`study`."""
 
-import argparse
 from pathlib import Path
 
-from gatekeeper.cli.reply import Commands, Reply, add_command
+import click
+from click import argument, option
+
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply
 
 _AGREES = 0.7
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "study", "test the PC1 shortcut on your own runs", _study)
-    parser.add_argument(
-        "runs", nargs="+", type=Path, metavar="RUN", help="made with --ranking full"
-    )
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-
-
-def _study(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@argument("runs", nargs=-1, required=True, type=PATH)
+@option("--out", type=PATH, required=True, metavar="DIR")
+def study(runs: tuple[Path, ...], out: Path) -> Reply:
+    """Test the PC1 shortcut on your own runs, made with --ranking full."""
     from gatekeeper.pipeline.policies import load_policy, shipped_policies
     from gatekeeper.study.write import write_study
 
-    study = write_study(arguments.runs, arguments.out, [*map(load_policy, shipped_policies())])
+    study = write_study(runs, out, [*map(load_policy, shipped_policies())])
     tables = study["tables"]
     lines = [f"{study['runs']} runs on {', '.join(study['datasets'])}; {study['metrics']} metrics."]
     if variance := tables.get("pca_variance"):
@@ -40,4 +39,4 @@ def _study(arguments: argparse.Namespace) -> Reply:
         for row in tables.get("shortcut", [])
     ]
     lines += [f"Left out: {reason}" for reason in study["left_out"]]
-    return Reply(study, "\n".join([*lines, f"The tables and figures are in {arguments.out}."]))
+    return Reply(study, "\n".join([*lines, f"The tables and figures are in {out}."]))

@@ -1,37 +1,31 @@
 """`verify`: a recipient's offline check of a release."""
 
-import argparse
 from pathlib import Path
 
-from gatekeeper.cli.reply import Commands, Reply, add_command
+import click
+from click import argument, option
+
+from gatekeeper.cli.flags import PATH
+from gatekeeper.cli.reply import Command, Reply
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "verify", "check a release folder, offline", _verify)
-    parser.add_argument("folder", type=Path, metavar="DIR", help="release/, or a run's audit/")
-    parser.add_argument(
-        "--trust",
-        type=Path,
-        required=True,
-        metavar="PEM",
-        help="the hospital's trust/ca.pem, received apart from the release",
-    )
-    parser.add_argument(
-        "--crl",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a revocation list of the hospital's CA; may be repeated",
-    )
-
-
-def _verify(arguments: argparse.Namespace) -> Reply:
+@click.command(cls=Command)
+@argument("folder", type=PATH, metavar="DIR")
+@option(
+    "--trust",
+    type=PATH,
+    required=True,
+    metavar="PEM",
+    help="The hospital's trust/ca.pem, received apart from the release.",
+)
+@option("--crl", type=PATH, multiple=True, metavar="FILE", help="A revocation list. Repeatable.")
+def verify(folder: Path, trust: Path, crl: tuple[Path, ...]) -> Reply:
+    """Check a release folder, or a run's audit/, offline."""
     from datetime import UTC
 
     from gatekeeper.release.verify import verify
 
-    found = verify(arguments.folder, arguments.trust, arguments.crl)
+    found = verify(folder, trust, crl)
     if found.release and found.file:
         verdict = "Genuine, but EXPIRED" if found.expired else "Verified"
         lines = [
