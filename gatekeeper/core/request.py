@@ -9,6 +9,8 @@ from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.schema import ColumnType, Domain, Role
 
+NOT_STATED = "Not stated"  # what a draft says until a person fills in its terms
+
 Language = Literal["en", "de"]
 Effort = Literal["quick", "standard", "full"]
 DateOrder = Literal["dmy", "mdy", "ymd"]

@@ -21,7 +21,7 @@ from pydantic import BaseModel
 from gatekeeper import shipped
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.record import Record
-from gatekeeper.core.request import Language
+from gatekeeper.core.request import NOT_STATED, Language
 from gatekeeper.core.rules import RULES
 from gatekeeper.core.schema import RELEASED_ROLES
 from gatekeeper.report import page_content, plots
@@ -100,6 +100,7 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
         most_categories=plots.MOST_CATEGORIES,
         released_roles=RELEASED_ROLES,
         all_rules=RULES,
+        not_stated=NOT_STATED,
         rule_words={
             rule.name: {key: translations(language).gettext(getattr(rule, key)) for key in _WORDS}
             for rule in RULES

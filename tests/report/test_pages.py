@@ -137,3 +137,18 @@ def test_a_hospitals_words_are_filled_in_with_those_it_lacks(tmp_path):
     assert branding.problems(branding.Branding(templates=tmp_path)) == []
     text = text_of(make_record(), tmp_path)
     assert "Twins" in text and "Unusual patients" in text
+
+
+def test_page_1_holds_an_alarm_to_the_figure_that_decides_it():
+    record = make_record(candidates=(candidate("boosted", top_ranked=(0.9, 3.2, 11.5)),))
+    assert "0.9× or more alarm above 3× ✓ No alarm" in text_of(record)
+    assert "study’s" not in text_of(record)
+
+
+@pytest.mark.parametrize(
+    ("language", "said"), [("en", "Settle both"), ("de", "Empfänger Nicht angegeben")]
+)
+def test_a_draft_sends_the_file_to_nobody(language, said):
+    terms = make_record().terms.model_copy(update={"recipient": "Not stated"})
+    text = text_of(make_record(terms=terms, language=language))
+    assert said in text and "recipient below" not in text

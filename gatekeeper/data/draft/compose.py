@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.core.errors import InputError, Problem
-from gatekeeper.core.request import ColumnSpec, Request, Source
+from gatekeeper.core.request import NOT_STATED, ColumnSpec, Request, Source
 from gatekeeper.core.schema import RELEASED_ROLES, Role
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.parse import Parsed, parse
 from gatekeeper.data.propose import propose_rules
 from gatekeeper.data.roles import Suggestion, suggest
-
-NOT_STATED = "Not stated"
 
 
 @dataclass(frozen=True)
