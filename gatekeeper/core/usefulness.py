@@ -1,5 +1,6 @@
 """What a file is good for, as a clinician would ask. Only aggregates of whole cells."""
 
+from gatekeeper.core.analysis import AnalysisKind
 from gatekeeper.core.frozen import Frozen
 
 
@@ -35,6 +36,37 @@ class Effect(Frozen):
     overlap: float  # of the two 95% intervals, 0 to 1
 
 
+class Contrast(Frozen):
+    """An exposure's coefficient: a difference, log odds ratio or log hazard ratio."""
+
+    level: str | None = None  # None for a number, whose effect is per unit, or for a date per year
+    reference: str | None = None
+    real: Estimate
+    synthetic: Estimate | None  # as the recipient's software gives it; None if it gives none
+
+
+class AnalysisResult(Frozen):
+    """One declared analysis, fitted to the real and to the synthetic rows."""
+
+    kind: AnalysisKind
+    outcomes: tuple[str, ...]
+    exposure: str
+    adjust: tuple[str, ...] = ()
+    event: str | None = None  # the value of the last outcome column that counts as the event
+    contrasts: tuple[Contrast, ...]
+    levels_withheld: bool = False  # some of the exposure's levels have too few patients to show
+    error_factor: float  # the recipient multiplies the exposure's standard errors by it
+
+
+class Shrinkage(Frozen):
+    """The share of their strength that undeclared associations keep in the file."""
+
+    strong: bool  # otherwise modest
+    associations: int
+    median: float
+    lowest_tenth: float  # one association in ten keeps less
+
+
 class Distribution(Frozen):
     """One column's shares by category or bin. The outer bins are open, so no extreme shows."""
 
@@ -62,3 +94,5 @@ class Usefulness(Frozen):
     effects: tuple[Effect, ...] = ()
     distributions: tuple[Distribution, ...] = ()
     associations: Associations | None = None
+    analyses: tuple[AnalysisResult, ...] = ()
+    shrinkage: tuple[Shrinkage, ...] = ()

@@ -1,24 +1,31 @@
-"""Evidence for the two usefulness floors. Intervals take the patient as the unit."""
+"""Evidence for the usefulness rules. Intervals take the patient as the unit."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Literal
 
 import numpy as np
-from scipy.stats import rankdata
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.measuring.attempt import Miss, attempt
 from gatekeeper.measuring.comparison import Comparison, NotApplicable, original
+from gatekeeper.measuring.intervals import placements
+from gatekeeper.metrics.analyses.agreement import estimates_finding
 from gatekeeper.metrics.tables import tables
 from gatekeeper.metrics.task import PredictionTask, prediction_task
 from gatekeeper.metrics.utility import Predictions, predictions
 
 
 def floor_findings(comparison: Comparison) -> tuple[Finding, ...]:
-    return (
-        _finding("lift_kept", _lift_kept, comparison),
-        _finding("column_shapes", _column_shapes, comparison),
+    """One for each usefulness rule that the request asks for."""
+    schema = comparison.real_data.schema
+    rules = (
+        ("lift_kept", _lift_kept, schema.target is not None),
+        ("column_shapes", _column_shapes, True),
+        ("estimates", estimates_finding, bool(schema.analyses)),
     )
+    return tuple(_finding(rule, work, comparison) for rule, work, asked in rules if asked)
 
 
 def _finding(rule: str, work: Callable[[Comparison], Finding], comparison: Comparison) -> Finding:
@@ -28,20 +35,49 @@ def _finding(rule: str, work: Callable[[Comparison], Finding], comparison: Compa
     return result
 
 
-def _lift_kept(comparison: Comparison) -> Finding:
-    """The ratio of the two lifts, with Fieller's (1954) interval.
+@dataclass(frozen=True, eq=False)
+class Lifts:
+    """How much better than a guess the real and the synthetic rows predict holdout patients."""
 
-    The interval holds each share r with (synthetic − r·real)² ≤ z²·Var(synthetic − r·real). It is
-    bounded exactly when the real lift is itself beyond noise.
-    """
+    real: float
+    synthetic: float
+    patients: np.ndarray
+    real_errors: np.ndarray  # each of those patients' share of the sampling error
+    synthetic_errors: np.ndarray
+    measure: Literal["auc", "r2"]
+    sampled_rows: int | None = None
+
+
+def lifts(comparison: Comparison) -> Lifts:
     real_data = comparison.real_data
     task = real_data.cached(prediction_task)
     predicted = comparison.cached(predictions)
     real, real_influence = _lift(task, real_data.cached(original).cached(predictions))
     synthetic, synthetic_influence = _lift(task, predicted)
-    real_errors = _by_patient(real_influence, task.patients)
-    synthetic_errors = _by_patient(synthetic_influence, task.patients)
-    z = NormalDist().inv_cdf(1 - real_data.alpha)
+    return Lifts(
+        real=real,
+        synthetic=synthetic,
+        patients=np.unique(task.patients),
+        real_errors=_by_patient(real_influence, task.patients),
+        synthetic_errors=_by_patient(synthetic_influence, task.patients),
+        measure="r2" if task.classes is None else "auc",
+        sampled_rows=predicted.sampled_rows,
+    )
+
+
+def _lift_kept(comparison: Comparison) -> Finding:
+    return lift_finding(lifts(comparison), comparison.real_data.alpha)
+
+
+def lift_finding(found: Lifts, alpha: float) -> Finding:
+    """The ratio of the two lifts, with Fieller's (1954) interval.
+
+    The interval holds each share r with (synthetic − r·real)² ≤ z²·Var(synthetic − r·real). It is
+    bounded exactly when the real lift is itself beyond noise.
+    """
+    real, real_errors = found.real, found.real_errors
+    synthetic, synthetic_errors = found.synthetic, found.synthetic_errors
+    z = NormalDist().inv_cdf(1 - alpha)
 
     a = real**2 - z**2 * (real_errors @ real_errors)
     if real <= 0 or a <= 0:
@@ -56,14 +92,14 @@ def _lift_kept(comparison: Comparison) -> Finding:
     lower, value, upper = np.sort(
         np.maximum([(b - reach) / a, synthetic / real, (b + reach) / a], 0)
     )
-    measure, chance = ("r2", 0) if task.classes is None else ("auc", 0.5)
+    measure, chance = found.measure, 0.5 if found.measure == "auc" else 0
     return Finding(
         rule="lift_kept",
         value=value,
         lower=lower,
         upper=upper,
         patients=len(real_errors),
-        sampled_rows=predicted.sampled_rows,
+        sampled_rows=found.sampled_rows,
         parts={f"real_{measure}": chance + real, f"synthetic_{measure}": chance + synthetic},
     )
 
@@ -84,11 +120,10 @@ def _lift(task: PredictionTask, predicted: Predictions) -> tuple[float, np.ndarr
 
 
 def auc_influence(positive: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
-    """The AUC and each row's centred placement (DeLong et al. 1988), from midranks."""
-    ranks = rankdata(scores)
+    """The AUC and each row's centred placement (DeLong et al. 1988)."""
     positives, negatives = positive.sum(), (~positive).sum()
-    above = (ranks[positive] - rankdata(scores[positive])) / negatives
-    below = 1 - (ranks[~positive] - rankdata(scores[~positive])) / positives
+    above = placements(scores[positive], scores[~positive])
+    below = 1 - placements(scores[~positive], scores[positive])
     auc = float(above.mean())
     influence = np.empty(len(scores))
     influence[positive], influence[~positive] = (above - auc) / positives, (below - auc) / negatives

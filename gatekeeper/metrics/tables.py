@@ -24,7 +24,7 @@ class RealTables:
     common: tuple[int, ...]  # how many labels reach the smallest cell; they come first
     low: np.ndarray  # of each number in training; 0 for a category
     span: np.ndarray  # from there to the highest; 1 for a category or a constant
-    target: int
+    target: int  # without one in the request, the column that stands in for it
 
     def scaled(self, rows: np.ndarray) -> np.ndarray:
         """Numbers on the training range, 0 to 1, within reach of single precision."""
@@ -70,7 +70,7 @@ def real_tables(real_data: RealData) -> RealTables:
         common=tuple(int((patients >= real_data.smallest_cell).sum()) for patients in holders),
         low=low,
         span=span,
-        target=real_data.schema.names.index(real_data.schema.target),
+        target=real_data.schema.names.index(real_data.schema.focus),
     )
 
 

@@ -39,6 +39,8 @@ def examples(real: RealTables, rows: np.ndarray) -> Examples:
 
 
 def prediction_task(real_data: RealData) -> PredictionTask:
+    if real_data.schema.target is None:
+        raise NotApplicable("The request names no target to predict.")
     real = real_data.cached(real_tables)
     holdout = examples(real, real.holdout)
     if len(np.unique(holdout.outcome)) < 2:

@@ -8,7 +8,6 @@ from gatekeeper.measuring.comparison import Comparison, MetricValue
 from gatekeeper.metrics.learner import fit_and_predict, varies
 from gatekeeper.metrics.tables import library_seed, pick, sampled, tables
 from gatekeeper.metrics.task import (
-    PredictionTask,
     examples,
     guess,
     over_all_classes,
@@ -30,13 +29,13 @@ class Predictions:
 def macro_f1(comparison: Comparison) -> MetricValue:
     task = comparison.real_data.cached(prediction_task)
     predicted = comparison.cached(predictions)
-    scores = task_scores(task, task.holdout.outcome, _at_expected_shares(task, predicted))
+    scores = task_scores(task, task.holdout.outcome, comparison.cached(decisions))
     value = scores["r2" if task.classes is None else "macro_f1"]
     return MetricValue(value, max(value, 0), scores, predicted.sampled_rows)
 
 
 def predictions(comparison: Comparison) -> Predictions:
-    """One fit serves both this metric and the floor on predictive lift."""
+    """One fit serves this metric, the floor on predictive lift and the report."""
     real_data = comparison.real_data
     task = real_data.cached(prediction_task)
     known = examples(*tables(comparison))
@@ -59,12 +58,14 @@ def predictions(comparison: Comparison) -> Predictions:
     return Predictions(predicted, sampled_rows=sampled(most, len(known.outcome)))
 
 
-def _at_expected_shares(task: PredictionTask, predicted: Predictions) -> np.ndarray:
-    """Move a binary decision's threshold so that as many are called positive as the model expects.
+def decisions(comparison: Comparison) -> np.ndarray:
+    """The predictions, with a binary threshold moved so that as many are called positive as the
+    model expects.
 
     At a threshold of one half, the F1 of a rare outcome mostly rewards overconfidence. The order of
     the patients, and so the AUC, stays as it is.
     """
+    task, predicted = comparison.real_data.cached(prediction_task), comparison.cached(predictions)
     chances = predicted.holdout
     if task.classes is None or not predicted.learned:
         return chances

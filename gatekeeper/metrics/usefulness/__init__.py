@@ -4,9 +4,11 @@ import warnings
 
 from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.measuring.comparison import Comparison
+from gatekeeper.metrics.analyses.agreement import analysis_results
 from gatekeeper.metrics.usefulness.effects import effects
 from gatekeeper.metrics.usefulness.prediction import detection_auc, subgroups, task
 from gatekeeper.metrics.usefulness.shapes import associations, distributions
+from gatekeeper.metrics.usefulness.shrinkage import shrinkage
 
 
 def describe(comparison: Comparison) -> Usefulness:
@@ -22,4 +24,6 @@ def describe(comparison: Comparison) -> Usefulness:
             effects=effects(comparison),
             distributions=distributions(comparison),
             associations=associations(comparison),
+            analyses=analysis_results(comparison),
+            shrinkage=shrinkage(comparison),
         )

@@ -12,12 +12,13 @@ from gatekeeper.measuring.comparison import RealData
 from gatekeeper.metrics.tables import binned, real_tables
 
 MOST_CELLS = 12
+OTHERS = "All others"  # unlike POOLED, it takes in labels that the file does hold
 CALENDAR_STEPS = ("D", "7D", "MS", "QS", "YS", "2YS", "5YS", "10YS", "25YS", "50YS")
 
 
 @dataclass(frozen=True)
 class ShownCells:
-    labels: tuple[str, ...] = ()  # by code; a last label of POOLED stands for all the others
+    labels: tuple[str, ...] = ()  # by code; a last label of POOLED or OTHERS stands for the rest
     edges: tuple[float, ...] = ()
     gaps_shown: bool = False
     largest: int = 1  # takes in the gaps where they are too few to show
@@ -30,7 +31,7 @@ class ShownCells:
         """Each value's cell, from 1. A gap is 0, and so is a label that has no cell."""
         if not self.labels:
             return binned(values, np.array(self.edges))
-        if self.labels[-1] == POOLED:
+        if self.labels[-1] in (POOLED, OTHERS):
             values = np.minimum(values, self.count - 1)
         return np.where(values < self.count, values + 1, 0).astype(int)
 
@@ -73,7 +74,8 @@ def _labels(
         return common[:named]
     if others < smallest:  # the smallest named category joins them, to hide their number
         named -= 1
-    return (*common[:named], POOLED) if named else ()
+    rest = OTHERS if set(common[named:]) - {POOLED} else POOLED
+    return (*common[:named], rest) if named else ()
 
 
 def _edges(

@@ -1,24 +1,24 @@
 """Whether a regression on the file finds what it finds on the real rows.
 
 A categorical target gets a logistic regression (log odds) and a numeric one least squares (in the
-target's standard deviations). Both fits treat rows as independent, as a recipient has to.
+target's standard deviations). Both fits treat rows as independent, as a recipient has to. A term
+without a finite estimate in both is left out.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from gatekeeper.core.usefulness import Effect, Estimate
+from gatekeeper.data.analyses.design import Cases
 from gatekeeper.measuring.comparison import Comparison
+from gatekeeper.metrics.analyses.fitting import Z, regress
 from gatekeeper.metrics.tables import RealTables, tables
 from gatekeeper.metrics.usefulness.cells import head_count, safe_cells
 from gatekeeper.metrics.usefulness.shapes import by_relevance
 
 MOST_TERMS = 12
 MOST_LEVELS = 2  # of one column
-PRIOR_PRECISION = 0.04  # a normal prior with SD 5 keeps a separated or empty term finite
-Z = 1.96
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,10 @@ class _Term:
 def effects(comparison: Comparison) -> tuple[Effect, ...]:
     real_data = comparison.real_data
     real, synthetic = tables(comparison)
-    if real.target not in real_data.cached(safe_cells):
+    if real_data.schema.target is None or real.target not in real_data.cached(safe_cells):
         return ()
-    terms = _terms(comparison)
+    if not (terms := _terms(comparison)):
+        return ()
     fits = [_fit(real, rows, terms) for rows in (real.train, synthetic)]
     return tuple(
         Effect(
@@ -44,6 +45,7 @@ def effects(comparison: Comparison) -> tuple[Effect, ...]:
             overlap=overlap(first, second),
         )
         for term, first, second in zip(terms, *fits, strict=True)
+        if first and second
     )
 
 
@@ -104,33 +106,15 @@ def _outcome(real: RealTables, rows: np.ndarray) -> np.ndarray:
     return _values(real, rows, _Term(real.target, event))
 
 
-def _fit(real: RealTables, rows: np.ndarray, terms: list[_Term]) -> list[Estimate]:
-    rows = rows[~np.isnan(rows[:, real.target])]
-    design = np.column_stack([np.ones(len(rows)), *(_values(real, rows, term) for term in terms)])
-    outcome, prior = _outcome(real, rows), PRIOR_PRECISION * np.eye(design.shape[1])
-    if real.categorical[real.target]:
-        weights, covariance = _logistic(design, outcome, prior)
-    else:
-        inverse = np.linalg.inv(design.T @ design + prior)
-        weights = inverse @ design.T @ outcome
-        noise = np.sum((outcome - design @ weights) ** 2) / max(len(rows) - len(weights), 1)
-        covariance = max(noise, 1e-6) * inverse
+def _fit(real: RealTables, rows: np.ndarray, terms: list[_Term]) -> list[Estimate | None]:
+    positions = np.flatnonzero(~np.isnan(rows[:, real.target]))
+    rows = rows[positions]
+    values = np.column_stack([_values(real, rows, term) for term in terms])
+    cases = Cases(positions, values, _outcome(real, rows), np.zeros(len(rows)))
+    found = regress("logistic" if real.categorical[real.target] else "linear", cases)
     return [
         Estimate(value=value, lower=value - Z * error, upper=value + Z * error)
-        for value, error in zip(weights[1:], np.sqrt(np.diag(covariance))[1:], strict=True)
+        if np.isfinite(error)
+        else None
+        for value, error in zip(found.values, found.errors, strict=True)
     ]
-
-
-def _logistic(
-    design: np.ndarray, outcome: np.ndarray, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method, with steps of at most 1 so that it cannot overshoot."""
-    weights = np.zeros(len(prior))
-    for _ in range(100):
-        risk = expit(design @ weights)
-        covariance = np.linalg.inv((design.T * (risk * (1 - risk))) @ design + prior)
-        step = covariance @ (design.T @ (outcome - risk) - prior @ weights)
-        weights += step / max(np.abs(step).max(), 1)
-        if np.abs(step).max() < 1e-8:
-            break
-    return weights, covariance

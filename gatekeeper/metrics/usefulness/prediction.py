@@ -1,21 +1,21 @@
-"""Task and detection figures that anyone can reproduce: scikit-learn's histogram gradient boosting
-at its defaults, independent of the model behind the floor."""
+"""The report's task figures, from the very predictions that the gate judged, and detection."""
 
 import re
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 from gatekeeper.core.schema import Column
 from gatekeeper.core.usefulness import Subgroup, TaskScore
 from gatekeeper.measuring.comparison import Comparison, NotApplicable, RealData, original
 from gatekeeper.metrics.fidelity.propensity import detection
-from gatekeeper.metrics.tables import library_seed, pick, real_tables, tables
-from gatekeeper.metrics.task import examples, guess, over_all_classes, prediction_task, task_scores
+from gatekeeper.metrics.tables import library_seed, present, real_tables, tables
+from gatekeeper.metrics.task import prediction_task, task_scores
 from gatekeeper.metrics.usefulness.cells import ShownCells, head_count, safe_cells
+from gatekeeper.metrics.utility import decisions
 
-MOST_ROW_CLASSES = 300_000
 DETECTION_ROWS = 20_000
+FEW_VALUES = 6
 SMALLEST_SUBGROUP = 30  # holdout patients; a score on fewer is noise
 SEX_OR_AGE = re.compile(r"(?<![a-z])(sex|gender|geschlecht|age|alter)(?![a-z])", re.IGNORECASE)
 
@@ -81,17 +81,22 @@ def _grouping_columns(real_data: RealData) -> list[int]:
 
     quasi = [index for index in cells if suits(schema.columns[index])]
     named = [index for index in quasi if SEX_OR_AGE.search(schema.names[index])]
-    return (named or [index for index in quasi if cells[index].count <= 6])[:2]
+    return (named or [index for index in quasi if cells[index].count <= FEW_VALUES])[:2]
 
 
 def _bands(cells: ShownCells, values: np.ndarray) -> tuple[ShownCells, tuple[str, ...]]:
-    """A category as it is; a number in up to three bands, at the safe edges nearest its thirds."""
+    """A category as it is, and likewise a number with a cell for each of its few values. Any other
+    number in up to three bands, at the safe edges nearest its thirds."""
     if cells.labels or not cells.edges:
         return cells, cells.labels or ("recorded",)
+    distinct = np.unique(present(values))
+    if len(distinct) == cells.count <= FEW_VALUES:
+        return cells, tuple(f"{value:g}" for value in distinct)
     thirds = np.nanquantile(values, [1 / 3, 2 / 3])
     edges = sorted({cells.edges[np.abs(np.array(cells.edges) - at).argmin()] for at in thirds})
-    middle = [f"{edges[0]:g} – < {edges[1]:g}"] if len(edges) == 2 else []
-    return ShownCells(edges=tuple(edges)), (f"< {edges[0]:g}", *middle, f"≥ {edges[-1]:g}")
+    starts = edges if (distinct % 1).any() else np.ceil(edges)  # whole numbers start at a whole one
+    middle = [f"{starts[0]:g} – < {starts[1]:g}"] if len(edges) == 2 else []
+    return ShownCells(edges=tuple(edges)), (f"< {starts[0]:g}", *middle, f"≥ {starts[-1]:g}")
 
 
 def _enough(real_data: RealData, inside: np.ndarray) -> bool:
@@ -108,25 +113,7 @@ def _enough(real_data: RealData, inside: np.ndarray) -> bool:
 def _scores(comparison: Comparison, inside: np.ndarray) -> tuple[TaskScore, ...]:
     problem = comparison.real_data.cached(prediction_task)
     real, synthetic = (
-        task_scores(problem, problem.holdout.outcome[inside], side.cached(_predictions)[inside])
+        task_scores(problem, problem.holdout.outcome[inside], side.cached(decisions)[inside])
         for side in (comparison.real_data.cached(original), comparison)
     )
     return tuple(TaskScore(measure=m, real=real[m], synthetic=synthetic[m]) for m in real)
-
-
-def _predictions(comparison: Comparison) -> np.ndarray:
-    problem, seed = comparison.real_data.cached(prediction_task), library_seed(comparison.real_data)
-    known = examples(*tables(comparison))
-    chosen = pick(len(known.outcome), MOST_ROW_CLASSES // (problem.classes or 3), seed)
-    if problem.classes is not None:  # the model's own validation split needs two rows of a class
-        chosen = chosen[np.bincount(known.outcome[chosen])[known.outcome[chosen]] > 1]
-    features, outcome = known.features[chosen], known.outcome[chosen]
-    if len(np.unique(outcome)) < 2:
-        return guess(problem, outcome)
-    numeric = problem.classes is None
-    learner = HistGradientBoostingRegressor if numeric else HistGradientBoostingClassifier
-    model = learner(categorical_features=problem.categorical, random_state=seed)
-    model.fit(features, outcome)
-    if numeric:
-        return model.predict(problem.holdout.features)
-    return over_all_classes(problem, model.classes_, model.predict_proba(problem.holdout.features))
