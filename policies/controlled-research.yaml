@@ -25,6 +25,8 @@ usefulness:
   lift_kept: {limit: 0.75, source: Local choice}
   # Mean agreement, 0 to 1, of each column's distribution with the real one.
   column_shapes: {limit: 0.85, source: Local choice}
+  # Distance of a declared analysis's estimate from the real one, in real standard errors.
+  estimates: {limit: 1, source: Local choice}
 
 differential_privacy:
   epsilons: [8]  # each is a candidate of its own

@@ -36,9 +36,10 @@ HARMLESS = {
     "rare_values": (0, 0, 0),
     "lift_kept": (0.921, 0.973, 1.025),
     "column_shapes": (0.971, 0.982, 0.993),
+    "estimates": (0.04, 0.04, 0.04),
 }
 LEAK = {"membership": (0.68, 0.71, 0.74), "copies": (0.08, 0.1, 0.12)}
-CHEAP_RULES = ("membership", "copies", "rare_values", "lift_kept", "column_shapes")
+CHEAP_RULES = ("membership", "copies", "rare_values", "lift_kept", "column_shapes", "estimates")
 
 
 def shipped_policy(name):

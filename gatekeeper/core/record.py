@@ -53,8 +53,8 @@ class Cohort(Frozen):
     holdout_rows: int
     holdout_patients: int
     split_by: Literal["patient_id", "row", "supplied"]
-    target: str
-    task: TaskKind
+    target: str | None = None
+    task: TaskKind | None = None
     columns: tuple[ColumnTreatment, ...]
     clinical_rules: tuple[str, ...] = ()  # as formulas over column names, without any value
     fingerprint: str | None = None

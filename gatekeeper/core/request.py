@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from gatekeeper.core.analysis import MOST_ANALYSES, Analysis, predictions_as_target
 from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.schema import ColumnType, Domain, Role
@@ -110,7 +111,8 @@ class Request(Frozen):
     version: Literal[1] = 1
     data: Source
     columns: dict[str, ColumnSpec]
-    target: Text
+    target: Text | None = None
+    analyses: tuple[Analysis, ...] = Field(default=(), max_length=MOST_ANALYSES)
     # Says that a column which looks like a patient id is none, and each row is another patient.
     one_row_per_patient: bool = False
     opt_out: OptOut | None = None
@@ -124,6 +126,11 @@ class Request(Frozen):
     simulated: bool = False
     language: Language = "en"
     output: Output = Output()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_one_target(cls, request: object) -> object:
+        return predictions_as_target(request)
 
     @property
     def patient_id(self) -> str | None:

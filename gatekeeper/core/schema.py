@@ -11,6 +11,7 @@ Every layer passes tables as pandas frames in one form, with a default index:
 
 from typing import Literal
 
+from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.frozen import Frozen
 
 ColumnType = Literal["integer", "number", "category", "boolean", "date", "datetime", "text"]
@@ -49,8 +50,20 @@ class Schema(Frozen):
     """The released columns, in the source's order. It says nothing about any row."""
 
     columns: tuple[Column, ...]
-    target: str
-    task: TaskKind
+    target: str | None = None
+    task: TaskKind | None = None  # of the target
+    analyses: tuple[Analysis, ...] = ()
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The columns to be predicted or explained. An event comes before its time."""
+        declared = [name for analysis in self.analyses for name in reversed(analysis.outcomes)]
+        return list(dict.fromkeys([self.target, *declared] if self.target else declared))
+
+    @property
+    def focus(self) -> str:
+        """For a method that is built around one column: the first outcome, or the last column."""
+        return next(iter(self.outcomes), self.names[-1])
 
     @property
     def names(self) -> list[str]:

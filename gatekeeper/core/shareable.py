@@ -249,6 +249,40 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
             real=tuple(map(_all_rounded, pairs.real)),
             synthetic=tuple(map(_all_rounded, pairs.synthetic)),
         ),
+        analyses=tuple(map(_analysis, found.analyses)),
+        shrinkage=tuple(
+            u.Shrinkage(
+                strong=group.strong,
+                associations=group.associations,
+                median=round(group.median, DECIMALS),
+                lowest_tenth=round(group.lowest_tenth, DECIMALS),
+            )
+            for group in found.shrinkage
+        ),
+    )
+
+
+def _analysis(result: u.AnalysisResult) -> u.AnalysisResult:
+    return u.AnalysisResult(
+        kind=result.kind,
+        outcomes=result.outcomes,
+        exposure=result.exposure,
+        adjust=result.adjust,
+        event=result.event,
+        contrasts=tuple(map(_contrast, result.contrasts)),
+        levels_withheld=result.levels_withheld,
+        error_factor=result.error_factor,
+    )
+
+
+def _contrast(contrast: u.Contrast) -> u.Contrast:
+    """To the second digit of the real interval's width, whatever the unit of the exposure."""
+    decimals = 1 - math.floor(math.log10(contrast.real.upper - contrast.real.lower))
+    return u.Contrast(
+        level=contrast.level,
+        reference=contrast.reference,
+        real=_estimate(contrast.real, decimals),
+        synthetic=contrast.synthetic and _estimate(contrast.synthetic, decimals),
     )
 
 
@@ -259,8 +293,9 @@ def _scores(scores: Iterable[u.TaskScore]) -> tuple[u.TaskScore, ...]:
     )
 
 
-def _estimate(estimate: u.Estimate) -> u.Estimate:
-    lower, value, upper = _all_rounded((estimate.lower, estimate.value, estimate.upper))
+def _estimate(estimate: u.Estimate, decimals: int = DECIMALS) -> u.Estimate:
+    figures = (estimate.lower, estimate.value, estimate.upper)
+    lower, value, upper = (round(figure, decimals) for figure in figures)
     return u.Estimate(lower=lower, value=value, upper=upper)
 
 

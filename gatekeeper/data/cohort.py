@@ -12,6 +12,7 @@ from gatekeeper.core.record import ColumnTreatment
 from gatekeeper.core.request import ColumnSpec, Request
 from gatekeeper.core.schema import RELEASED_ROLES, Column, Schema, TaskKind
 from gatekeeper.data import digests, roles, rules
+from gatekeeper.data.analyses import declaring
 from gatekeeper.data.coarsen import coarsen, coarsening_problems
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.optout import opt_out_keys
@@ -152,11 +153,12 @@ def _schema(request: Request, names: list[str], parsed: Parsed) -> Schema:
         for name, spec in specs.items()
         if spec.role in RELEASED_ROLES
     )
-    task: TaskKind = "numeric"
-    if parsed.types.get(request.target) in ("category", "boolean") and request.target in specs:
-        classes = coarsen(parsed.rows[request.target].to_numpy(), specs[request.target])
+    target = request.target
+    task: TaskKind | None = None if target is None else "numeric"
+    if target in specs and parsed.types.get(target) in ("category", "boolean"):
+        classes = coarsen(parsed.rows[target].to_numpy(), specs[target])
         task = "binary" if pd.Series(classes).nunique() <= 2 else "multiclass"
-    return Schema(columns=columns, target=request.target, task=task)
+    return Schema(columns=columns, target=target, task=task, analyses=request.analyses)
 
 
 def _request_problems(request: Request) -> Iterator[Problem]:
@@ -179,7 +181,13 @@ def _request_problems(request: Request) -> Iterator[Problem]:
                 cause=f"Column `{name}` is free text, which cannot be released.",
                 fix="Give it the role `drop` or, if it holds labels, the type `category`.",
             )
-    if request.target not in released:
+    yield from declaring.column_problems(request)
+    if request.target is None:
+        if len(released) < 2:
+            yield Problem(
+                cause="Fewer than two columns would be released.", fix="Release further columns."
+            )
+    elif request.target not in released:
         yield Problem(
             cause=f"The target `{request.target}` is not among the released columns.",
             fix=_suggestion(request.target, list(released))
@@ -211,7 +219,7 @@ def _column_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
 
 def _target_problems(rows: pd.DataFrame, request: Request) -> Iterator[Problem]:
     name = request.target
-    if name not in rows or name not in request.columns:
+    if name is None or name not in rows or name not in request.columns:
         return
     spec, count = request.columns[name], rows[name].nunique()
     if count < 2:

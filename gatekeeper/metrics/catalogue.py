@@ -31,6 +31,7 @@ SCREENING: tuple[str, ...] = (
     "continuous_kl",
     "propensity_xgboost",
     "macro_f1",
+    "estimate_agreement",
     "dcr_5th",
     "dcr_mean",
     "nndr_5th",
@@ -66,6 +67,9 @@ _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
     ],
     ("utility", "metrics.utility"): [
         ("macro_f1", "Macro F1 (R² for a number)", "score", "AutoGluon"),
+    ],
+    ("utility", "metrics.analyses.agreement"): [
+        ("estimate_agreement", "Agreement of the declared estimates", "distance", "statsmodels"),
     ],
     ("privacy", "metrics.privacy.distance"): [
         ("dcr_5th", "Distance to closest record, 5th percentile", "distance", "NumPy"),

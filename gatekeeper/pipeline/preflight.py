@@ -17,6 +17,7 @@ from gatekeeper.data.documents import load_request
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
+from gatekeeper.pipeline.analysis_checks import analysis_problems, analysis_warnings
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import expected_seconds, first_recipes, shared_alpha
 from gatekeeper.release import publish
@@ -58,7 +59,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
     alpha = shared_alpha(checked.recipes, policy)
     needed = patients_needed(policy, alpha)
     enough = can_pass(patients - patients // 5, patients // 5, policy, alpha)
-    warnings = list(table.warnings)
+    warnings = [*table.warnings, *analysis_warnings(table, policy, checked.recipes)]
     if not enough:
         warnings.append(
             Problem(
@@ -113,6 +114,8 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
             recipes = first_recipes(policy, options, request.output.rows if request else None)
     with _noting(problems):
         table = request and load_cohort(request)
+    if table and policy:
+        problems += analysis_problems(table, policy)
     with _noting(problems):
         site = open_site(site_folder) if site_folder else None
     if site:

@@ -5,6 +5,7 @@ repeats it on other patients repeats the whole recipe.
 """
 
 import importlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.generators.job import Job
+from gatekeeper.pipeline import keeping_effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +50,14 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
     # Whatever is read plainly from the data, the pooling included, would void a DP model's ε.
     if not private:
         rows = clean(rows, training.schema, training.domains).rows
+    # Rounded, since the exact sizes of two releases could be subtracted.
+    wanted = recipe.rows or about(len(rows), training.smallest_cell)
+    estimates = [] if private else keeping_effects.real_estimates(training)
     job = Job(
         schema=training.schema,
         train=rows.copy(),
         patients=training.patients,
-        # Rounded, since the exact sizes of two releases could be subtracted.
-        rows=recipe.rows or (None if private else about(len(rows), training.smallest_cell)),
+        rows=recipe.rows if private else keeping_effects.rows_to_draw(wanted, estimates),
         seed=seed,
         effort=recipe.effort,
         smallest_cell=training.smallest_cell,
@@ -65,7 +69,15 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
     if len(sample.rows) != (job.rows or len(sample.rows)) or sample.rows.empty:
         raise GatekeeperError(f"It returned {len(sample.rows)} rows instead of {job.rows}.")
     domains = sample.domains if private else training.domains
-    return finish(sample.rows, recipe, training, domains, seed)
+    made = finish(sample.rows, recipe, training, domains, seed)
+    if not estimates:
+        return made
+    kept = keeping_effects.choose_rows(made.rows, wanted, estimates, seed)
+    return Synthetic(
+        rows=kept,
+        changed_cells=math.ceil(made.changed_cells * wanted / len(made.rows)),
+        rule_breaks=clinical.violations(kept, training.schema, training.request.rules),
+    )
 
 
 def finish(

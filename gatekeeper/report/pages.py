@@ -26,6 +26,7 @@ from gatekeeper.core.rules import RULES
 from gatekeeper.core.schema import RELEASED_ROLES
 from gatekeeper.report import page_content, plots
 from gatekeeper.report.fonts import printable, shorten
+from gatekeeper.report.forest import forest, kept_shares
 from gatekeeper.report.language import Formats, translations
 
 TEMPLATES = shipped.folder("templates")
@@ -90,6 +91,8 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
     sandbox.globals.update(
         readings=partial(page_content.readings, formats=formats),
         distribution=partial(plots.distribution, formats=formats),
+        forest=partial(forest, formats=formats),
+        kept_shares=kept_shares,
         plotted=page_content.plotted,
         rule_bar=plots.rule_bar,
         effect_bars=plots.effect_bars,

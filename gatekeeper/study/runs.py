@@ -85,7 +85,7 @@ def _record(folder: Path) -> Record | Problem:
 
 def _dataset_names(records: Sequence[Record]) -> list[str]:
     """After the data file, in characters that are plain text in a plot and in a spreadsheet."""
-    names: dict[tuple[str | None, str], str] = {}
+    names: dict[tuple[str | None, str | None], str] = {}
     for record in records:
         path = record.request.data.path if record.request else None
         stem = re.sub(r"\W+", "_", Path(path or "query").name.split(".")[0]) or "table"

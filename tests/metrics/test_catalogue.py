@@ -48,9 +48,9 @@ def test_no_metric_fails_on_a_degenerate_candidate(tmp_path, fault):
     check_contract(Comparison(real_data=real_data(tmp_path, 80), rows=rows))
 
 
-def test_the_catalogue_is_the_studys_and_screening_spans_it():
+def test_the_catalogue_is_the_33_with_the_declared_estimates_and_screening_spans_it():
     families = Counter(metric.family for metric in CATALOGUE.values())
-    assert families == {"fidelity": 16, "utility": 1, "privacy": 16}
+    assert families == {"fidelity": 16, "utility": 2, "privacy": 16}
     assert {CATALOGUE[name].family for name in SCREENING} == set(families)
 
 

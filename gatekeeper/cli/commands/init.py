@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=Command)
-@option("--target", required=True, metavar="COL", help="What the recipient wants to predict.")
+@option("--target", metavar="COL", help="What the recipient wants to predict.")
+@option(
+    "--analysis",
+    multiple=True,
+    metavar='"KIND: FORMULA"',
+    help='A regression to keep, exposure first: "cox: days, died ~ drug + age", or '
+    '"linear: weight ~ diet + sex", or logistic. Repeatable.',
+)
 @option("-o", "--out", type=PATH, required=True, metavar="FILE", help="The request to write.")
 @option("--patient-id", metavar="COL", help="Default: a column that looks like one.")
 @option("--one-row-per-patient", is_flag=True, help="No column is a patient id.")
@@ -66,6 +73,7 @@ def _reply(draft: "Draft", out: Path) -> Reply:
         fate = "Coarsened" if request.columns[name].role in RELEASED_ROLES else "Not released"
         lines.append(f"{fate}: {name} ({reason})")
     lines += [
+        *(f"Analysis: {analysis}" for analysis in request.analyses),
         f"Clinical rules that hold in the data: {len(request.rules)}",
         *(f"Warning: {warning}" for warning in draft.warnings),
         "Next: read it, and state the purpose, recipient, legal basis and ethics reference.",

@@ -15,7 +15,7 @@ _VERSION_1 = (
     *("membership", "top_ranked", "outliers", "copies", "singling_out", "linkability"),
     *("inference", "rare_values", "lift_kept", "column_shapes"),
 )
-BY_VERSION: dict[int, tuple[str, ...]] = {1: _VERSION_1, 2: (*_VERSION_1,)}
+BY_VERSION: dict[int, tuple[str, ...]] = {1: _VERSION_1, 2: (*_VERSION_1, "estimates")}
 LATEST = max(BY_VERSION)
 
 

@@ -2,11 +2,12 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import NOT_STATED, ColumnSpec, Request, Source
 from gatekeeper.core.schema import RELEASED_ROLES, Role
+from gatekeeper.data.analyses.declaring import from_formulas
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.parse import Parsed, parse
 from gatekeeper.data.propose import propose_rules
@@ -15,13 +16,14 @@ from gatekeeper.data.roles import Suggestion, suggest
 
 @dataclass(frozen=True)
 class Choices:
-    target: str
+    target: str | None = None
     patient_id: str | None = None
     quasi: Sequence[str] = ()
     sensitive: Sequence[str] = ()
     drop: Sequence[str] = ()
     one_row_per_patient: bool = False
     policy: str = "controlled-research"
+    analysis: Sequence[str] = ()  # formulas, such as "cox: time, died ~ drug + age"
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,15 @@ class Draft:
 def compose(source: Source, choices: Choices) -> Draft:
     """Raises InputError instead of drafting a request that could not run."""
     parsed = _parse(source, choices)
+    predicted, analyses = from_formulas(choices.analysis, choices.target, list(parsed.types))
+    choices = replace(choices, target=predicted)
     InputError.raise_if_any(_problems(choices, list(parsed.types)))
+    outcomes = {predicted, *(analysis.outcomes[-1] for analysis in analyses)}
     suggested = suggest(parsed.rows, parsed.types)
-    settled = {name: _settle(name, found, choices) for name, found in suggested.items()}
-    if (target := settled[choices.target]).spec.role not in RELEASED_ROLES:
+    settled = {
+        name: _settle(name, found, choices, name in outcomes) for name, found in suggested.items()
+    }
+    if predicted and (target := settled[predicted]).spec.role not in RELEASED_ROLES:
         raise InputError(
             f"The target `{choices.target}` cannot be used: {target.reason}.",
             "Choose a column of numbers or labels that may be released.",
@@ -46,6 +53,7 @@ def compose(source: Source, choices: Choices) -> Draft:
         data=source,
         columns={name: found.spec for name, found in settled.items()},
         target=choices.target,
+        analyses=analyses,
         one_row_per_patient=choices.one_row_per_patient,
         policy=choices.policy,
         purpose=NOT_STATED,
@@ -84,8 +92,8 @@ def _parse(source: Source, choices: Choices) -> Parsed:
 
 
 def _problems(choices: Choices, names: list[str]) -> Iterator[Problem]:
-    patient_id = [choices.patient_id] if choices.patient_id else []
-    named = (choices.target, *patient_id, *choices.quasi, *choices.sensitive, *choices.drop)
+    single = [name for name in (choices.target, choices.patient_id) if name is not None]
+    named = (*single, *choices.quasi, *choices.sensitive, *choices.drop)
     folded = {name.casefold(): name for name in names}
     for name in dict.fromkeys(named):
         if name not in names:
@@ -103,7 +111,7 @@ def _problems(choices: Choices, names: list[str]) -> Iterator[Problem]:
         )
 
 
-def _settle(name: str, found: Suggestion, choices: Choices) -> Suggestion:
+def _settle(name: str, found: Suggestion, choices: Choices, is_outcome: bool) -> Suggestion:
     """What a person said outranks a suggestion, except that it cannot release an identifier."""
 
     def given(role: Role, reason: str = found.reason) -> Suggestion:
@@ -121,7 +129,7 @@ def _settle(name: str, found: Suggestion, choices: Choices) -> Suggestion:
         return found
     if name in choices.quasi:
         return given("quasi")
-    if name in choices.sensitive or (name == choices.target and not choices.sensitive):
+    if name in choices.sensitive or (is_outcome and not choices.sensitive):
         return given("sensitive")
     # A birth date or a postcode is a quasi-identifier whether or not it was named as one.
     if not found.spec.coarsen and {"quasi": choices.quasi, "sensitive": choices.sensitive}.get(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.data.draft.compose import Draft
 
@@ -26,7 +27,9 @@ language: {language}  # of the report: en or de
 data:  # the path is relative to this file
 {data}
 
-target: {target}  # what the recipient wants to predict
+target: {target}  # what the recipient wants to predict, if anything
+
+{analyses}
 
 # Types: integer, number, category, boolean, date, datetime, text. Declare numbers that are only
 # codes as category.
@@ -47,6 +50,10 @@ one_row_per_patient: {one_row_per_patient}
 # differentially private candidate, and one that breaks any other is not released.
 rules:{rules}
 """
+_ANALYSES = """\
+# Regressions whose result the file has to keep, listed under the key `analyses`. For example:
+#   - {kind: linear, outcome: weight, exposure: diet, adjust: [sex, age]}  # or logistic
+#   - {kind: cox, time: days, event: died, exposure: drug, adjust: [age]}"""
 _PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[a-z_][a-z0-9_./-]*", re.I | re.A)
 _LONGEST_KEY = 1000  # YAML finds the colon after a longer key only if `?` announces the key
 
@@ -54,7 +61,7 @@ _LONGEST_KEY = 1000  # YAML finds the colon after a longer key only if `?` annou
 def render(draft: Draft, folder: Path) -> str:
     """The text of a request file that will lie in `folder`."""
     request = draft.request
-    fields = request.model_dump(exclude={"data", "columns", "rules"})
+    fields = request.model_dump(exclude={"data", "columns", "rules", "analyses"})
     data = request.data.model_dump(exclude_defaults=True, exclude={"path"})
     if request.data.path:
         data = {"path": _relative(request.data.path, folder)} | data
@@ -66,11 +73,13 @@ def render(draft: Draft, folder: Path) -> str:
         + (f"  # {draft.reasons[name]}" if name in draft.reasons else "")
         for name, spec in request.columns.items()
     ]
+    analyses = "".join(map(_entry, request.analyses))
     return _TEMPLATE.format(
         **{key: _flow(value) for key, value in fields.items()},
         data="\n".join(f"  {key}: {_flow(value)}" for key, value in data.items()),
         columns="\n".join(columns),
-        rules="".join(map(_rule, request.rules)) or " []",
+        analyses=_ANALYSES + (f"\nanalyses:{analyses}" if analyses else ""),
+        rules="".join(map(_entry, request.rules)) or " []",
     )
 
 
@@ -79,8 +88,8 @@ def _relative(path: str, folder: Path) -> str:
     return os.path.relpath(Path(path).parent.resolve() / Path(path).name, folder.resolve())
 
 
-def _rule(rule: ClinicalRule) -> str:
-    fields = {"kind": rule.kind} | rule.model_dump(exclude_defaults=True)
+def _entry(entry: ClinicalRule | Analysis) -> str:
+    fields = {"kind": entry.kind} | entry.model_dump(exclude_defaults=True)
     if len(line := _flow(fields)) <= 96:
         return f"\n  - {line}"
     return "\n  - " + "\n    ".join(f"{key}: {_flow(value)}" for key, value in fields.items())
@@ -95,6 +104,8 @@ def _flow(value: object) -> str:
     match value:
         case dict():
             return "{" + ", ".join(f"{_key(k)}: {_flow(v)}" for k, v in value.items()) + "}"
+        case None:
+            return "null"
         case tuple():
             return "[" + ", ".join(map(_flow, value)) + "]"
         case str() if _PLAIN.fullmatch(value):

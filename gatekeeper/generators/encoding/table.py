@@ -137,7 +137,7 @@ class _Encoder:
         self.fields: list[Field] = []
         self.vectors: list[np.ndarray] = []
         self.earlier: dict[str, np.ndarray] = {}
-        ranks = pd.factorize(job.train[job.schema.target], sort=True)[0]
+        ranks = pd.factorize(job.train[job.schema.focus], sort=True)[0]
         self.outcome = ranks.astype(float)
 
     def labels(self, column: Column) -> Labels:
@@ -162,14 +162,14 @@ class _Encoder:
         scale = learn_scale(values[present], patients, grid, cell, smoothing=2**self.job.rung)
         gap_field, field = self._add_codes((~present).astype(int), column), None
         if not scale.is_constant:
-            described = Field(scale.cuts, scale, gap_field, column.name == self.job.schema.target)
+            described = Field(scale.cuts, scale, gap_field, column.name in self.job.schema.outcomes)
             field = self._add(described, scale.encode(values, self.rng))
         return Numbers(column.name, scale, terms, limits, field, gap_field)
 
     def _add_codes(self, codes: np.ndarray, column: Column) -> int | None:
         if codes.max() == 0:
             return None
-        is_target = column.name == self.job.schema.target
+        is_target = column.name in self.job.schema.outcomes
         return self._add(Field(cuts_of(np.bincount(codes)), is_target=is_target), codes)
 
     def _add(self, field: Field, vector: np.ndarray) -> int:

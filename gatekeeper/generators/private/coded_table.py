@@ -77,7 +77,7 @@ def prepare(job: Job, account: Account, rows_per_patient: int) -> CodedTable:
     noisy_patients = max(int(patients), FEWEST_ROWS)
 
     columns = job.schema.columns
-    weights = [_weight(column, job.schema.target) for column in columns]
+    weights = [_weight(column, job.schema.focus) for column in columns]
     planned = sum(w * (1 if c.is_categorical else 3) for c, w in zip(columns, weights, strict=True))
     wanted = planned / (2 * (WANTED_NOISE * noisy_patients) ** 2)
     price = float(np.clip(wanted / account.total, *DOMAIN_SHARES)) * account.total / planned
@@ -95,7 +95,7 @@ def prepare(job: Job, account: Account, rows_per_patient: int) -> CodedTable:
         levels=np.column_stack(encoded),
         starts=starts,
         codings=tuple(codings),
-        target=job.schema.names.index(job.schema.target),
+        target=job.schema.names.index(job.schema.focus),
         rows_per_patient=rows_per_patient,
         noisy_patients=noisy_patients,
         noisy_rows=max(int(rows), noisy_patients),
