@@ -1,8 +1,9 @@
-"""Clinical rules: what has to hold on every released row. A gap never breaks a rule."""
+"""Clinical rules: what has to hold on every released row. A gap breaks only `present`."""
 
 import ast
+from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Protocol, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -27,6 +28,7 @@ _ARITHMETIC = (
 class _Rule(Frozen):
     # True if the rule is known without looking at the data. Only then may it shape a DP candidate.
     public: bool = False
+    nearly: bool = False  # a few real rows break it; the released rows keep it all the same
 
 
 class Range(_Rule):
@@ -73,6 +75,7 @@ class Derived(_Rule):
     column: Text
     formula: str = Field(max_length=200)
     inputs: dict[str, Text] = Field(min_length=1)
+    tolerance: float = Field(default=0, ge=0)  # for shares that were each rounded on their own
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -113,10 +116,9 @@ class Combination(_Rule):
         return (self.column, self.given)
 
 
-class Absent(_Rule):
-    """Where `given` is one of `values`, `column` is a gap."""
+class Conditional(_Rule):
+    """A rule for the rows where `given` is one of `values`. An empty value stands for a gap."""
 
-    kind: Literal["absent"] = "absent"
     column: Text
     given: Text
     values: tuple[Text, ...] = Field(min_length=1)
@@ -126,6 +128,55 @@ class Absent(_Rule):
         return (self.column, self.given)
 
 
+class Absent(Conditional):
+    """There, `column` is a gap."""
+
+    kind: Literal["absent"] = "absent"
+
+
+class Present(Conditional):
+    """There, `column` has a value."""
+
+    kind: Literal["present"] = "present"
+
+
+class Equal(Conditional):
+    """There, `column` equals `to`."""
+
+    kind: Literal["equal"] = "equal"
+    to: Text
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column, self.given, self.to)
+
+
+class Nested(_Rule):
+    """Each label of `column` lies within one label of `within`, as a code does in its chapter."""
+
+    kind: Literal["nested"] = "nested"
+    column: Text
+    within: Text
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column, self.within)
+
+
 ClinicalRule = Annotated[
-    Range | Order | Derived | Combination | Absent, Field(discriminator="kind")
+    Range | Order | Derived | Combination | Absent | Present | Equal | Nested,
+    Field(discriminator="kind"),
 ]
+
+
+class _Column(Protocol):
+    @property
+    def role(self) -> str: ...
+
+
+def on_released(
+    rules: Iterable[ClinicalRule], columns: Mapping[str, _Column]
+) -> tuple[ClinicalRule, ...]:
+    """A rule goes with a column that is withheld. One that names no column stays, as an error."""
+    withheld = {n for n, c in columns.items() if c.role in ("patient_id", "identifier", "drop")}
+    return tuple(rule for rule in rules if withheld.isdisjoint(rule.names))

@@ -1,15 +1,20 @@
 """Pooling, top-coding and rounding, so that no label or extreme value belongs to a few patients."""
 
 import math
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from gatekeeper.core.kinds import Calendar, Options
 from gatekeeper.core.schema import Column, Domain, Schema
+from gatekeeper.data.kinds.grid import is_code, is_limit, on_grid, step_of
 
 POOLED = "Other (rare)"
 DAY = 86_400
+WEEK = 7 * DAY
 
 # Too few patients have a value for any to be shown: every cell becomes a gap.
 _EMPTY = Domain(categories=())
@@ -69,10 +74,16 @@ def from_numbers(numbers: np.ndarray, column: Column) -> np.ndarray:
 
 
 def rounded(numbers: np.ndarray, column: Column, decimals: int | None) -> np.ndarray:
-    """Round to whole days, seconds or units, or else to `decimals`."""
-    if column.type == "date":
-        return np.rint(numbers / DAY) * DAY
-    return _round(numbers, decimals if column.type == "number" else 0)
+    """Round to whole days, seconds or units, to the kind's grid, or else to `decimals`."""
+    if step_of(column):
+        near = on_grid(numbers, column)
+    elif column.type == "date":
+        near = np.rint(numbers / DAY) * DAY
+    else:
+        near = _round(numbers, decimals if column.type == "number" else 0)
+    if column.kind is None:
+        return near
+    return np.where(is_limit(numbers, column) | is_code(numbers, column), numbers, near)
 
 
 def decimals_of(numbers: np.ndarray, owners: np.ndarray, cell: int = 1) -> int | None:
@@ -98,7 +109,7 @@ def _learn_labels(labels: pd.Series, owners: np.ndarray, column: Column, cell: i
     pairs = pd.DataFrame({"label": labels.to_numpy(), "owner": owners}).drop_duplicates()
     holders = pairs["label"].value_counts().drop(POOLED, errors="ignore").sort_index()
     common = list(holders[holders >= cell].sort_values(ascending=False, kind="stable").index)
-    rare = ~labels.isin(common).to_numpy()
+    rare = ~_with_fewer_ticks(labels, column, common).isin(common).to_numpy()
     if column.type == "boolean" or len(pd.unique(owners[rare])) < cell:
         return Domain(categories=tuple(common))
     coded = bool(common) and all(label.lstrip("-").isdigit() for label in holders.index)
@@ -109,10 +120,14 @@ def _learn_labels(labels: pd.Series, owners: np.ndarray, column: Column, cell: i
 
 def _learn_range(values: pd.Series, owners: np.ndarray, column: Column, cell: int) -> Domain:
     numbers = as_numbers(values)
-    numbers, owners = numbers[np.isfinite(numbers)], owners[np.isfinite(numbers)]
+    coded = is_code(numbers, column)
+    holders = pd.Series(owners[coded]).groupby(numbers[coded]).nunique()
+    sized = np.isfinite(numbers) & ~coded
+    numbers, owners = numbers[sized], owners[sized]
     if len(pd.unique(owners)) < cell:
         return _EMPTY
-    decimals = decimals_of(numbers, owners, cell) if column.type == "number" else 0
+    exact = ~is_limit(numbers, column)
+    decimals = decimals_of(numbers[exact], owners[exact], cell) if column.type == "number" else 0
     unit = {"date": DAY, "datetime": 60}.get(column.type, 1)
     high = _ceiling(numbers / unit, owners, cell, decimals) * unit
     low = -_ceiling(-numbers / unit, owners, cell, decimals) * unit + 0.0
@@ -120,7 +135,9 @@ def _learn_range(values: pd.Series, owners: np.ndarray, column: Column, cell: in
         return _EMPTY
     if column.is_temporal:
         return Domain(low=round(low), high=round(high))
-    return Domain(low=low, high=high, decimals=decimals)
+    return Domain(
+        low=low, high=high, decimals=decimals, codes=tuple(holders.index[holders >= cell])
+    )
 
 
 def _ceiling(numbers: np.ndarray, owners: np.ndarray, cell: int, decimals: int | None) -> float:
@@ -161,16 +178,48 @@ def _confine_labels(values: pd.Series, column: Column, domain: Domain) -> tuple[
     if domain.categories is None:
         return pd.Series(labels, dtype=object), 0
     outside = ~gaps & ~values.isin(domain.categories).to_numpy()
-    labels[outside] = POOLED if POOLED in domain.categories else next(iter(domain.categories), None)
+    nearest = _with_fewer_ticks(values[outside], column, domain.categories)
+    other = POOLED if POOLED in domain.categories else next(iter(domain.categories), None)
+    labels[outside] = np.where(nearest.isin(domain.categories), nearest, np.array(other, object))
     return pd.Series(labels, dtype=object), int(outside.sum())
+
+
+def _with_fewer_ticks(cells: pd.Series, column: Column, common: Sequence[str]) -> pd.Series:
+    """A rare combination of options as the largest common one within it, if there is any."""
+    kind = column.kind
+    if not isinstance(kind, Options):
+        return cells
+    allowed = {label: kind.ticks(label) for label in common}
+
+    def reduced(cell: str) -> str:
+        ticks = kind.ticks(cell)
+        # The checksum breaks ties evenly, so that no option is always the one to go.
+        within = [
+            (len(own), zlib.crc32(f"{cell}{label}".encode()) * 2654435761 % 2**32, label)
+            for label, own in allowed.items()
+            if own <= ticks
+        ]
+        return max(within)[2] if within else cell
+
+    return cells.map({cell: reduced(cell) for cell in cells.unique()})
 
 
 def _confine_numbers(values: pd.Series, column: Column, domain: Domain) -> tuple[np.ndarray, int]:
     numbers = rounded(as_numbers(values), column, domain.decimals)
-    confined = np.clip(numbers, *bounds_on_grid(column, domain))
-    confined[np.isinf(confined) | (domain.categories == ())] = np.nan
+    confined = within(numbers, column, *bounds_on_grid(column, domain))
+    confined[np.isinf(confined) | (domain.categories == ()) | is_code(numbers, column)] = np.nan
+    confined = np.where(np.isin(numbers, domain.codes), numbers, confined)
     changed = (confined != numbers) & ~np.isnan(numbers)
     return from_numbers(confined, column), int(changed.sum())
+
+
+def within(numbers: np.ndarray, column: Column, low: float, high: float) -> np.ndarray:
+    """Clipped to the bounds. A weekly date moves by whole weeks, and keeps its day and hour."""
+    if isinstance(column.kind, Calendar) and column.kind.weekly and high - low >= WEEK:
+        early, late = np.maximum(low - numbers, 0), np.maximum(numbers - high, 0)
+        numbers = numbers + (np.ceil(early / WEEK) - np.ceil(late / WEEK)) * WEEK
+    clipped: np.ndarray = np.clip(numbers, low, high)
+    return clipped
 
 
 def bounds_on_grid(column: Column, domain: Domain) -> tuple[float, float]:
@@ -181,9 +230,9 @@ def bounds_on_grid(column: Column, domain: Domain) -> tuple[float, float]:
             np.inf if domain.high is None else domain.high,
         ]
     )
-    step = 10.0 ** -(domain.decimals or 0) if column.type == "number" else 1
+    digit = {"number": 10.0 ** -(domain.decimals or 0), "date": DAY}.get(column.type, 1)
     nearest = rounded(bounds, column, domain.decimals)
     inward = np.array([nearest[0] < bounds[0], -float(nearest[1] > bounds[1])])
-    moved = nearest + inward * (DAY if column.type == "date" else step)
+    moved = nearest + inward * (step_of(column) or digit)
     low, high = rounded(moved, column, domain.decimals)
     return (low, high) if low <= high else (nearest[0], nearest[0])

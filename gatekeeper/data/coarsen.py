@@ -7,6 +7,7 @@ import pandas as pd
 
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.request import ColumnSpec
+from gatekeeper.data.kinds.grid import is_code, is_limit
 
 _UNITS = {"year": "M8[Y]", "month": "M8[M]", "day": "M8[D]"}
 _WAYS = {"date": "to", "datetime": "to", "integer": "step", "number": "step"}
@@ -18,7 +19,9 @@ def coarsen(values: np.ndarray, spec: ColumnSpec) -> np.ndarray:
     if way and way.to and values.dtype.kind == "M":
         return values.astype(_UNITS[way.to]).astype("M8[ns]")
     if way and way.step and values.dtype.kind == "f":
-        return np.round(np.floor(values / way.step + 1e-9) * way.step, 12)
+        coarse = np.round(np.floor(values / way.step + 1e-9) * way.step, 12)
+        column = spec.as_column("")
+        return np.where(is_limit(values, column) | is_code(values, column), values, coarse)
     if way and way.prefix and values.dtype.kind == "O":
         codes, labels = pd.factorize(values)
         return np.array([*(label[: way.prefix].rstrip() for label in labels), None])[codes]

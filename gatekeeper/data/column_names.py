@@ -6,6 +6,7 @@ from typing import Literal
 Hint = Literal[
     "patient_id", "perhaps_patient_id", "serial", "count_or_serial", "person", "contact",
     "address", "remark", "birth", "postcode", "sex", "quasi", "sensitive", "code",
+    "clinical_code", "measure", "date", "time_of_day",
 ]  # fmt: skip
 
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
@@ -22,6 +23,12 @@ _HINTS: dict[Hint, str] = {
     rf"|passport|record|sample|order|invoice|claim|serial|row) ?{_ID}|^(index|row|unnamed.*)$",
     "count_or_serial": r"(no|num|number|ref|code)$",
     "code": r"(id|code|type|typ|\w*schluessel|\w*(aufnahme|entlass(ungs)?)(art|grund))$",
+    "clinical_code": r"diag|\w*diagnos\w*|dx|icd|drg|ops|cpt|proc|procedure|prozedur|snomed",
+    "measure": r"at|bei|since|seit|to|bis|n|num|number|anzahl|count|age|alter|years?|\w*jahr|days"
+    r"|tage|time|zeit|date|\w*datum|duration|\w*dauer|delay|score|size|cost|\w*kosten|charges?"
+    r"|price|weight|offset|minutes",
+    "date": r"\w*date|\w*datum|dt|dob|born|geboren|birthday|geburtstag|admitted|discharged",
+    "time_of_day": r"time|\w*zeit|hhmm|start|end|beginn|ende",
     "person": r"(first|last|sur|fore|given|family|middle|maiden|full|patient(en)?|pat|vor|nach|zu"
     r"|familien|geburts|doctor|physician|arzt|contact|mother s?|father s?) ?name"
     r"|^name$|initial(s|en)|next of kin|angehoerige\w*",

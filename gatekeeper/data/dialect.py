@@ -11,3 +11,4 @@ class Dialect(Frozen):
     line_end: str = "\n"
     decimal: str = "."
     date_format: str = "%Y-%m-%d"
+    dates_as_numbers: bool = True  # in the columns whose kind says that the source has them so

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.kinds import AnyKind
 from gatekeeper.core.request import ColumnSpec, Reading, Source
 from gatekeeper.core.schema import RELEASED_ROLES, ColumnType
 from gatekeeper.data import digests
@@ -29,6 +30,7 @@ class Parsed:
     types: dict[str, ColumnType]
     dialect: Dialect
     notes: tuple[Problem, ...]
+    kinds: dict[str, AnyKind] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -53,21 +55,25 @@ def parse_sheet(
     values: dict[str, np.ndarray] = {}
     types: dict[str, ColumnType] = {}
     problems: list[Problem] = []
-    kind: ColumnType
+    type: ColumnType
     for column in columns:
         role = column.spec.role if column.spec else "other"
         try:
-            kind, distinct = (
+            type, distinct = (
                 ("text", column.labels()) if role == "patient_id" else column.read(habits)
             )
         except InputError as error:
-            kind, distinct = "text", column.labels()
+            type, distinct = "text", column.labels()
             problems += error.problems if role in RELEASED_ROLES else ()
-        types[column.name], values[column.name] = kind, distinct[column.cells.codes]
+        types[column.name], values[column.name] = type, distinct[column.cells.codes]
         notes += (*column.notes, *doubts(column)) if role in RELEASED_ROLES else ()
     dialect = _dialect(sheet.dialect, columns, habits, reading)
     return Parsed(
-        pd.DataFrame(values, copy=False), types, dialect, (*sheet.notes, *notes)
+        pd.DataFrame(values, copy=False),
+        types,
+        dialect,
+        (*sheet.notes, *notes),
+        kinds={c.name: c.kind for c in columns if c.kind and types[c.name] in c.kind.types},
     ), problems
 
 
@@ -115,7 +121,7 @@ def _numbers_rows(cells: Cells) -> bool:
 
 
 def _dialect(found: Dialect, columns: list[RawColumn], habits: Habits, reading: Reading) -> Dialect:
-    dated = (column for column in columns if column.kind in TEMPORAL)
+    dated = (column for column in columns if column.type in TEMPORAL)
     formats = (column.dates.format(column.date_order(habits) or "dmy") for column in dated)
     usual = "," if found.delimiter == ";" else "."
     return found.model_copy(

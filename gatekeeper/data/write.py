@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.kinds import Calendar, Clock, Quantity
 from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.data.dialect import Dialect
+from gatekeeper.data.kinds import calendar, clock, quantity
 from gatekeeper.data.store import natural
 
 EXCEL_ROWS = 1_048_575  # below the header
@@ -30,12 +32,25 @@ def write_release(
 ) -> Path:
     path = folder / f"synthetic.{output.format}"
     if output.format == "csv":
-        _write_csv(frame, schema, dialect if output.dialect == "source" else Dialect(), path)
+        _write_csv(frame, schema, csv_dialect(output, dialect), path)
     elif output.format == "xlsx":
         _write_excel(frame, schema, path)
     else:
         pq.write_table(pa.table({c.name: _typed(frame[c.name], c) for c in schema.columns}), path)
     return path
+
+
+def csv_dialect(output: Output, source: Dialect) -> Dialect:
+    """The dialect that a released CSV has."""
+    return source if output.dialect == "source" else Dialect(dates_as_numbers=False)
+
+
+def date_format(column: Column, dialect: Dialect) -> str | None:
+    """Of a date column in a CSV of this dialect. None for a spreadsheet's serial numbers."""
+    kind, timed = column.kind, column.type == "datetime"
+    if isinstance(kind, Calendar) and kind.written and dialect.dates_as_numbers:
+        return "%Y%m%d" + "%H%M%S" * timed if kind.written == "digits" else None
+    return dialect.date_format + " %H:%M:%S" * timed
 
 
 def inert(text: str) -> str:
@@ -62,11 +77,15 @@ def _spelled(values: pd.Series, column: Column, dialect: Dialect) -> np.ndarray:
     codes, distinct = pd.factorize(values)
     if column.is_categorical:
         texts = [inert(label) for label in distinct]
-    elif column.is_temporal:
-        clock = " %H:%M:%S" if column.type == "datetime" else ""
-        texts = list(distinct.strftime(dialect.date_format + clock))
+    elif column.is_temporal and (format := date_format(column, dialect)):
+        texts = list(distinct.strftime(format))
+    elif isinstance(column.kind, Clock):
+        texts = [clock.spell(minutes, column.kind.format) for minutes in distinct]
     else:
-        texts = [_digits(number).replace(".", dialect.decimal) for number in distinct]
+        numbers = calendar.serials(distinct) if column.is_temporal else distinct.to_numpy()
+        texts = [_digits(number).replace(".", dialect.decimal) for number in numbers]
+        if isinstance(column.kind, Quantity):
+            texts = quantity.spell(numbers, texts, column.kind, dialect.decimal)
     return np.array([*texts, ""], dtype=object)[codes]
 
 
@@ -77,6 +96,9 @@ def _digits(number: float) -> str:
 
 
 def _typed(values: pd.Series, column: Column) -> pa.Array:
+    if column.written_type == "text":
+        texts = values if column.is_categorical else _spelled(values, column, Dialect())
+        return pa.array(texts, pa.string(), mask=values.isna().to_numpy())
     array = natural(values, column)
     return array.cast(pa.date32()) if column.type == "date" else array
 
@@ -97,12 +119,12 @@ def _write_excel(frame: pd.DataFrame, schema: Schema, path: Path) -> None:
             array, style = _typed(frame[column.name], column), None
             write: Callable[..., Any] = sheet.write_number
             if column.is_temporal:
-                clock = " hh:mm:ss" if column.type == "datetime" else ""
+                hours = " hh:mm:ss" if column.type == "datetime" else ""
                 write, style = (
                     sheet.write_datetime,
-                    book.add_format({"num_format": f"yyyy-mm-dd{clock}"}),
+                    book.add_format({"num_format": f"yyyy-mm-dd{hours}"}),
                 )
-                sheet.set_column(place, place, 12 + len(clock))
+                sheet.set_column(place, place, 12 + len(hours))
             elif array.type == pa.string():
                 write = sheet.write_string
             sheet.write_string(0, place, column.name)

@@ -96,7 +96,7 @@ def column(*cells):
         (column("14.03.31", "14.03.50"), "`x` has 2 cells", {"last_year": 2026}, "1931-03-14"),
         (column("1.234", "2.500"), "`x` has 2 cells", {"decimal": ","}, "1234.0"),
         (column("2023-02-30", "2023-02-01"), "`x` has 1 cell", {"unreadable": "gap"}, "NaT"),
-        (column("<5", *range(10, 30)), "`x` has 1 cell", {"unreadable": "gap"}, "nan"),
+        (column("clotted", *range(10, 30)), "`x` has 1 cell", {"unreadable": "gap"}, "nan"),
         ("x,x\n1,2\n3,4\n", "2 columns `x`", {"duplicate_headers": "number"}, "1.0"),
     ],
 )
@@ -130,7 +130,7 @@ def test_a_broken_file_is_named_without_a_value(read, content, cause):
     ("content", "note"),
     [
         (column("Neuro", "NEURO", "Surgery"), "1 label that another repeats"),
-        (column(*(f"{kg} kg" for kg in range(60, 80))), "units in its cells"),
+        (column(*(f"{n} {'kg' if n % 2 else 'lb'}" for n in range(60, 80))), "units in its cells"),
         (column(45000, 45123).replace("x", "visit_date"), "a spreadsheet's dates"),
     ],
 )

@@ -1,6 +1,6 @@
 """Proposing the clinical rules that hold in a table.
 
-A rule is proposed only if no row breaks it, and if many patients would break it were its
+A rule is proposed only if hardly a row breaks it, and if many patients would break it were its
 columns unrelated. It holds no value that fewer than `SMALLEST_CELL` patients share.
 """
 
@@ -11,7 +11,9 @@ from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.core.schema import Schema
 from gatekeeper.data.propose.arithmetic import derived_columns
 from gatekeeper.data.propose.bounds import non_negative, orders
+from gatekeeper.data.propose.equalities import equalities
 from gatekeeper.data.propose.labels import combinations_and_gaps
+from gatekeeper.data.propose.nesting import nested_labels
 from gatekeeper.data.propose.rule_search import RuleSearch
 
 _MOST_OF_A_KIND = 100  # a person has to be able to read the draft
@@ -21,9 +23,12 @@ def propose_rules(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> l
     search = RuleSearch(rows, patients, schema)
     derived = derived_columns(search)
     copies = {frozenset(rule.names) for rule in derived}
+    fixed = [rule for rule in combinations_and_gaps(search) if frozenset(rule.names) not in copies]
     kinds = (
         derived,
-        [rule for rule in combinations_and_gaps(search) if frozenset(rule.names) not in copies],
+        fixed,
+        nested_labels(search, fixed),
+        [rule for rule in equalities(search) if frozenset((rule.column, rule.to)) not in copies],
         [rule for rule in orders(search) if frozenset(rule.names) not in copies],
         non_negative(search),
     )

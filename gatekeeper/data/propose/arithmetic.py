@@ -15,6 +15,7 @@ _FORMULAS = (
     ("a + b", (True, True, False)),
     ("b - a", (False, True, True)),
     ("(b - a) * 24", (False, True, True)),
+    ("(b - a) * 1440", (False, True, True)),
     ("(b - a) / 365.25", (False, True, True)),
     ("a + b", (False, False, False)),
     ("a * b", (False, False, False)),
@@ -25,6 +26,7 @@ _FORMULAS = (
 _CORRELATES = 4
 _PROBES = 32  # rows on which a formula is tried before the whole table is
 _MOST_TRIED = 12  # on the whole table, for each column
+_WHOLES = (1, 100, 1000, 24, 1440)  # shares of these are often rounded one by one
 _TERMS = "abcdefghijklmnopqrstuvwxyz"
 
 
@@ -35,15 +37,18 @@ def derived_columns(search: RuleSearch) -> list[Derived]:
     means = filled.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
     centred = np.where(present, sample - means[:, None], 0)
     covariance = centred @ centred.T
+    precision = _precision(search, covariance, sample.shape[1])
     found: list[Derived] = []
     # Dates first: `discharge = admission + stay` says the same as `stay = discharge - admission`.
     for result in np.lexsort((-covariance.diagonal(), ~search.temporal)):
         tried = chain(
-            _totals(search, covariance, result), _pairs(search, sample, covariance, result)
+            _totals(search, covariance, result),
+            _pairs(search, sample, covariance, result),
+            _parts(search, precision, result),
         )
         for _, rule in zip(range(_MOST_TRIED), tried, strict=False):
-            if not _restates(rule, found) and search.supports(rule):
-                found.append(rule)
+            if not _restates(rule, found) and (supported := search.supported(rule)):
+                found.append(supported)
                 break
     return found
 
@@ -71,6 +76,47 @@ def _totals(search: RuleSearch, covariance: np.ndarray, result: int) -> Iterator
         yield Derived(column=search.names[result], formula=" + ".join(inputs), inputs=inputs)
 
 
+def _precision(search: RuleSearch, covariance: np.ndarray, rows: int) -> np.ndarray | None:
+    """The inverse covariance, whose lines hold each number's regression on all the others."""
+    if not 0 < 3 * len(covariance) <= rows:
+        return None
+    kept = ~search.temporal & (covariance.diagonal() > 0)
+    scales = np.where(kept, 1 / np.sqrt(covariance.diagonal() + 1e-300), 0)
+    correlation = covariance * scales * scales[:, None] + 1e-7 * np.eye(len(kept))
+    precision: np.ndarray = np.linalg.inv(correlation) * scales * scales[:, None]
+    return precision
+
+
+def _parts(search: RuleSearch, precision: np.ndarray | None, result: int) -> Iterator[Derived]:
+    """A sum with signs and a constant, such as the share that four others leave of 100."""
+    if precision is None or not precision[result, result]:
+        return
+    weights = -precision[result] / precision[result, result]
+    partial = precision[result] ** 2 / (precision[result, result] * precision.diagonal() + 1e-300)
+    terms = np.flatnonzero((np.abs(np.abs(weights) - 1) < 0.4) & (partial > 0.02))
+    terms = terms[terms != result]
+    terms = terms[np.argsort(-np.sign(weights[terms]), kind="stable")]
+    if not 0 < len(terms) <= len(_TERMS):
+        return
+    name, signs = search.names[result], np.sign(weights[terms])
+    inputs = dict(zip(_TERMS, (search.names[term] for term in terms), strict=False))
+    rest = search.numbers[name] - signs @ [search.numbers[other] for other in inputs.values()]
+    values, rest = search.numbers[name][np.isfinite(rest)], rest[np.isfinite(rest)]
+    if len(rest) < search.needed:
+        return
+    constant = round(float(np.median(rest)), 4)
+    formula = " ".join(f"{'+' if s > 0 else '-'} {t}" for s, t in zip(signs, inputs, strict=True))
+    formula = f"{constant:.15g} {formula}" if constant else formula.removeprefix("+ ")
+    yield Derived(column=name, formula=formula, inputs=inputs)
+    if constant in _WHOLES and (signs < 0).all():
+        tolerance = round(_last_digit(values) * ((len(terms) + 1) // 2), 6)
+        yield Derived(column=name, formula=formula, inputs=inputs, tolerance=tolerance)
+
+
+def _last_digit(values: np.ndarray) -> float:
+    return next((10.0**-d for d in range(6) if np.allclose(values, values.round(d), 0, 1e-9)), 1e-5)
+
+
 def _pairs(
     search: RuleSearch, sample: np.ndarray, covariance: np.ndarray, result: int
 ) -> Iterator[Derived]:
@@ -83,16 +129,15 @@ def _pairs(
         wanted, lines = sample[result, probes], sample[:, probes]
         if a == result or len(probes) < 5:
             continue
-        digit = next(
-            (10.0**-d for d in range(6) if np.allclose(wanted, wanted.round(d), 0, 1e-9)), 1e-5
-        )
+        digit = _last_digit(wanted)
         for formula, (dated, a_dated, b_dated) in _FORMULAS:
             if (temporal[result], temporal[a]) != (dated, a_dated):
                 continue
             errors = np.abs(evaluate(formula, {"a": lines[a], "b": lines}) - wanted)
             close = errors < 0.999 * digit
-            fits = (close | np.isnan(errors)).all(axis=1) & (close.sum(axis=1) >= 5)
-            for b in np.flatnonzero(fits & (temporal == b_dated)):
+            misses = (~close & ~np.isnan(errors)).sum(axis=1)
+            fits = (misses <= close.sum(axis=1) // 15) & (close.sum(axis=1) >= 5)
+            for b in sorted(np.flatnonzero(fits & (temporal == b_dated)), key=misses.__getitem__):
                 if b not in (a, result):
                     inputs = {"a": names[a], "b": names[b]}
                     yield Derived(column=names[result], formula=formula, inputs=inputs)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gatekeeper.core.clinical_rules import Order, Range
-from gatekeeper.data.propose.rule_search import RuleSearch
+from gatekeeper.data.propose.rule_search import MOST_OF_CHANCE, RuleSearch
 
 _MOST_TRIED = 1000
 _MOST_LEVELS = 10  # of a scale or a code, which needs no bound
@@ -29,15 +29,18 @@ def orders(search: RuleSearch) -> list[Order]:
     for first, values in enumerate(sample):
         # A time on the day of a plain date is not after it.
         earliest = np.floor(values) if search.temporal[first] else values
-        holds = ~(earliest > sample).any(axis=1) & (search.temporal == search.temporal[first])
-        by_chance = (values > unrelated[holds]).sum(axis=1)
+        chance = (values > unrelated).sum(axis=1)
+        holds = (earliest > sample).sum(axis=1) <= 2 * MOST_OF_CHANCE * chance
+        holds &= search.temporal == search.temporal[first]
+        by_chance = chance[holds]
         pairs += [
             (int(count), names[first], names[second])
             for count, second in zip(by_chance, np.flatnonzero(holds), strict=True)
             if count >= 5 and second != first
         ]
     tried = [Order(first=a, second=b) for _, a, b in sorted(pairs, reverse=True)[:_MOST_TRIED]]
-    found = [rule for rule in tried if not _near_copies(rule, search) and search.supports(rule)]
+    supported = (search.supported(rule) for rule in tried if not _near_copies(rule, search))
+    found = [rule for rule in supported if rule]
     held = {rule.names for rule in found}
     # a ≤ c follows from a ≤ b ≤ c, unless b can be a gap or is a copy of either.
     complete = [name for name in names if np.isfinite(search.numbers[name]).all()]

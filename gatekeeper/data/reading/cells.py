@@ -1,7 +1,8 @@
 """A table of any format before its types are known: each column as its distinct spellings."""
 
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +51,21 @@ class Cells:
         places = np.cumsum(used, dtype=np.int32) - 1
         return Cells(self.texts.filter(used), self.exact[used], places[codes])
 
+    def respelled(self, chosen: np.ndarray, texts: Sequence[str], exact: bool = False) -> "Cells":
+        """With other texts for the chosen spellings. Two spellings may then have one text."""
+        if not chosen.any():
+            return self
+        whole = pc.replace_with_mask(self.texts, pa.array(chosen), pa.array(texts, pa.string()))
+        return replace(self, texts=whole, exact=np.where(chosen, exact, self.exact))
+
+    def listed(self, chosen: np.ndarray) -> list[str]:
+        texts: list[str] = self.texts.filter(chosen).to_pylist()
+        return texts
+
+    def share(self, chosen: np.ndarray, among: np.ndarray) -> float:
+        """Of the rows with the spellings `among`."""
+        return float(self.counts[chosen & among].sum() / max(self.counts[among].sum(), 1))
+
 
 @dataclass(frozen=True)
 class Sheet:
@@ -63,6 +79,12 @@ def piece(texts: pa.Array) -> pa.DictionaryArray:
     """Some rows of one column, trimmed and stored once for each spelling."""
     limits.check_cell(pc.max(pc.utf8_length(texts)).as_py() or 0)
     return pc.utf8_trim(texts.fill_null(""), _PADDING).dictionary_encode()
+
+
+def narrow(cells: Cells) -> Cells:
+    """With full-width digits, letters and signs in their usual width."""
+    wide = flags(pc.match_substring_regex(cells.texts, "[！-～]"))
+    return cells.respelled(wide, [unicodedata.normalize("NFKC", t) for t in cells.listed(wide)])
 
 
 def trimmed(text: str) -> str:

@@ -1,4 +1,4 @@
-"""One column: the type that its content suggests, and its values under a type."""
+"""One column: the kind and type that its content suggests, and its values under them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.kinds import AnyKind, Calendar, Clock, Code, Labels, Options, Quantity
 from gatekeeper.core.request import ColumnSpec, Reading
 from gatekeeper.core.schema import ColumnType
+from gatekeeper.data.kinds import calendar, clock, quantity
+from gatekeeper.data.kinds import labels as label_kinds
+from gatekeeper.data.kinds.quantity import FEW_LEVELS, Marks
+from gatekeeper.data.kinds.recognise import recognise
 from gatekeeper.data.reading import labels
 from gatekeeper.data.reading.cells import Cells, counted
 from gatekeeper.data.reading.dates import Dates, read_dates
@@ -19,7 +24,6 @@ from gatekeeper.data.reading.numbers import Numbers, read_numbers
 NUMERIC, TEMPORAL = ("integer", "number"), ("date", "datetime")
 
 _MOSTLY = 0.9  # of the cells: the rest are strays in a column of numbers or dates
-_FEW_LEVELS = 12  # up to so many numbers beside a word are a scale: 1, 2, 3, "more"
 _TEXT_LENGTH = 20
 _RECENT_YEARS = 50
 # Leading zeros, more digits than a double holds, or letters beside digits as in V57 and 8E10.
@@ -37,36 +41,61 @@ class Habits:
 
 class RawColumn:
     def __init__(self, name: str, cells: Cells, reading: Reading, spec: ColumnSpec | None) -> None:
-        self.name, self.cells, self.reading, self.spec = name, cells, reading, spec
+        self.name, self.reading, self.spec = name, reading, spec
         self.notes: list[Problem] = []
+        self.kind: AnyKind | None = spec.kind if spec else None
+        self.written = self.cells = cells  # `cells` become those of a plain column
+
         missing = [*reading.missing, *(spec.missing if spec else ())]
         self._labelled = cells.among(reading.not_missing)
         self.present = ~(cells.matches(labels.GAPS) & ~self._labelled) & ~cells.among(missing)
+        self._dashes = cells.matches(labels.DASHES) & ~self._labelled
+        self._words = cells.matches(labels.GAP_WORDS) & ~self._labelled
+        self.numbers: Numbers = read_numbers(cells)
         if codes := [float(text) for text in missing if text.removeprefix("-").isdecimal()]:
             self.present &= ~np.isin(self.numbers.values(reading.decimal or "."), codes)
 
+        if spec is None:
+            self.kind = self.suggested_kind
+        if isinstance(self.kind, Calendar) and self.kind.written:
+            self._words |= calendar.no_dates(cells)
+        self.cells = self._plain()
+        if self.cells is not cells:
+            self.numbers = read_numbers(self.cells)
+
     @cached_property
-    def numbers(self) -> Numbers:
-        return read_numbers(self.cells)
+    def suggested_kind(self) -> AnyKind | None:
+        """Only for a column that has no kind yet."""
+        return recognise(self.name, self.cells, self.present, self.stated, self.numbers)
+
+    @cached_property
+    def _marks(self) -> Marks:
+        return Marks.of(self.written)
 
     @cached_property
     def dates(self) -> Dates:
         return read_dates(self.cells, declared=bool(self.spec and self.spec.type in TEMPORAL))
 
-    @cached_property
+    @property
     def stated(self) -> np.ndarray:
         """The spellings that must fit if this is a column of numbers or dates."""
-        vague = self.cells.matches(f"{labels.DASHES}|{labels.GAP_WORDS}") & ~self._labelled
-        return self.present & ~vague
+        return self.present & ~self._dashes & ~self._words
 
     @cached_property
-    def kind(self) -> ColumnType:
+    def type(self) -> ColumnType:
         """The type, short of what takes the values: `integer` and `date` come from `read`."""
         if self.spec:
             return self.spec.type
+        match self.kind:
+            case Quantity() | Clock():
+                return "number"
+            case Calendar():
+                return "datetime"
+            case Code() | Options():
+                return "category"
         cells, stated = self.cells, self.stated
-        worded = (self.present & ~stated & ~cells.matches(labels.DASHES)).any()
-        if stated.sum() <= _FEW_LEVELS and not worded:
+        worded = (self.present & self._words).any()
+        if stated.sum() <= FEW_LEVELS and not worded:
             pair = labels.as_pair(labels.read_labels(cells, stated), cells.counts)
             if pair is not None and len(set(pair[stated])) == 2:
                 return "boolean"
@@ -74,7 +103,7 @@ class RawColumn:
             strays = stated & ~self.numbers.fits
             coded = cells.matches(_CODE) & stated & ~cells.exact
             coded |= strays & cells.matches(_LETTERED_CODE)
-            scale = (worded or strays.any()) and (stated & ~strays).sum() <= _FEW_LEVELS
+            scale = (worded or strays.any()) and (stated & ~strays).sum() <= FEW_LEVELS
             return "category" if coded.any() or scale else "number"
         if self._mostly(self.dates.fits):
             return "datetime"
@@ -85,22 +114,26 @@ class RawColumn:
 
     def read(self, habits: Habits) -> tuple[ColumnType, np.ndarray]:
         """The type, and each spelling's value."""
-        kind = self.kind
-        if kind in NUMERIC:
+        type = self.type
+        if type in NUMERIC:
             values = self._numbers(habits)
             if not self.spec and np.all((values == np.rint(values)) | np.isnan(values)):
-                kind = "integer"
-            return kind, values
-        if kind in TEMPORAL:
+                type = "integer"
+            return type, values
+        if type in TEMPORAL:
             moments = self._dates(habits)
             days = moments.astype("M8[D]").astype("M8[ns]")
             if not self.spec and np.array_equal(days, moments, equal_nan=True):
-                kind = "date"
-            return kind, days if kind == "date" else moments
-        return kind, self._pair() if kind == "boolean" else self.labels()
+                type = "date"
+            return type, days if type == "date" else moments
+        values = self._pair() if type == "boolean" else self._labels(self.cells, self.present)
+        if not self.spec and type != "text":
+            self.kind = self._fixing_the_spelling(values)
+        return type, values
 
     def labels(self) -> np.ndarray:
-        return labels.read_labels(self.cells, self.present)
+        """The cells as text, whatever their kind."""
+        return labels.read_labels(self.written, self.present)
 
     def date_order(self, habits: Habits) -> str | None:
         proven = self.dates.orders()
@@ -108,6 +141,34 @@ class RawColumn:
             return self.reading.date_order or proven.pop()
         # Nobody writes the month first with dots.
         return None if proven else "dmy" if self.dates.separator == "." else habits.date_order
+
+    def _plain(self) -> Cells:
+        cells, yes_or_no = self.written, bool(self.spec and self.spec.type == "boolean")
+        match self.kind:
+            case Quantity():
+                return quantity.bare(cells, self._marks, self.kind)
+            case Clock():
+                return clock.as_minutes(cells, self.kind)
+            case Calendar():
+                return calendar.as_dates(cells, self.kind)
+            case Options():
+                return label_kinds.in_order(cells, self.present, self.kind)
+            case Labels(spelled=spelled):
+                return label_kinds.as_spelled(cells, spelled, yes_or_no=yes_or_no)
+        declared = self.spec.public.categories if self.spec and yes_or_no else None
+        return label_kinds.as_spelled(cells, declared or (), yes_or_no=True)
+
+    def _labels(self, cells: Cells, present: np.ndarray) -> np.ndarray:
+        return labels.read_labels(cells, present, as_written=isinstance(self.kind, Code))
+
+    def _fixing_the_spelling(self, values: np.ndarray) -> AnyKind | None:
+        """The kind under which later extracts, and private releases, are spelled as this one."""
+        found = sorted({label for label in values if label is not None})
+        if self.type == "boolean" and found != ["0", "1"]:
+            return Labels(spelled=tuple(found))
+        if any(label != labels.without_zero_decimals(label) for label in found):
+            return self.kind or Code()
+        return self.kind
 
     def _mostly(self, fits: np.ndarray) -> bool:
         """All but a tenth, or in a short column all but one."""
@@ -126,10 +187,25 @@ class RawColumn:
                 'Set `decimal: "."` or `decimal: ","`.',
             )
         values = np.where(self.stated, self.numbers.values(sign or "."), np.nan)
-        if self.kind == "integer":
+        if self.type == "integer":
             values[values != np.rint(values)] = np.nan
-        what = "whole number" if self.kind == "integer" else "number"
-        self._require_read(np.isnan(values), what)
+        what = "whole number" if self.type == "integer" else "number"
+        self._require_read(np.isnan(values), "time" if isinstance(self.kind, Clock) else what)
+        return self._censored(values, self.kind) if isinstance(self.kind, Quantity) else values
+
+    def _censored(self, figures: np.ndarray, kind: Quantity) -> np.ndarray:
+        if not self.spec:
+            limits = quantity.limits_in(self._marks, figures, self.cells.counts)
+            self.kind = kind = kind.model_copy(update={"limits": limits})
+        values, unlisted = quantity.stand_ins(self._marks, figures, kind)
+        if unlisted.any():
+            self.notes.append(
+                Problem(
+                    cause=f"{self._cells(unlisted)} with a limit that its kind does not list.",
+                    fix="Each was read as a listed limit that is true of it, or else as its "
+                    "figure. To keep such a limit, add it to `limits`.",
+                )
+            )
         return values
 
     def _dates(self, habits: Habits) -> np.ndarray:
@@ -155,11 +231,11 @@ class RawColumn:
         return moments
 
     def _pair(self) -> np.ndarray:
-        present = self.present & ~(self.cells.matches(labels.DASHES) & ~self._labelled)
-        pair = labels.as_pair(labels.read_labels(self.cells, present), self.cells.counts)
+        present = self.present & ~self._dashes
+        pair = labels.as_pair(self._labels(self.cells, present), self.cells.counts)
         if pair is not None:
             return pair
-        written = self.labels()
+        written = self._labels(self.cells, self.present)
         if (count := len(set(written[self.present]))) > 2:
             raise InputError(
                 f"Column `{self.name}` is declared boolean, but has {count:,} different values.",
@@ -179,7 +255,7 @@ class RawColumn:
             raise InputError(
                 cause,
                 "Correct the data, set `unreadable: gap` to read such cells as gaps, or declare "
-                "another type.",
+                "another type or kind.",
             )
         self.notes.append(Problem(cause=cause, fix="Such cells were read as gaps."))
 
@@ -188,9 +264,9 @@ class RawColumn:
 
 
 def habits_of(columns: Sequence[RawColumn], delimiter: str) -> Habits:
-    numeric = [column for column in columns if column.kind in NUMERIC]
+    numeric = [column for column in columns if column.type in NUMERIC]
     signs = {sign for column in numeric for sign in column.numbers.signs(column.stated)}
-    orders = {order for c in columns if c.kind in TEMPORAL for order in c.dates.orders()}
+    orders = {order for c in columns if c.type in TEMPORAL for order in c.dates.orders()}
     if not signs and delimiter != ";":
         # Without semicolons a point marks decimals. A comma marks thousands only between commas.
         commas = any((c.numbers.doubtful & c.cells.matches(".*,.*")).any() for c in numeric)

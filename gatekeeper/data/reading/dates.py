@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gatekeeper.data.reading.cells import Cells, flags, matches
+from gatekeeper.data.reading.cells import Cells, flags, matches, narrow
 
 _MONTHS = (
     "jan january januar jän jänner",
@@ -80,7 +80,7 @@ class Dates:
 
 def read_dates(cells: Cells, *, declared: bool) -> Dates:
     """Only in a column declared as dates can 20240131 or 2024-01 be one."""
-    texts, size = pc.utf8_lower(cells.texts), len(cells.texts)
+    texts, size = pc.utf8_lower(narrow(cells).texts), len(cells.texts)
     parts = {part: np.full(size, np.nan) for part in _PARTS}
     open_order, short_year, separator = np.zeros(size, bool), np.zeros(size, bool), "-"
     for shape in (_ISO, _OPEN, _DAY_NAME, _NAME_DAY, *((_COMPACT, _YEAR_MONTH) * declared)):

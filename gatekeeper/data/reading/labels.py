@@ -25,16 +25,20 @@ _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _WHOLE = re.compile(r"([-+]?\d+)[.,]0{1,2}|(\d{1,3}(?:[.,' ]\d{3})+)")
 
 
-def read_labels(cells: Cells, present: np.ndarray) -> np.ndarray:
+def read_labels(cells: Cells, present: np.ndarray, *, as_written: bool = False) -> np.ndarray:
     """One label a spelling. 1.0 is the label 1, except among codes like 250.0 and 250.01."""
     texts = cells.texts
-    if cells.matches(r"-?\d+([.,]0+)?")[present].all():
+    if not as_written and cells.matches(r"-?\d+([.,]0+)?")[present].all():
         texts = pc.replace_substring_regex(texts, r"[.,]0+$", "")
     labels = texts.to_numpy(zero_copy_only=False, writable=True)
     unusual = cells.matches(r"(?s).*[\r\pM].*")
     labels[unusual] = [composed(label) for label in labels[unusual]]
     labels[~present] = None
     return labels
+
+
+def without_zero_decimals(label: str) -> str:
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)
 
 
 def composed(text: str) -> str:

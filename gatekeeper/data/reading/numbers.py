@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gatekeeper.data.reading.cells import Cells, matches
+from gatekeeper.data.reading.cells import Cells, matches, narrow
 
 _SPACERS = " '’\u00a0\u2009\u202f"
 
@@ -38,7 +38,7 @@ class Numbers:
 
 
 def read_numbers(cells: Cells) -> Numbers:
-    texts = pc.replace_substring(cells.texts, "−", "-")
+    texts = pc.replace_substring(narrow(cells).texts, "−", "-")
     point, comma = _values(texts, ".", ","), _values(texts, ",", ".")
     return Numbers(point, np.where(cells.exact, point, comma))
 

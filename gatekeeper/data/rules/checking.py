@@ -8,9 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gatekeeper.core.clinical_rules import Absent, ClinicalRule, Combination, Derived, Order, Range
+from gatekeeper.core.clinical_rules import (
+    Absent,
+    ClinicalRule,
+    Combination,
+    Conditional,
+    Derived,
+    Equal,
+    Nested,
+    Order,
+    Present,
+    Range,
+)
 from gatekeeper.core.schema import Column, Domain, Schema
-from gatekeeper.data.clean import DAY, as_numbers, decimals_of
+from gatekeeper.data.clean import DAY, POOLED, as_numbers, decimals_of
+from gatekeeper.data.kinds.grid import is_code, is_limit, step_of
+from gatekeeper.data.reading.labels import TRUTH
 
 # The columns that rules name: labels as they are, and the rest as floats, with dates in seconds.
 Cells = dict[str, np.ndarray]
@@ -36,9 +49,22 @@ def cells_of(frame: pd.DataFrame, schema: Schema, rules: Iterable[ClinicalRule])
     return {
         name: frame[name].to_numpy(dtype=object, copy=True)
         if schema.column(name).is_categorical
-        else as_numbers(frame[name])
+        else sizes(frame[name], schema.column(name))
         for name in dict.fromkeys(name for rule in rules for name in rule.names)
     }
+
+
+def sizes(values: pd.Series, column: Column) -> np.ndarray:
+    """A code such as 999 is no size, so to a rule it is a gap."""
+    numbers = as_numbers(values)
+    return np.where(is_code(numbers, column), np.nan, numbers)
+
+
+def usual_parents(labels: np.ndarray, parents: np.ndarray) -> dict[str, str]:
+    """For each label, the parent that most of its rows have. Pooled labels have no one parent."""
+    pairs = pd.DataFrame({"label": labels, "parent": parents}).dropna()
+    counts = pairs[pairs["label"] != POOLED].groupby(["label", "parent"]).size()
+    return dict(counts.sort_values(kind="stable").index.tolist())
 
 
 class Checker:
@@ -62,7 +88,7 @@ class Checker:
         return broken
 
     def broken(self, rule: ClinicalRule, cells: Cells) -> np.ndarray:
-        """A comparison with NaN is false, which is why a gap never breaks a rule."""
+        """A comparison with NaN is false, which is why a gap breaks only `present`."""
         values = cells[rule.names[0]]
         broken: np.ndarray
         match rule:
@@ -77,17 +103,33 @@ class Checker:
             case Derived():
                 # The result may have been rounded either way, as an age in whole years is.
                 slack = np.maximum(0.999 * self._last_digits[rule.column], 1e-12 * np.abs(values))
-                broken = np.abs(values - self.derive(rule, cells)) > slack
+                broken = np.abs(values - self.derive(rule, cells)) > slack + rule.tolerance
             case Combination():
                 wanted = self.partners(rule, cells)
                 held = comparable(values, self.columns[rule.column])
                 broken = pd.notna(wanted) & pd.notna(values) & (held != wanted)
             case Absent():
-                given = self.columns[rule.given]
-                keys = [as_cell(value, given) for value in rule.values]
-                held = comparable(cells[rule.given], given)
-                broken = pd.Series(held).isin(keys).to_numpy() & pd.notna(values) & pd.notna(held)
+                broken = self.concerned(rule, cells) & pd.notna(values)
+            case Present():
+                broken = self.concerned(rule, cells) & pd.isna(values)
+            case Equal():
+                other = cells[rule.to]
+                differ = pd.notna(values) & pd.notna(other) & (values != other)
+                broken = self.concerned(rule, cells) & differ
+            case Nested():
+                wanted, held = self.parents(rule, cells), cells[rule.within]
+                broken = pd.notna(wanted) & pd.notna(held) & (held != wanted)
         return broken
+
+    def concerned(self, rule: Conditional, cells: Cells) -> np.ndarray:
+        given = self.columns[rule.given]
+        keys = [as_cell(value, given) for value in rule.values if value]
+        held = comparable(cells[rule.given], given)
+        return np.where(pd.isna(held), "" in rule.values, pd.Series(held).isin(keys))
+
+    def parents(self, rule: Nested, cells: Cells) -> np.ndarray:
+        usual = usual_parents(cells[rule.column], cells[rule.within])
+        return pd.Series(cells[rule.column], dtype=object).map(usual).to_numpy(object)
 
     def derive(self, rule: Derived, cells: Cells) -> np.ndarray:
         units = {name: DAY if self.columns[name].is_temporal else 1 for name in rule.names}
@@ -111,15 +153,15 @@ def evaluate(formula: str, inputs: Cells) -> np.ndarray:
 def as_cell(text: str, column: Column) -> str | float:
     """A value in a rule, as `comparable` gives the column's. Raises ValueError if it is none."""
     if column.is_categorical:
-        return text.casefold() if column.type == "boolean" else text
+        return _yes_or_no(text) if column.type == "boolean" else text
     return pd.Timestamp(text).timestamp() if column.is_temporal else float(text)
 
 
 def comparable(values: np.ndarray, column: Column) -> np.ndarray:
-    """YAML forgets how `True` was spelled, so booleans are compared without case."""
+    """A rule means the same however yes and no are spelled."""
     if column.type != "boolean":
         return values
-    return pd.Series(values, dtype=object).map(str.casefold, na_action="ignore").to_numpy(object)
+    return pd.Series(values, dtype=object).map(_yes_or_no, na_action="ignore").to_numpy(object)
 
 
 def limits(rule: Range, column: Column) -> tuple[float, float]:
@@ -132,12 +174,18 @@ def limits(rule: Range, column: Column) -> tuple[float, float]:
     return number(rule.low, -np.inf), number(rule.high, np.inf) + rest_of_day
 
 
+def _yes_or_no(label: str) -> str:
+    return str(TRUTH.get(label.casefold(), label.casefold()))
+
+
 def _last_digit(column: Column, values: np.ndarray, domains: Mapping[str, Domain]) -> float:
+    if step := step_of(column):
+        return step
     if column.type != "number":
         return DAY if column.type == "date" else 1
     decimals = domains.get(column.name, Domain()).decimals
     if decimals is None:
-        present = values[np.isfinite(values)]
+        present = values[np.isfinite(values) & ~is_limit(values, column)]
         decimals = decimals_of(present, np.arange(len(present)))
     return 0 if decimals is None else 10.0 ** -max(decimals, 0)
 

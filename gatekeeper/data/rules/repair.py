@@ -5,9 +5,21 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gatekeeper.core.clinical_rules import Absent, ClinicalRule, Combination, Derived, Order, Range
+from gatekeeper.core.clinical_rules import (
+    Absent,
+    ClinicalRule,
+    Combination,
+    Derived,
+    Equal,
+    Nested,
+    Order,
+    Present,
+    Range,
+)
+from gatekeeper.core.kinds import Calendar
 from gatekeeper.core.schema import Domain, Schema
-from gatekeeper.data.clean import bounds_on_grid, from_numbers, rounded
+from gatekeeper.data.clean import as_numbers, bounds_on_grid, from_numbers, rounded, within
+from gatekeeper.data.kinds.grid import is_code
 from gatekeeper.data.rules.checking import Cells, Checker, cells_of, comparable, limits
 
 _PASSES = 12  # one repair can break another rule; what has not settled by then is redrawn
@@ -32,7 +44,7 @@ def enforce(
         if not mender.any_broken(cells).any():
             break
         for rule in ordered:
-            mender.mend(rule, cells)
+            mender.mend(rule, cells, rng)
         # In a fixed order, two rules can undo each other for ever.
         ordered = [rules[index] for index in rng.permutation(len(rules))]
 
@@ -49,6 +61,9 @@ def enforce(
     repaired = frame.copy()
     for name, values in cells.items():
         column = mender.columns[name]
+        if not column.is_categorical:
+            before = as_numbers(frame[name])
+            values = np.where(is_code(before, column) & np.isnan(values), before, values)
         repaired[name] = pd.Series(
             from_numbers(values, column), frame.index, object if column.is_categorical else None
         )
@@ -69,16 +84,30 @@ class _Mender(Checker):
         self._domains = {name: domains.get(name, Domain()) for name in cells}
         numeric = [name for name, column in self.columns.items() if not column.is_categorical]
         self._spreads = {name: _spread(cells[name]) for name in numeric}
+        for name in numeric:
+            # Moving a date spoils its weekday, so the end of a stay gives way before its start.
+            if isinstance(kind := self.columns[name].kind, Calendar) and not kind.after:
+                self._spreads[name] /= 2
         self._bounds = {name: self._room(name) for name in numeric}
 
-    def mend(self, rule: ClinicalRule, cells: Cells) -> None:
+    def mend(self, rule: ClinicalRule, cells: Cells, rng: np.random.Generator) -> None:
         rows = self.broken(rule, cells)
-        if rows.any():
+        if not rows.any():
+            return
+        if isinstance(rule, Nested):
+            cells[rule.within][rows] = self.parents(rule, cells)[rows]
+        elif isinstance(rule, Present):
+            values = cells[rule.column]
+            if len(donors := values[pd.notna(values)]):
+                values[rows] = rng.choice(donors, int(rows.sum()))
+        else:
             part = {name: cells[name][rows] for name in rule.names}
             for name, values in self._mended(rule, part).items():
                 cells[name][rows] = values
 
-    def _mended(self, rule: ClinicalRule, part: Cells) -> Cells:
+    def _mended(
+        self, rule: Range | Order | Derived | Combination | Absent | Equal, part: Cells
+    ) -> Cells:
         match rule:
             case Range():
                 return {rule.column: self._confined(rule.column, part[rule.column])}
@@ -92,6 +121,8 @@ class _Mender(Checker):
                 return self._balanced(rule, part)
             case Combination():
                 return {rule.column: self._partnered(rule, part)}
+            case Equal():
+                return self._equalled(rule, part)
             case Absent():
                 gap = None if self.columns[rule.column].is_categorical else np.nan
                 return {rule.column: np.full(len(part[rule.column]), gap)}
@@ -110,8 +141,17 @@ class _Mender(Checker):
 
     def _confined(self, name: str, numbers: np.ndarray) -> np.ndarray:
         on_grid = rounded(numbers, self.columns[name], self._domains[name].decimals)
-        confined: np.ndarray = np.clip(on_grid, *self._bounds[name])
-        return confined
+        return within(on_grid, self.columns[name], *self._bounds[name])
+
+    def _equalled(self, rule: Equal, part: Cells) -> Cells:
+        """`column` gives way, and `to` as well where `column` may not hold its value."""
+        wanted = part[rule.to]
+        if not self.columns[rule.column].is_categorical:
+            shared = self._confined(rule.column, wanted)
+            return {rule.column: shared, rule.to: self._confined(rule.to, shared)}
+        allowed = self._domains[rule.column].categories
+        fits = np.full(len(wanted), True) if allowed is None else np.isin(wanted, allowed)
+        return {rule.column: np.where(fits, wanted, part[rule.column])}
 
     def _balanced(self, rule: Derived, part: Cells) -> Cells:
         """In each row, solve for the column that has to move least against its own spread.

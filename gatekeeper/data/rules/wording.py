@@ -4,7 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from gatekeeper.core.clinical_rules import Absent, ClinicalRule, Combination, Derived, Order, Range
+from gatekeeper.core.clinical_rules import (
+    Absent,
+    ClinicalRule,
+    Combination,
+    Conditional,
+    Derived,
+    Equal,
+    Nested,
+    Order,
+    Present,
+    Range,
+)
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.data.rules.checking import as_cell
@@ -21,11 +32,24 @@ def describe(rule: ClinicalRule) -> str:
         case Derived():
             names = rule.inputs
             formula = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), rule.formula)
-            return f"{rule.column} = {formula}"
+            return f"{rule.column} {'≈' if rule.tolerance else '='} {formula}"
         case Combination():
-            return f"{rule.given} determines {rule.column}"
+            return f"{rule.column} has a set value {_where(rule.given, list(rule.values))}"
         case Absent():
-            return f"{rule.column} is empty for some values of {rule.given}"
+            return f"{rule.column} is empty {_where(rule.given, rule.values)}"
+        case Present():
+            return f"{rule.column} is filled in {_where(rule.given, rule.values)}"
+        case Equal():
+            return f"{rule.column} = {rule.to} {_where(rule.given, rule.values)}"
+        case Nested():
+            return f"each {rule.column} belongs to one {rule.within}"
+
+
+def _where(given: str, values: Sequence[str]) -> str:
+    if list(values) == [""]:
+        return f"where {given} is empty"
+    count = "one value" if len(values) == 1 else f"each of {len(values)} values"
+    return f"for {count} of {given}"
 
 
 def problems(rules: Sequence[ClinicalRule], schema: Schema) -> list[Problem]:
@@ -48,8 +72,13 @@ def _faults(rule: ClinicalRule, schema: Schema) -> Iterator[str]:
         case Combination():
             yield from _misfits(list(rule.values), others[0])
             yield from _misfits(list(rule.values.values()), own)
-        case Absent():
-            yield from _misfits(rule.values, others[0])
+        case Conditional():
+            yield from _misfits([value for value in rule.values if value], others[0])
+            if len({(c.is_categorical, c.is_temporal) for c in (own, *others[1:])}) > 1:
+                yield f"compares `{own.name}` with a column of another type"
+        case Nested():
+            sized = [column for column in columns if not column.is_categorical]
+            yield from (f"needs labels, but `{c.name}` is {c.type}" for c in sized)
         case _ if labels := [column for column in columns if column.is_categorical]:
             yield from (f"needs numbers or dates, but `{c.name}` is {c.type}" for c in labels)
         case Order() if own.is_temporal != others[0].is_temporal:
