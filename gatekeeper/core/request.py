@@ -3,12 +3,13 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from gatekeeper.core.analysis import MOST_ANALYSES, Analysis, predictions_as_target
-from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text
+from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text, on_released
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.schema import ColumnType, Domain, Role
+from gatekeeper.core.kinds import Clock, Kind, Quantity
+from gatekeeper.core.schema import Column, ColumnType, Domain, Period, Role
 
 NOT_STATED = "Not stated"  # what a draft says until a person fills in its terms
 
@@ -55,7 +56,7 @@ class Source(Reading):
 class Coarsening(Frozen):
     """How to make a column less precise before any model sees it."""
 
-    to: Literal["year", "month", "day"] | None = None  # dates
+    to: Period | None = None  # dates
     prefix: int | None = Field(default=None, ge=1)  # codes: keep so many leading characters
     step: float | None = Field(default=None, gt=0)  # numbers: round down to a multiple
 
@@ -77,6 +78,25 @@ class ColumnSpec(Frozen):
     coarsen: Coarsening | None = None
     public: Domain = Domain()  # what is known without the data; the DP models use it for free
     missing: tuple[Text, ...] = ()  # further spellings of a gap in this column, such as 999
+    kind: Kind | None = None
+
+    def as_column(self, name: str) -> Column:
+        """A coarsened column keeps to its steps or periods in the released file too."""
+        kind, way = self.kind, self.coarsen
+        if way and way.step and self.type in Quantity.types:
+            stepped = kind if isinstance(kind, Quantity | Clock) else Quantity()
+            kind = stepped.model_copy(update={"step": way.step})
+        period = way.to if way else None
+        return Column(
+            name=name, type=self.type, role=self.role, public=self.public, kind=kind, period=period
+        )
+
+    @model_validator(mode="after")
+    def _kind_suits_type(self) -> Self:
+        if self.kind and self.type not in self.kind.types:
+            types = " or ".join(self.kind.types)
+            raise ValueError(f"the kind {self.kind.name} needs the type {types}: change either")
+        return self
 
     @field_validator("public", mode="before")
     @classmethod
@@ -131,6 +151,13 @@ class Request(Frozen):
     @classmethod
     def _with_one_target(cls, request: object) -> object:
         return predictions_as_target(request)
+
+    @field_validator("rules")
+    @classmethod
+    def _follow_their_columns(
+        cls, rules: tuple[ClinicalRule, ...], info: ValidationInfo
+    ) -> tuple[ClinicalRule, ...]:
+        return on_released(rules, info.data.get("columns", {}))
 
     @property
     def patient_id(self) -> str | None:

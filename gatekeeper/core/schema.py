@@ -13,9 +13,11 @@ from typing import Literal
 
 from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.kinds import Clock, Code, Kind, Options, Quantity
 
 ColumnType = Literal["integer", "number", "category", "boolean", "date", "datetime", "text"]
 Role = Literal["patient_id", "identifier", "quasi", "sensitive", "other", "drop"]
+Period = Literal["year", "month", "day"]
 TaskKind = Literal["binary", "multiclass", "numeric"]
 
 RELEASED_ROLES: tuple[Role, ...] = ("quasi", "sensitive", "other")
@@ -28,6 +30,7 @@ class Domain(Frozen):
     high: float | None = None
     categories: tuple[str, ...] | None = None
     decimals: int | None = None
+    codes: tuple[float, ...] = ()  # those of a quantity's codes that may appear beside its range
 
 
 class Column(Frozen):
@@ -36,6 +39,8 @@ class Column(Frozen):
     role: Role = "other"
     # Only what a person declared to be public knowledge. The DP models may use it for free.
     public: Domain = Domain()
+    kind: Kind | None = None
+    period: Period | None = None  # of a coarsened date, which is always the start of one
 
     @property
     def is_categorical(self) -> bool:
@@ -44,6 +49,35 @@ class Column(Frozen):
     @property
     def is_temporal(self) -> bool:
         return self.type in ("date", "datetime")
+
+    @property
+    def written_type(self) -> ColumnType:
+        """The type in the released file: text, where the kind spells the cells."""
+        kind = self.kind
+        marked = isinstance(kind, Quantity) and (kind.limits or kind.prefix or kind.suffix)
+        return "text" if marked or isinstance(kind, Clock | Code | Options) else self.type
+
+    @property
+    def unit(self) -> str | None:
+        kind = self.kind
+        return (kind.suffix or kind.prefix).strip() or None if isinstance(kind, Quantity) else None
+
+    @property
+    def written_note(self) -> str:
+        """For a codebook. It names no limit or code, since the file may not show every one."""
+        match self.kind:
+            case Quantity() as kind:
+                notes = {
+                    "Numbers, with the unit in the cell.": self.unit,
+                    "A value beyond a limit is written as that limit, with a sign.": kind.limits,
+                    "Figures far outside the other values are codes, not sizes.": kind.codes,
+                }
+                return " ".join(note for note, applies in notes.items() if applies)
+            case Clock(format=format):
+                return f"A time of day or a duration, written like {format}."
+            case Options(separator=separator):
+                return f"Ticked options, separated by `{separator.strip()}`."
+        return ""
 
 
 class Schema(Frozen):

@@ -10,7 +10,7 @@ import pandas as pd
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.record import ColumnTreatment
 from gatekeeper.core.request import ColumnSpec, Request
-from gatekeeper.core.schema import RELEASED_ROLES, Column, Schema, TaskKind
+from gatekeeper.core.schema import RELEASED_ROLES, Schema, TaskKind
 from gatekeeper.data import digests, roles, rules
 from gatekeeper.data.analyses import declaring
 from gatekeeper.data.coarsen import coarsen, coarsening_problems
@@ -149,9 +149,7 @@ def _patient_keys(rows: pd.DataFrame, patient_id: str | None) -> np.ndarray:
 def _schema(request: Request, names: list[str], parsed: Parsed) -> Schema:
     specs = {name: request.columns[name] for name in names}
     columns = tuple(
-        Column(name=name, type=spec.type, role=spec.role, public=spec.public)
-        for name, spec in specs.items()
-        if spec.role in RELEASED_ROLES
+        spec.as_column(name) for name, spec in specs.items() if spec.role in RELEASED_ROLES
     )
     target = request.target
     task: TaskKind | None = None if target is None else "numeric"

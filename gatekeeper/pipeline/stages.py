@@ -13,6 +13,7 @@ from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.record import Candidate, Ranking, Record, ReleasedFile, Terms
 from gatekeeper.core.rules import planned_for
 from gatekeeper.core.selection_rules import nearest_miss
+from gatekeeper.data.private_spelling import as_declared
 from gatekeeper.data.store import read_table, write_table
 from gatekeeper.data.write import write_release
 from gatekeeper.execution.pool import open_pool
@@ -91,8 +92,11 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
 
     created = datetime.now(UTC).replace(microsecond=0)
     selected = decision.selected
+    private = any(c.budget for c in candidates if c.name == selected)
     files = (
-        (_write_file(inputs, work, selected, runner.table_digest(selected)),) if selected else ()
+        (_write_file(inputs, work, selected, runner.table_digest(selected), private),)
+        if selected
+        else ()
     )
     return Record(
         kind="audit" if recipes[0].received else "run",
@@ -139,14 +143,19 @@ def _unmeasured(inputs: RunInputs) -> list[Candidate]:
     return [Candidate(stage="audited", **r.model_dump(include=shared)) for r in inputs.recipes]
 
 
-def _write_file(inputs: RunInputs, work: Workspace, name: str, audited: str | None) -> ReleasedFile:
+def _write_file(
+    inputs: RunInputs, work: Workspace, name: str, audited: str | None, private: bool
+) -> ReleasedFile:
     table = inputs.cohort_split.table
     if sha256_of(work.candidate(name)) != audited:
         raise GatekeeperError(
             f"The rows of {name} were changed after their audit.", "Run the same command again."
         )
     rows = read_table(work.candidate(name), table.schema)
-    path = write_release(rows, table.schema, inputs.request.output, table.dialect, work.folder)
+    schema, dialect = table.schema, table.dialect
+    if private:
+        rows, schema, dialect = as_declared(rows, schema, inputs.request.data)
+    path = write_release(rows, schema, inputs.request.output, dialect, work.folder)
     path.chmod(0o600)
     return ReleasedFile(
         name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)

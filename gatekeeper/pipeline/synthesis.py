@@ -20,6 +20,7 @@ from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.generators.job import Job
+from gatekeeper.generators.recoding import generate_recoded
 from gatekeeper.pipeline import keeping_effects
 
 
@@ -65,10 +66,13 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
         budget=recipe.budget,
         device=recipe.device,
     )
-    sample = importlib.import_module(recipe.module).generate(job)
+    sample = generate_recoded(
+        importlib.import_module(recipe.module).generate, job, training.request.rules
+    )
     if len(sample.rows) != (job.rows or len(sample.rows)) or sample.rows.empty:
         raise GatekeeperError(f"It returned {len(sample.rows)} rows instead of {job.rows}.")
     domains = sample.domains if private else training.domains
+    assert domains is not None
     made = finish(sample.rows, recipe, training, domains, seed)
     if not estimates:
         return made

@@ -14,7 +14,7 @@ def inspect(**given: Any) -> Reply:
     """Show how a file is read: CSV, Excel, Parquet, SPSS, Stata or SAS."""
     from gatekeeper.core.request import Source
     from gatekeeper.data.parse import parse
-    from gatekeeper.data.roles import suggest
+    from gatekeeper.data.propose.columns import suggest_columns
 
     parsed = parse(flags.as_model(Source, given))
     rows = parsed.rows
@@ -22,21 +22,23 @@ def inspect(**given: Any) -> Reply:
         {
             "name": name,
             "type": found.spec.type,
+            "kind": found.spec.kind.name if found.spec.kind else None,
             "role": found.spec.role,
             "missing": int(rows[name].isna().sum()),
             "distinct": int(rows[name].nunique()),
             "reason": found.reason,
         }
-        for name, found in suggest(rows, parsed.types).items()
+        for name, found in suggest_columns(parsed).items()
     ]
     width = min(40, max(len(name) for name in ("column", *parsed.types)))
-    line = f"{{name:{width}}}  {{type:8}}  {{role:14}}  {{missing:>9}}  {{distinct:>9}}  {{reason}}"
+    line = f"{{name:{width}}}  {{type:8}}  {{kind:8}}  {{role:14}}  {{missing:>9}}  {{distinct:>9}}"
+    line += "  {reason}"
     heading: dict[str, object] = {key: key for key in columns[0]}
     heading |= {"name": "column", "role": "suggested role", "reason": ""}
     lines = [
         f"{len(rows):,} rows and {len(columns)} columns. Fingerprint: {parsed.fingerprint}",
         "",
-        *(line.format(**column).rstrip() for column in (heading, *columns)),
+        *(line.format(**c | {"kind": c["kind"] or ""}).rstrip() for c in (heading, *columns)),
         *(f"Note: {note}" for note in parsed.notes),
     ]
     document = {

@@ -11,7 +11,9 @@ from gatekeeper.data.analyses.declaring import from_formulas
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.parse import Parsed, parse
 from gatekeeper.data.propose import propose_rules
-from gatekeeper.data.roles import Suggestion, suggest
+from gatekeeper.data.propose.columns import kind_notes, suggest_columns
+from gatekeeper.data.propose.kinds import refine_kinds
+from gatekeeper.data.roles import Suggestion
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def compose(source: Source, choices: Choices) -> Draft:
     choices = replace(choices, target=predicted)
     InputError.raise_if_any(_problems(choices, list(parsed.types)))
     outcomes = {predicted, *(analysis.outcomes[-1] for analysis in analyses)}
-    suggested = suggest(parsed.rows, parsed.types)
+    suggested = suggest_columns(parsed)
     settled = {
         name: _settle(name, found, choices, name in outcomes) for name, found in suggested.items()
     }
@@ -63,6 +65,10 @@ def compose(source: Source, choices: Choices) -> Draft:
     )
     # Read as a run will read it, so that the rules hold for the very same cells.
     table = load_cohort(request)
+    columns = refine_kinds(request.columns, table.rows, table.patient_keys)
+    if columns != request.columns:
+        request = request.model_copy(update={"columns": columns})
+        table = load_cohort(request)
     rules = propose_rules(table.rows, table.patient_keys, table.schema)
     overruled = [
         Problem(
@@ -76,7 +82,7 @@ def compose(source: Source, choices: Choices) -> Draft:
     return Draft(
         request.model_copy(update={"rules": tuple(rules)}),
         {name: found.reason for name, found in settled.items() if found.reason},
-        (*table.warnings, *overruled),
+        tuple(dict.fromkeys((*table.warnings, *kind_notes(parsed, columns), *overruled))),
     )
 
 

@@ -36,6 +36,8 @@ target: {target}  # what the recipient wants to predict, if anything
 # Released roles:  quasi (an outsider may know it), sensitive (must not be inferred), other.
 # Never released:  patient_id (joins one patient's rows), identifier, drop.
 # To blur a column, add  coarsen: {{to: month}},  coarsen: {{prefix: 3}}  or  coarsen: {{step: 5}}.
+# A `kind` says what the cells mean beyond their type: limits such as <0.5, units, codes, times of
+# day, ticked options or a weekly pattern. Like a type, it is taken as public knowledge.
 columns:
 {columns}
 
@@ -46,6 +48,7 @@ one_row_per_patient: {one_row_per_patient}
 # opt_out: {{path: opt_out.txt}}
 
 # These hold in the data, and will hold on every released row. Delete any that is a coincidence.
+# `nearly: true` marks one that a few real rows break.
 # Add `public: true` to each that is known without the data: only those may be applied to a
 # differentially private candidate, and one that breaks any other is not released.
 rules:{rules}
