@@ -12,7 +12,6 @@ import argparse
 import bisect
 import json
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -27,8 +26,9 @@ from scipy.stats import beta
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.generators.job import Job, Sample
-from gatekeeper.generators.private import dp_wgan, noise, pate_gan, privbayes
+from gatekeeper.generators.private import aim, dp_wgan, noise, pate_gan, privbayes
 from gatekeeper.generators.private.account import Account
+from gatekeeper.generators.private.aim.estimate import Estimate
 from gatekeeper.generators.private.categories import Categories
 from gatekeeper.generators.private.coded_table import CodedTable, Model
 
@@ -71,6 +71,20 @@ def training_game(model: Model, others: int, announced: int) -> Game:
     return play
 
 
+def measurements_game(member: bool) -> float:
+    """AIM against an attacker who sees every noisy marginal, and weighs them by likelihood."""
+    evidence, add = [], noise.add_to_counts
+
+    def watched(counts: np.ndarray, sigma: float) -> np.ndarray:
+        noisy = add(counts, sigma)
+        evidence.append((noisy[-1] - 0.5) / sigma**2)  # the patient is alone, in the last cell
+        return noisy
+
+    with mock.patch.object(noise, "add_to_counts", watched):
+        training_game(aim.fit_and_sample, others=0, announced=1)(member)
+    return sum(evidence)
+
+
 def domain_game(shows: Callable[[Sample], bool]) -> Game:
     """The patient joins an unusual group that is one short of showing in the domains."""
 
@@ -86,6 +100,8 @@ GAMES: dict[str, Callable[[], Game]] = {
     "privbayes": lambda: training_game(privbayes.fit_and_sample, others=200, announced=200),
     "dp_wgan": lambda: training_game(dp_wgan.fit_and_sample, others=0, announced=4),
     "pate_gan": lambda: training_game(pate_gan.fit_and_sample, others=0, announced=2),
+    "aim": lambda: training_game(aim.fit_and_sample, others=200, announced=200),
+    "aim_measurements": lambda: measurements_game,
     "labels": lambda: domain_game(lambda s: "unusual" in s.domains["label"].categories),
     "bounds": lambda: domain_game(lambda s: (s.domains["value"].high or 0) > 1000),
     "row_count": lambda: lambda member: float(len(_end_to_end(int(member)).rows)),
@@ -128,10 +144,14 @@ def noise_scaled(factor: float) -> Iterator[None]:
 
 @contextmanager
 def short_training() -> Iterator[None]:
-    """The whole budget in a few steps. DP-WGAN samples each patient three times in four."""
+    """The whole budget in a few steps. DP-WGAN samples each patient three times in four.
+
+    AIM draws from its last refit: the final fit sees no real row, and takes a second to compile.
+    """
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(dp_wgan.PLANS, quick=dp_wgan.Plan(12, 3)))
         stack.enter_context(mock.patch.dict(pate_gan.PLANS, quick=pate_gan.Plan(4, 16, 10)))
+        stack.enter_context(mock.patch.object(Estimate, "finish"))
         yield
 
 
@@ -152,25 +172,31 @@ def _best_threshold(outside: np.ndarray, inside: np.ndarray) -> float:
     return float(max(middles, key=lambda cut: (inside > cut).mean() - (outside > cut).mean()))
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--out", type=Path, required=True, help="where to write the results")
-    out = parser.parse_args().out
-    torch.set_num_threads(1)
-    started = time.process_time()
-    results = []
-    for name in GAMES:
-        for noise_left, trials in TRIALS.items():
-            results.append(audit(name, noise_left, trials))
-            print(results[-1], flush=True)
+def _save(out: Path, results: list[Result]) -> None:
+    """The stored results of other games stay."""
+    played = {result.game for result in results}
+    stored = json.loads(out.read_text(encoding="utf-8"))["results"] if out.exists() else []
     document = {
         "version": 1,
         "claimed": BUDGET.model_dump(),
         "confidence": CONFIDENCE,
-        "cpu_seconds": round(time.process_time() - started),
-        "results": [vars(result) for result in results],
+        "results": [*(r for r in stored if r["game"] not in played), *map(vars, results)],
     }
     out.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--out", type=Path, required=True, help="where to write the results")
+    parser.add_argument("--games", nargs="+", choices=GAMES, default=list(GAMES))
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    results = []
+    for name in options.games:
+        for noise_left, trials in TRIALS.items():
+            results.append(audit(name, noise_left, trials))
+            print(results[-1], flush=True)
+        _save(options.out, results)
     holds = all(r.epsilon_at_least <= BUDGET.epsilon for r in results if r.noise == 1)
     has_power = all(r.epsilon_at_least > BUDGET.epsilon for r in results if r.noise == 0)
     return 0 if holds and has_power else 1

@@ -114,7 +114,8 @@ def markdown() -> str:
         return f"{task:.3f} / {detection:.2f} / {member:.2f} / {max(seconds, 1):.0f} s"
 
     rows = [["Model", *tables], ["---"] * (len(tables) + 1)]
-    rows += [[f"`{m}`", *(cell(runs, m) for runs in tables.values())] for m in CATALOGUE]
+    models = [name for name, entry in CATALOGUE.items() if entry.by_default]
+    rows += [[f"`{m}`", *(cell(runs, m) for runs in tables.values())] for m in models]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -1,13 +1,19 @@
 """The order of candidates: by the first principal component where it can be trusted, else by the
-policy's score over every metric. Neither depends on the order in which candidates are given."""
+policy's score over every metric. Neither depends on the order in which candidates are given.
 
-from collections.abc import Collection, Iterable, Sequence
+A policy takes its privacy score from the privacy metrics or, with `beyond_noise`, from the risk
+that the attacks have measured beyond noise.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from functools import partial
+from statistics import fmean, median
 
 import numpy as np
 
-from gatekeeper.core.components import Scaling, principal_axes, rescale, spearman, subsets
+from gatekeeper.core.components import Axes, Scaling, principal_axes, rescale, spearman, subsets
+from gatekeeper.core.extra_risk import extra_risks
 from gatekeeper.core.measurement import FAMILIES, Family, Measurement
 from gatekeeper.core.policy import Priorities, Weights
 from gatekeeper.core.record import Candidate, Components, Ranking, TrustCheck
@@ -25,17 +31,47 @@ _DOUBTS = {
 
 
 def family_medians(measurements: Iterable[Measurement]) -> dict[Family, float]:
-    scores: dict[Family, list[float]] = {family: [] for family in FAMILIES}
-    for measurement in measurements:
-        if measurement.score is not None:
-            scores[measurement.family].append(measurement.score)
-    return {family: median(found) for family, found in scores.items() if found}
+    return _by_family(measurements, median)
 
 
 def policy_score(measurements: Iterable[Measurement], weights: Weights) -> float:
     """The weighted sum of the family medians. A family with nothing measured earns nothing."""
-    medians = family_medians(measurements)
-    return sum(getattr(weights, family) * middle for family, middle in medians.items())
+    return _weighted(family_medians(measurements), weights)
+
+
+def candidate_scores(
+    candidates: Collection[Candidate],
+    standing: Collection[str],
+    priorities: Priorities,
+    metrics: Collection[str] | None = None,
+) -> dict[str, float]:
+    """The policy's score of each candidate, over these metrics or all that it has."""
+    risks = extra_risks(candidates, standing)
+
+    def score(candidate: Candidate) -> float:
+        own = [m for m in candidate.measurements if metrics is None or m.metric in metrics]
+        if not priorities.beyond_noise:
+            return policy_score(own, priorities.weights)
+        # A median would not move when a file is easy to tell from the real one.
+        means = _by_family(own, fmean)
+        means["privacy"] = 1 - risks[candidate.name]
+        return _weighted(means, priorities.weights)
+
+    return {candidate.name: score(candidate) for candidate in candidates}
+
+
+def held_back_by_risk(
+    candidates: Collection[Candidate],
+    standing: Collection[str],
+    priorities: Priorities,
+    metrics: Collection[str] | None = None,
+) -> list[str]:
+    """Best first: the standing candidates that would take the lead without their extra risk."""
+    scores = candidate_scores(candidates, standing, priorities, metrics)
+    harmless = candidate_scores(candidates, (), priorities, metrics)
+    leader = max(sorted(standing), key=scores.__getitem__, default=None)
+    ahead = [name for name in standing if leader and harmless[name] > harmless[leader]]
+    return sorted(ahead, key=lambda name: (-harmless[name], name))
 
 
 @dataclass(frozen=True)
@@ -54,6 +90,11 @@ class ScoreMatrix:
     @property
     def utility(self) -> int:
         return int(np.argmax(self.families == "utility"))
+
+    def without_privacy(self) -> "ScoreMatrix":
+        kept = ~self.is_privacy
+        metrics = [metric for metric, keep in zip(self.metrics, kept, strict=True) if keep]
+        return ScoreMatrix(self.names, metrics, self.families[kept], self.scores[:, kept])
 
 
 def score_matrix(
@@ -79,7 +120,7 @@ def score_matrix(
 
 
 def by_first_component(
-    candidates: Iterable[Candidate],
+    candidates: Collection[Candidate],
     standing: Collection[str],
     screening: Sequence[str],
     priorities: Priorities,
@@ -88,39 +129,38 @@ def by_first_component(
 
     Every screened candidate shapes the axis; the first choice is the best of those `standing`.
     """
-    measured: dict[str, Sequence[Measurement]] = {c.name: c.measurements for c in candidates}
-    matrix = score_matrix(measured, screening)
-    if len(matrix.names) < FEWEST_CANDIDATES or set(matrix.families) != set(FAMILIES):
+    matrix = score_matrix({c.name: c.measurements for c in candidates}, screening)
+    needed = {"fidelity"} if priorities.beyond_noise else set(FAMILIES)
+    if len(matrix.names) < FEWEST_CANDIDATES or not needed <= set(matrix.families):
         return Ranking(
             method="full",
             cause="too_few_candidates",
             reason=f"PC1 needs {FEWEST_CANDIDATES} candidates scored on all three families.",
             screening_metrics=tuple(screening),
         )
-    axes = principal_axes(matrix.scores, matrix.is_privacy)
-    direction = 1 if priorities.prefer == "privacy" else -1
-    merit = direction * axes.positions[:, 0]
+    if priorities.beyond_noise:
+        matrix = matrix.without_privacy()
+    risks = extra_risks(candidates, standing)
+    project = partial(_project, matrix, priorities, np.array([risks[n] for n in matrix.names]))
+    axes, merit = project(matrix.scores)
     eligible = np.array([name in standing or not standing for name in matrix.names])
 
     def first_choice(scores: np.ndarray, kept: np.ndarray | slice = slice(None)) -> int:
-        position = principal_axes(scores[:, kept], matrix.is_privacy[kept]).positions[:, 0]
-        return int(np.argmax(np.where(eligible, direction * position, -np.inf)))
+        return int(np.argmax(np.where(eligible, project(scores, kept)[1], -np.inf)))
 
     choice = first_choice(matrix.scores)
     draws = subsets(len(matrix.metrics), matrix.utility, DROPPED)
     survives = np.mean([first_choice(matrix.scores, kept) == choice for kept in draws])
-    rescaled = np.mean([first_choice(rescale(matrix.scores, s)) == choice for s in _SCALINGS])
-    loadings = axes.loadings[0]
-    opposition = min(loadings[matrix.is_privacy].mean(), -loadings[~matrix.is_privacy].mean())
-    screening_scores = [
-        policy_score((m for m in measured[name] if m.metric in screening), priorities.weights)
-        for name in matrix.names
-    ]
-    trust = priorities.trust
+    # Back at their former overall spread, so that a risk weighs as much against them as before.
+    rescalings = [_spread_like(matrix.scores, rescale(matrix.scores, s)) for s in _SCALINGS]
+    rescaled = np.mean([first_choice(scores) == choice for scores in rescalings])
+    scores = candidate_scores(candidates, standing, priorities, screening)
+    agreement = spearman(merit, np.array([scores[name] for name in matrix.names]))
+    loadings, trust = axes.loadings[0], priorities.trust
     checks = (
         _check("variance", axes.explained[0], trust.variance),
-        TrustCheck(check="opposition", value=opposition, threshold=0, passed=bool(opposition > 0)),
-        _check("agreement", spearman(merit, np.array(screening_scores)), trust.agreement),
+        *([] if priorities.beyond_noise else [_opposition(loadings, matrix.is_privacy)]),
+        _check("agreement", agreement, trust.agreement),
         _check("stability", survives, trust.stability),
         _check("scaling", rescaled, 1),
     )
@@ -140,16 +180,67 @@ def by_first_component(
     )
 
 
-def with_scores(ranking: Ranking, candidates: Iterable[Candidate], weights: Weights) -> Ranking:
+def with_scores(
+    ranking: Ranking,
+    candidates: Collection[Candidate],
+    priorities: Priorities,
+    standing: Collection[str],
+) -> Ranking:
     """Add the policy's score of each audited candidate, which under "full" sets the order."""
-    scores = {
-        candidate.name: policy_score(candidate.measurements, weights)
-        for candidate in sorted(candidates, key=lambda candidate: candidate.name)
-        if candidate.stage == "audited"
-    }
+    audited = sorted(candidate.name for candidate in candidates if candidate.stage == "audited")
+    every = candidate_scores(candidates, standing, priorities)
+    scores = {name: every[name] for name in audited}
     by_score = tuple(sorted(scores, key=lambda name: -scores[name]))
-    order = ranking.order if ranking.method == "pc1" else by_score
-    return ranking.model_copy(update={"scores": scores, "order": order})
+    risks = extra_risks(candidates, standing) if priorities.beyond_noise else {}
+    return ranking.model_copy(
+        update={
+            "scores": scores,
+            "order": ranking.order if ranking.method == "pc1" else by_score,
+            "extra_risks": {name: risks[name] for name in sorted(standing) if risks.get(name)},
+        }
+    )
+
+
+def _project(
+    matrix: ScoreMatrix,
+    priorities: Priorities,
+    risks: np.ndarray,
+    scores: np.ndarray,
+    kept: np.ndarray | slice = slice(None),
+) -> tuple[Axes, np.ndarray]:
+    """The components of the kept metrics, and each candidate's merit along the first."""
+    scores, families = scores[:, kept], list(matrix.families[kept])
+    if not priorities.beyond_noise:
+        axes = principal_axes(scores, matrix.is_privacy[kept])
+        return axes, axes.positions[:, 0] * (1 if priorities.prefer == "privacy" else -1)
+    # Each metric enters with its weight in the policy's score. PC1's share of their sum is then in
+    # that score's units, and the extra risk can be taken from it.
+    shares = [getattr(priorities.weights, family) / families.count(family) for family in families]
+    axes = principal_axes(scores * shares, matrix.is_privacy[kept])
+    return axes, axes.positions[:, 0] * axes.loadings[0].sum() - priorities.weights.privacy * risks
+
+
+def _spread_like(original: np.ndarray, rescaled: np.ndarray) -> np.ndarray:
+    return rescaled * (original.std(axis=0).mean() / (rescaled.std(axis=0).mean() or 1))
+
+
+def _by_family(
+    measurements: Iterable[Measurement], middle: Callable[[list[float]], float]
+) -> dict[Family, float]:
+    scores: dict[Family, list[float]] = {family: [] for family in FAMILIES}
+    for measurement in measurements:
+        if measurement.score is not None:
+            scores[measurement.family].append(measurement.score)
+    return {family: middle(found) for family, found in scores.items() if found}
+
+
+def _weighted(by_family: dict[Family, float], weights: Weights) -> float:
+    return sum(getattr(weights, family) * score for family, score in by_family.items())
+
+
+def _opposition(loadings: np.ndarray, is_privacy: np.ndarray) -> TrustCheck:
+    value = min(loadings[is_privacy].mean(), -loadings[~is_privacy].mean())
+    return TrustCheck(check="opposition", value=value, threshold=0, passed=bool(value > 0))
 
 
 def _check(name: str, value: float | np.floating, threshold: float) -> TrustCheck:

@@ -1,4 +1,4 @@
-"""The twelve models. A new one is a module with `generate(job)` and an entry here.
+"""The models. A new one is a module with `generate(job)` and an entry here.
 
 Importing this file loads no numerical library.
 """
@@ -25,6 +25,7 @@ class Generator:
     differentially_private: bool = False
     neural: bool = False
     rungs: int = 0  # steps of the privacy ladder above the plain fit
+    by_default: bool = True  # otherwise only when named, or when the policy requires DP
 
     def expected_seconds(self, rows: int, columns: int, effort: Effort) -> float:
         """Rough CPU seconds on one thread, good to a factor of about two."""
@@ -44,9 +45,10 @@ def _entry(
     private: bool = False,
     neural: bool = False,
     rungs: int = 0,
+    by_default: bool = True,
 ) -> Generator:
     module = f"gatekeeper.generators.{'private.' if private else ''}{name}"
-    return Generator(name, title, module, seconds, in_study, private, neural, rungs)
+    return Generator(name, title, module, seconds, in_study, private, neural, rungs, by_default)
 
 
 CATALOGUE: dict[str, Generator] = {
@@ -63,6 +65,7 @@ CATALOGUE: dict[str, Generator] = {
         _entry("pate_gan", "PATE-GAN", (6, 20, 200), private=True, neural=True),
         _entry("dp_wgan", "DP-WGAN", (6, 20, 200), private=True, neural=True),
         _entry("privbayes", "PrivBayes", (2, 3, 10), private=True),
+        _entry("aim", "AIM", (6, 8, 200), in_study=False, private=True, by_default=False),
         _entry("boosted", "Boosted", (7, 14, 60), in_study=False, rungs=2),
     )
 }

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy, TrustThresholds
-from gatekeeper.core.ranking import by_first_component, policy_score
+from gatekeeper.core.ranking import by_first_component, candidate_scores
 from gatekeeper.core.record import History
 from gatekeeper.core.rules import rule_set
 from gatekeeper.core.selection_rules import standing
@@ -19,24 +19,27 @@ _GRID = np.arange(0.3, 0.96, 0.1).round(1)
 _WANTED = 0.9  # of trusted runs, in which the shortcut picks what the full ranking picks
 
 
-def shortcut_trials(runs: Runs, policies: Sequence[Policy]) -> pd.DataFrame:
-    """Each run's findings, judged by each policy. Runs in which nothing passes have no pick."""
+def shortcut_trials(
+    runs: Runs, policies: Sequence[Policy], without: str | None = None
+) -> pd.DataFrame:
+    """Each run's findings, judged by each policy. Runs in which nothing passes have no pick.
+
+    A model that always wins makes agreement easy, so the trials can be held `without` it.
+    """
     trials = []
     for (record, dataset), policy in product(
         zip(runs.records, runs.datasets, strict=True), policies
     ):
+        candidates = [c for c in record.candidates if c.model != without]
         rules = rule_set(record.version, record.unasked)
-        passing = standing({c.name: assess(c, policy, History(), rules) for c in record.candidates})
+        passing = standing({c.name: assess(c, policy, History(), rules) for c in candidates})
         screening = record.ranking.screening_metrics
-        ranking = by_first_component(record.candidates, passing, screening, policy.ranking)
+        ranking = by_first_component(candidates, passing, screening, policy.ranking)
         picks = [name for name in ranking.order if name in passing]
         if not picks:
             continue
-        weights = policy.ranking.weights
-        scores = {
-            n: policy_score(record.candidate(n).measurements, weights) for n in sorted(passing)
-        }
-        best = max(scores, key=scores.__getitem__)
+        scores = candidate_scores(candidates, passing, policy.ranking)
+        best = max(sorted(passing), key=scores.__getitem__)
         trials.append(
             {
                 "policy": policy.name,
@@ -47,6 +50,7 @@ def shortcut_trials(runs: Runs, policies: Sequence[Policy]) -> pd.DataFrame:
                 "full_pick": best,
                 "same": picks[0] == best,
                 "score_lost": scores[best] - scores[picks[0]],
+                "opposition": np.nan,  # not checked where privacy is ranked beyond noise
             }
             | {check.check: check.value for check in ranking.checks}
         )
@@ -79,7 +83,7 @@ def tuned_thresholds(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def _trusts(trials: pd.DataFrame, thresholds: np.ndarray) -> np.ndarray:
-    fixed = (trials.opposition > 0) & (trials.scaling == 1)
+    fixed = ~(trials.opposition <= 0) & (trials.scaling == 1)
     return fixed.to_numpy() & (trials[_TUNED].to_numpy() >= thresholds).all(axis=1)
 
 

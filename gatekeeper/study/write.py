@@ -56,6 +56,7 @@ def _analyses(runs: Runs, policies: Sequence[Policy]) -> dict[str, Callable[[], 
     middle = cache(lambda: medians.family_medians(runs))
     pca = cache(lambda: pooled.Pooled(runs))
     trials = cache(lambda: shortcut.shortcut_trials(runs, policies))
+    harder = cache(lambda: shortcut.shortcut_trials(runs, policies, without="boosted"))
     return {
         "medians": middle,
         "medians_by_model": lambda: middle().groupby("model").median(),
@@ -74,5 +75,7 @@ def _analyses(runs: Runs, policies: Sequence[Policy]) -> dict[str, Callable[[], 
         "meta_trees": lambda: meta.best_model_trees(runs),
         "shortcut_runs": trials,
         "shortcut": lambda: shortcut.shortcut_summary(trials()),
+        "shortcut_runs_without_boosted": harder,
+        "shortcut_without_boosted": lambda: shortcut.shortcut_summary(harder()),
         "shortcut_thresholds": lambda: shortcut.tuned_thresholds(trials()),
     }

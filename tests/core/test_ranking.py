@@ -5,13 +5,24 @@ from hypothesis import strategies as st
 
 from gatekeeper.core.components import principal_axes, spearman, subsets
 from gatekeeper.core.decision import decide
+from gatekeeper.core.extra_risk import extra_risks
 from gatekeeper.core.measurement import Measurement
-from gatekeeper.core.policy import Weights
-from gatekeeper.core.ranking import by_first_component, policy_score, with_scores
+from gatekeeper.core.policy import Policy, Weights
+from gatekeeper.core.ranking import by_first_component, held_back_by_risk, policy_score, with_scores
 from gatekeeper.core.record import History
 from tests.records import LEAK, SCREENING, candidate, caught_control, measurements, shipped_policy
 
-CONTROLLED, PUBLIC = shipped_policy("controlled-research"), shipped_policy("public")
+
+def without_the_key(name):
+    """The shipped policy as a hospital's older copy has it."""
+    written = shipped_policy(name).model_dump()
+    del written["ranking"]["beyond_noise"]
+    return Policy.model_validate(written)
+
+
+CONTROLLED, PUBLIC = without_the_key("controlled-research"), without_the_key("public")
+BEYOND_NOISE = shipped_policy("public")
+SAFE = {"membership": (0.5, 0.5, 0.504)}
 ON_A_LINE = [
     candidate(name, quality)
     for name, quality in zip("abcde", (0.2, 0.9, 0.5, 0.7, 0.35), strict=True)
@@ -21,7 +32,7 @@ ON_A_LINE = [
 def rank(candidates, policy=CONTROLLED):
     standing = {c.name for c in candidates}
     ranking = by_first_component(candidates, standing, list(SCREENING), policy.ranking)
-    return with_scores(ranking, candidates, policy.ranking.weights)
+    return with_scores(ranking, candidates, policy.ranking, standing)
 
 
 def scored(name, **by_family):
@@ -83,18 +94,71 @@ def test_draws_drop_their_share_and_keep_the_utility_metric():
     assert all(len(set(kept)) == 7 and 4 in kept for kept in subsets(10, 4, 0.3))
 
 
-@settings(derandomize=True, deadline=None, max_examples=15)
+@pytest.mark.parametrize("policy", [CONTROLLED, BEYOND_NOISE], ids=["metrics", "beyond noise"])
+@settings(derandomize=True, deadline=None, max_examples=8)
 @given(
     st.data(), st.lists(st.tuples(st.sampled_from([0.2, 0.5, 0.8, 0.9]), st.booleans()), max_size=7)
 )
-def test_the_order_of_candidates_never_matters(data, kinds):
+def test_the_order_of_candidates_never_matters(policy, data, kinds):
     candidates = [
         candidate(f"c{i}", quality, **(LEAK if leaks else {}))
         for i, (quality, leaks) in enumerate(kinds)
     ]
 
     def outcome(given_order):
-        ranking = rank(given_order)
+        ranking = rank(given_order, policy)
         return ranking, decide(given_order, ranking.order, caught_control(), CONTROLLED, History())
 
     assert outcome(data.draw(st.permutations(candidates))) == outcome(candidates)
+
+
+def field(best, count=5):
+    """A faithful candidate with this membership interval, and poorer ones without any risk."""
+    poorer = [candidate(f"poor{n}", 0.8 - n / 10, **SAFE) for n in range(count - 1)]
+    return [candidate("faithful", 0.9, membership=best), *poorer]
+
+
+@pytest.mark.parametrize(("count", "method"), [(5, "pc1"), (3, "full")])
+def test_a_difference_within_noise_buys_no_loss_of_usefulness(count, method):
+    ranking = rank(field((0.5, 0.52, 0.54), count), BEYOND_NOISE)
+    assert (ranking.method, ranking.order[0], ranking.extra_risks) == (method, "faithful", {})
+
+
+@pytest.mark.parametrize("count", [5, 3])
+def test_a_measurably_higher_risk_loses_under_public_but_a_slight_one_not_under_controlled(count):
+    candidates = field((0.517, 0.52, 0.523), count)
+    ranking = rank(candidates, BEYOND_NOISE)
+    assert ranking.order[0] == "poor0"
+    # The difference of 0.02 has a noise of hypot(0.003, 0.004), and its unit is 0.05.
+    assert ranking.extra_risks == {"faithful": pytest.approx(0.3)}
+    assert rank(candidates, shipped_policy("controlled-research")).order[0] == "faithful"
+
+
+@pytest.mark.parametrize("rule", ["singling_out", "linkability", "inference"])
+def test_every_attack_with_an_interval_counts(rule):
+    risky = candidate("risky", **{rule: (0.085, 0.09, 0.095)})
+    assert rank([risky, candidate("safe", 0.8)], BEYOND_NOISE).order == ("safe", "risky")
+
+
+def test_only_a_candidate_that_could_be_released_sets_the_standard():
+    candidates = field((0.517, 0.52, 0.523))
+    assert extra_risks(candidates, {"faithful"})["faithful"] == 0
+
+
+def test_an_estimate_under_chance_sets_no_standard():
+    lucky = candidate("lucky", membership=(0.44, 0.45, 0.451))
+    assert extra_risks([lucky, candidate("a", **SAFE)], {"lucky", "a"})["a"] == 0
+
+
+def test_a_candidate_that_only_its_risk_holds_back_is_named_for_a_refit():
+    def held_back(interval):
+        candidates = field(interval)
+        return held_back_by_risk(candidates, {c.name for c in candidates}, BEYOND_NOISE.ranking)
+
+    assert (held_back((0.517, 0.52, 0.523)), held_back((0.5, 0.52, 0.54))) == (["faithful"], [])
+
+
+def test_a_request_without_a_utility_metric_still_gets_the_shortcut():
+    screening = [metric for metric in SCREENING if metric != "macro_f1"]
+    ranking = by_first_component(ON_A_LINE, set("abcde"), screening, BEYOND_NOISE.ranking)
+    assert (ranking.method, "".join(ranking.order)) == ("pc1", "bdcea")

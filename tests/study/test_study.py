@@ -45,8 +45,9 @@ def test_a_plain_trade_off_is_found_by_every_analysis(tmp_path, capsys):
     assert tables["pc1_seeds"][0]["order"] == 1
     assert {row["privacy"] for row in tables["best_models"]} == {"privbayes"}
     assert [row["macro_f1"] for row in tables["meta_trees"]] == [1, 1]
-    for name in ("shortcut", "shortcut_thresholds"):
+    for name in ("shortcut", "shortcut_without_boosted", "shortcut_thresholds"):
         assert [(r["trusted"], r["same_pick"]) for r in tables[name]] == [(6, 6), (6, 6)]
+    assert {row["full_pick"] for row in tables["shortcut_runs_without_boosted"]} == {"arf"}
     assert len(list((tmp_path / "out").glob("*.png"))) == 4
 
 

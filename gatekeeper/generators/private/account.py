@@ -8,6 +8,7 @@ the chance that a histogram with unlisted keys shows a key that one patient brou
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import ndtri
@@ -67,10 +68,24 @@ class Account:
         order = np.argsort(-noisy[passed], kind="stable")
         return distinct[considered][passed][order], noisy[passed][order]
 
-    def choose(self, scores: np.ndarray, rho: float, sensitivity: float) -> int:
-        """The exponential mechanism, whose bounded range costs ρ = ε²/8 (Cesar and Rogers 2021)."""
+    def choose(
+        self,
+        scores: np.ndarray,
+        rho: float,
+        sensitivity: float,
+        allowed: Callable[[int], bool] = lambda place: True,
+    ) -> int:
+        """The exponential mechanism, whose bounded range costs ρ = ε²/8 (Cesar and Rogers 2021).
+
+        `allowed` must depend on no row. Drawing again until a pick is allowed gives exactly the
+        mechanism over the allowed options, without a costly test of each.
+        """
         self.pay(rho)
-        return noise.choose(scores, 2 * sensitivity / math.sqrt(8 * rho))
+        places = list(range(len(scores)))
+        while True:
+            pick = places.pop(noise.choose(scores[places], 2 * sensitivity / math.sqrt(8 * rho)))
+            if allowed(pick):
+                return pick
 
 
 def sigma_for(rho: float, sensitivity: float = 1) -> float:

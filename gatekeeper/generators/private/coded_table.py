@@ -1,4 +1,4 @@
-"""What the three models share: the patients' rows as levels, and the way back to a table.
+"""What the private models share: the patients' rows as levels, and the way back to a table.
 
 Two tables are neighbours if one has one patient more than the other, with however many rows. Only
 the columns' names and types, and what a person declared, are public.
@@ -40,6 +40,7 @@ class CodedTable:
     rows_per_patient: int
     noisy_patients: int
     noisy_rows: int
+    analyses: tuple[tuple[int, ...], ...] = ()  # the columns of each declared one
 
     @property
     def rows_held(self) -> np.ndarray:
@@ -99,6 +100,7 @@ def prepare(job: Job, account: Account, rows_per_patient: int) -> CodedTable:
         rows_per_patient=rows_per_patient,
         noisy_patients=noisy_patients,
         noisy_rows=max(int(rows), noisy_patients),
+        analyses=tuple(tuple(map(job.schema.names.index, a.columns)) for a in job.schema.analyses),
     )
 
 

@@ -9,11 +9,20 @@ import pytest
 import torch
 from opacus.accountants import RDPAccountant
 
-from gatekeeper.generators.private import coded_table, dp_wgan, networks, noise, pate_gan, privbayes
+from gatekeeper.generators.private import (
+    aim,
+    coded_table,
+    dp_wgan,
+    networks,
+    noise,
+    pate_gan,
+    privbayes,
+)
 from gatekeeper.generators.private.account import Account
+from gatekeeper.generators.private.aim.estimate import Estimate
 
 each_model = pytest.mark.parametrize(
-    "model", [privbayes, dp_wgan, pate_gan], ids=lambda model: model.__name__.split(".")[-1]
+    "model", [privbayes, dp_wgan, pate_gan, aim], ids=lambda model: model.__name__.split(".")[-1]
 )
 
 
@@ -21,6 +30,7 @@ each_model = pytest.mark.parametrize(
 def brief(monkeypatch):
     monkeypatch.setitem(dp_wgan.PLANS, "quick", dp_wgan.Plan(10, 200))
     monkeypatch.setitem(pate_gan.PLANS, "quick", pate_gan.Plan(4, 25, 50))
+    monkeypatch.setattr(Estimate, "finish", lambda *_: None)
 
 
 def prepared(job):

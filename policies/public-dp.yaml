@@ -1,0 +1,55 @@
+# Copy this file to make your hospital's own policy, and pass it with --policy FILE.
+version: 1
+name: public-dp
+audience: public
+description: For anyone, and only with a formal guarantee of differential privacy.
+
+# No regulator has set a number for attacks on synthetic data, so these limits are local choices.
+privacy:
+  # AUC of telling patients who were in the training data from those who were not. 0.5 is a guess.
+  membership: {limit: 0.55, source: Local choice}
+  # Tripwires: how many times likelier than a non-member a member is to be exposed.
+  top_ranked: {limit: 3, source: Local choice}
+  outliers: {limit: 3, source: Local choice}
+  # Tripwire: share of patients copied, beyond how often real patients match each other.
+  copies: {limit: 0, source: Local choice}
+  # An attack's success on members minus its success on non-members.
+  singling_out: {limit: 0.10, source: Local choice}
+  linkability: {limit: 0.10, source: Local choice}
+  inference: {limit: 0.10, source: Local choice}
+  # No category or extreme value that fewer patients than this hold.
+  smallest_cell: {limit: 11, source: Local choice}
+
+usefulness:
+  # Share of the real data's predictive lift over guessing that a model trained on the file keeps.
+  lift_kept: {limit: 0.50, source: Local choice}
+  # Mean agreement, 0 to 1, of each column's distribution with the real one.
+  column_shapes: {limit: 0.80, source: Local choice}
+  # Distance of a declared analysis's estimate from the real one, in real standard errors.
+  estimates: {limit: 1, source: Local choice}
+
+differential_privacy:
+  epsilons: [1]  # each is a candidate of its own
+  delta: 1.0e-6
+  rows_per_patient: 1
+  required: true  # only a differentially private model's file is released
+  compare_with_others: true  # the other models are trained and scored, to show what that costs
+  source: Local choice
+
+ranking:
+  prefer: privacy
+  weights: {fidelity: 0.15, utility: 0.15, privacy: 0.7}
+  # A candidate loses for its risk only where an attack measures it above another's, beyond noise.
+  beyond_noise: true
+  # The PC1 shortcut is taken only above all three, as `gatekeeper study` tuned them.
+  trust: {variance: 0.4, agreement: 0.9, stability: 0.7}
+
+# How often one run may refit a useful but leaking model with stronger regularisation.
+refits: 4
+
+# Per patient, over the site's ledger, because a recipient can pool files.
+# `attempts` and `epsilon` can be capped too.
+caps: {releases: 3}
+
+signoff: [dpo]
+valid_days: 730

@@ -1,0 +1,109 @@
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from gatekeeper.generators.private import aim, coded_table, noise
+from gatekeeper.generators.private.account import Account
+from gatekeeper.generators.private.aim import mechanism, workload
+from gatekeeper.generators.private.aim.clique_tree import CliqueTree, eliminate, tabulate
+from gatekeeper.generators.private.aim.estimate import Estimate
+from gatekeeper.generators.private.categories import Categories
+
+WIDTHS = [2, 3, 2, 4, 3]
+LOOP = [(0, 1), (1, 2), (2, 3), (0, 3), (4,)]  # needs a further edge, and has a column apart
+
+
+def coded(levels, widths, **changed):
+    codings = tuple(Categories(tuple("abcdefghij"[:width]), np.ones(width)) for width in widths)
+    table = coded_table.CodedTable(levels, np.arange(len(levels)), codings, 0, 1, 4000, 4000)
+    return replace(table, **changed)
+
+
+def test_message_passing_and_drawing_agree_with_the_whole_joint_table():
+    rng, everything = np.random.default_rng(0), tuple(range(5))
+    tree = CliqueTree(WIDTHS, LOOP)
+    potentials = rng.normal(size=tree.size)
+    joint = np.exp(sum(potentials[n.cells][tree.states(everything, n.columns)] for n in tree.nodes))
+    joint /= joint.sum()
+    chances = tree.chances(potentials)
+    for node in tree.nodes:
+        expected = np.bincount(tree.states(everything, node.columns), joint)
+        assert chances[node.cells] == pytest.approx(expected)
+    drawn = tabulate(tree.draw(chances, 100_000, rng), WIDTHS, everything)
+    assert drawn / 100_000 == pytest.approx(joint, abs=0.002)
+    assert eliminate(WIDTHS, LOOP)[1] == tree.size
+
+
+def test_mbi_fits_the_final_model_and_the_refit_reaches_the_same_one():
+    rng = np.random.default_rng(0)
+    levels = (rng.random((5000, 1)) * WIDTHS + rng.random((5000, 5))).astype(int) % WIDTHS
+
+    def fitted(refit_steps):
+        estimate = Estimate(WIDTHS)
+        for marginal in LOOP:
+            estimate.add(marginal, tabulate(levels, WIDTHS, marginal) + 0.0, 10, None)
+        estimate.refit(refit_steps)
+        return estimate
+
+    by_mbi, by_refit = fitted(3), fitted(300)
+    assert by_mbi.chances != pytest.approx(by_refit.chances, abs=0.005)
+    by_mbi.finish(3000)
+    assert by_mbi.chances == pytest.approx(by_refit.chances, abs=0.005)
+    assert by_mbi.expected((0, 3)) == pytest.approx(tabulate(levels, WIDTHS, (0, 3)), abs=15)
+
+
+def test_the_workload_follows_the_target_and_the_analyses():
+    weights = workload.candidates(6, 0, [(3, 4, 5)], np.random.default_rng(0))
+    assert {(0, 1, 2), (3, 4, 5), (1, 2), (2,)} <= set(weights) and (1, 2, 3) not in weights
+    assert weights[(1,)] < weights[(3,)] and weights[(1,)] < weights[(0,)]
+    assert set(workload.candidates(1, 0, [], np.random.default_rng(0))) == {(0,)}
+
+
+def test_it_finds_a_declared_relation_that_no_pair_shows(make_job, ward, monkeypatch):
+    monkeypatch.setattr(Estimate, "finish", lambda *_: None)
+    levels = np.random.default_rng(0).integers(0, 2, (4000, 5))
+    levels[:, 4] = levels[:, 2] ^ levels[:, 3]
+    job = make_job(8, **ward)
+
+    def kept(analyses):
+        rows = aim.fit_and_sample(
+            coded(levels, [2] * 5, analyses=analyses), Account(job.budget), job, 4000
+        )
+        return np.mean(rows[:, 4] == rows[:, 2] ^ rows[:, 3])
+
+    assert kept(((2, 3, 4),)) > 0.95
+    assert kept(()) < 0.6
+
+
+def test_the_noise_really_drawn_costs_the_budget_and_the_model_keeps_its_size(
+    make_job, ward, monkeypatch
+):
+    counts, choices = mock.Mock(wraps=noise.add_to_counts), mock.Mock(wraps=noise.choose)
+    monkeypatch.setattr(noise, "add_to_counts", counts)
+    monkeypatch.setattr(noise, "choose", choices)
+    rng = np.random.default_rng(0)
+    levels = (rng.integers(0, 4, (4000, 1)) + (rng.random((4000, 6)) < 0.2)) % 4
+    weights, account = workload.candidates(6, 0, [], rng), Account(make_job(8, **ward).budget)
+    table, plan = coded(levels, [4] * 6, rows_per_patient=3), mechanism.Plan(20, 200, 10, 0)
+    estimate = mechanism.measure_adaptively(table, weights, account, plan, rng)
+
+    measuring = [3**2 / (2 * call.args[1] ** 2) for call in counts.call_args_list]
+    # A pick that is drawn again costs nothing further; each round's is a ninth of its measurement.
+    rounds = np.array(measuring[6 + len(mechanism._with_target(0, [4] * 6, 200)) :])
+    assert sum(measuring) + rounds.sum() / 9 == pytest.approx(account.total)
+    smallest = min(call.args[1] for call in choices.call_args_list)
+    lightest = min(weights[r] for r in weights if len(r) == 3)
+    assert (2 * 3 * lightest / smallest) ** 2 / 8 <= rounds.max() / 9 * 1.000001
+    assert estimate.tree.size <= 200
+
+
+def test_drawing_again_gives_the_mechanism_over_the_allowed_options(make_job, ward):
+    def pick():
+        account = Account(make_job(8, **ward).budget)
+        # At this price the scale is 2, so the second is e times as likely as the third.
+        return account.choose(np.array([50.0, 2, 0]), 1 / 8, 1, allowed=lambda place: place > 0)
+
+    picks = np.bincount([pick() for _ in range(400)])
+    assert picks[0] == 0 and picks[1] / 400 == pytest.approx(np.e / (np.e + 1), abs=0.11)
