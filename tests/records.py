@@ -142,7 +142,8 @@ def make_record(status="released", **overrides):
     } | overrides
     policy, candidates = fields["policy"], fields["candidates"]
     ranking = by_first_component(candidates, {"boosted"}, list(SCREENING), policy.ranking)
-    ranking = fields.setdefault("ranking", with_scores(ranking, candidates, policy.ranking.weights))
+    ranking = with_scores(ranking, candidates, policy.ranking, {"boosted"})
+    ranking = fields.setdefault("ranking", ranking)
     decision = decide(
         candidates,
         ranking.order,

@@ -23,7 +23,7 @@ _OBSTACLES = {
 _BARS = {
     "dp_required": "the policy requires differential privacy",
     "epsilon_cap": "over the cap on ε",
-    "clinical_rules": "breaks clinical rules that are not marked public",
+    "clinical_rules": "breaks clinical rules",
 }
 
 

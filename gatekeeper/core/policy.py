@@ -58,6 +58,7 @@ class DifferentialPrivacy(Frozen):
     delta: float = Field(gt=0, le=1e-3)
     rows_per_patient: int = Field(default=1, ge=1)
     required: bool = False
+    compare_with_others: bool = False  # with `required`: train the other models too, as yardsticks
     source: str = Field(min_length=1)
 
 
@@ -85,6 +86,8 @@ class Priorities(Frozen):
     prefer: Literal["usefulness", "privacy"]
     weights: Weights
     trust: TrustThresholds = TrustThresholds()
+    # Privacy counts only as far as the attacks measure a difference beyond noise.
+    beyond_noise: bool = False
 
 
 class Caps(Frozen):

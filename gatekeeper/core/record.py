@@ -44,6 +44,17 @@ class ColumnTreatment(Frozen):
     changed_cells: int = 0  # training cells pooled or top-coded
 
 
+class PublicFacts(Frozen):
+    """What a differentially private candidate took as known. Columns are named, values are not."""
+
+    labels: tuple[str, ...] = ()
+    ranges: tuple[str, ...] = ()
+    decimals: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()  # limits, units, steps and codes
+    row_count: bool = False
+    unconfirmed_rules: int = 0  # in the request, but not marked public, and so not applied
+
+
 class Cohort(Frozen):
     rows: int  # after opt-outs
     patients: int
@@ -57,6 +68,7 @@ class Cohort(Frozen):
     task: TaskKind | None = None
     columns: tuple[ColumnTreatment, ...]
     clinical_rules: tuple[str, ...] = ()  # as formulas over column names, without any value
+    public_facts: PublicFacts | None = None  # where the report is about a DP candidate
     fingerprint: str | None = None
     simulated: bool = False
 
@@ -81,7 +93,7 @@ class Candidate(Frozen):
     error: str | None = None
     rows: int | None = None
     changed_cells: int = 0  # by cleaning and by the clinical rules
-    # Rows that still break a clinical rule: a DP candidate is repaired by public rules only.
+    # Rows that still break a clinical rule. A DP candidate is held to the public rules only.
     rule_breaks: int = 0
     notes: tuple[str, ...] = ()  # what was repaired in an outside file
     measurements: tuple[Measurement, ...] = ()
@@ -121,6 +133,7 @@ class Ranking(Frozen):
     checks: tuple[TrustCheck, ...] = ()
     order: tuple[str, ...] = ()  # best first
     scores: dict[str, float] = {}  # the policy's score of each fully measured candidate
+    extra_risks: dict[str, float] = {}  # of standing candidates that are measurably riskier
 
 
 class EarlierRelease(Frozen):

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from gatekeeper.core.policy import Weights
-from gatekeeper.core.ranking import policy_score
+from gatekeeper.core.policy import Priorities
+from gatekeeper.core.ranking import candidate_scores
 from gatekeeper.core.record import Assessment, Candidate, Ranking
 
 
@@ -16,14 +16,12 @@ def worth_refitting(
     candidates: Sequence[Candidate],
     assessments: dict[str, Assessment],
     screening: Collection[str],
-    weights: Weights,
+    priorities: Priorities,
 ) -> list[str]:
     """Best first: those that are useful but leak, and outscore every candidate still standing."""
-    scores = {
-        c.name: policy_score((m for m in c.measurements if m.metric in screening), weights)
-        for c in candidates
-    }
-    to_beat = max((scores[name] for name in standing(assessments)), default=-1)
+    scores = candidate_scores(candidates, (), priorities, screening)  # as if their risk were gone
+    found = candidate_scores(candidates, standing(assessments), priorities, screening)
+    to_beat = max((found[name] for name in standing(assessments)), default=-1)
     promising = [n for n in scores if scores[n] > to_beat and _useful_but_leaks(assessments[n])]
     return sorted(promising, key=lambda name: (-scores[name], name))
 

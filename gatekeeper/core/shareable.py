@@ -102,6 +102,7 @@ def _cohort(cohort: r.Cohort, cell: int) -> r.Cohort:
             for column in cohort.columns
         ),
         clinical_rules=cohort.clinical_rules,
+        public_facts=cohort.public_facts,
         simulated=cohort.simulated,
     )
 

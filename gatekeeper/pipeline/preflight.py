@@ -69,13 +69,14 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
             )
         )
     unmarked = sum(not rule.public for rule in checked.request.rules)
-    if unmarked and all(recipe.budget for recipe in checked.recipes):
+    if unmarked and (
+        policy.differential_privacy.required or all(r.budget for r in checked.recipes)
+    ):
         warnings.append(
             Problem(
                 cause=f"Clinical rules not marked as public: {unmarked}. They cannot be applied to "
-                "a differentially private file, and one that breaks them is not released.",
-                fix="Add `public: true` to each rule that is known without the data, and delete "
-                "those that the recipient can do without.",
+                "a differentially private file, so its rows may break them.",
+                fix="Add `public: true` to each rule that is known without the data.",
             )
         )
     if checked.site is None:

@@ -45,6 +45,8 @@ def next_rung(recipe: Recipe) -> Recipe | None:
 
 def shared_alpha(recipes: list[Recipe], policy: Policy) -> float:
     """Bonferroni: 5% divided among every candidate that the run may try, fixed before it starts."""
+    if policy.differential_privacy.required:  # no other candidate can be released
+        recipes = [recipe for recipe in recipes if recipe.budget] or recipes
     return 0.05 / (len(recipes) + min(policy.refits, sum(map(_rungs, recipes))))
 
 
@@ -62,7 +64,9 @@ def _models(policy: Policy, options: Options) -> list[str]:
     private = [name for name, entry in CATALOGUE.items() if entry.differentially_private]
     required = policy.differential_privacy.required
     if options.models is None:
-        return private if required else list(CATALOGUE)
+        if not required:
+            return [name for name, entry in CATALOGUE.items() if entry.by_default]
+        return list(CATALOGUE) if policy.differential_privacy.compare_with_others else private
     unknown = [name for name in options.models if name not in CATALOGUE]
     if unknown or not options.models:
         raise InputError(

@@ -35,7 +35,7 @@ def select(
     while True:
         found = assessments()
         leaking = selection_rules.worth_refitting(
-            runner.candidates, found, SCREENING, policy.ranking.weights
+            runner.candidates, found, SCREENING, policy.ranking
         )
         if recipes := _untried(runner, leaking)[: min(refits, _REFITS_AT_ONCE)]:
             refits -= len(recipes)
@@ -55,7 +55,9 @@ def select(
             nearest = selection_rules.nearest_miss(runner.candidates, found)
             names = [name for name in waiting if name == nearest]
         if not names:
-            return with_scores(ranking, runner.candidates, policy.ranking.weights)
+            return with_scores(
+                ranking, runner.candidates, policy.ranking, selection_rules.standing(found)
+            )
         runner.audit(names)
 
 

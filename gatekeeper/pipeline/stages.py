@@ -23,6 +23,7 @@ from gatekeeper.files import sha256_of
 from gatekeeper.pipeline.candidate_runner import CandidateRunner
 from gatekeeper.pipeline.cohort_split import describe_cohort
 from gatekeeper.pipeline.events import Event, Listener
+from gatekeeper.pipeline.public_facts import with_public_facts
 from gatekeeper.pipeline.recipes import expected_seconds, shared_alpha
 from gatekeeper.pipeline.run_inputs import RunInputs
 from gatekeeper.pipeline.selection import select
@@ -88,6 +89,8 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
     for what, result in (("control", control), ("baseline", baseline), ("charts", described)):
         if result.error:
             listener(Event("audit", f"The {what} failed: {result.error}", level="warning"))
+    if any(recipe.budget for recipe in recipes if recipe.name == shown):
+        cohort = with_public_facts(cohort, request)
     work.keep_only(list(runner.recipes))
 
     created = datetime.now(UTC).replace(microsecond=0)

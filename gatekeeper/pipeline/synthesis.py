@@ -95,5 +95,5 @@ def finish(
     return Synthetic(
         rows=repaired,
         changed_cells=sum(cleaned.changed.values()) + repairs,
-        rule_breaks=clinical.violations(repaired, schema, rules),
+        rule_breaks=clinical.violations(repaired, schema, usable),
     )

@@ -27,7 +27,9 @@ def test_the_demo_trains_every_model_and_its_release_verifies(tmp_path):
     run, _ = gatekeeper("demo", "--out", tmp_path)
     verdicts = {candidate["name"]: candidate["verdict"] for candidate in run["candidates"]}
     assert run["status"] == "released" and verdicts[run["selected"]] == "pass"
-    assert set(CATALOGUE) <= set(verdicts) and "error" not in verdicts.values()
+    assert {n for n, entry in CATALOGUE.items() if entry.by_default} <= set(
+        verdicts
+    ) and "error" not in verdicts.values()
     assert not (tmp_path / "work").exists()
     assert gatekeeper("verify", tmp_path / "release", "--trust", run["trust"])[0]["release"]
     with (tmp_path / "release" / "synthetic.csv").open("a") as file:

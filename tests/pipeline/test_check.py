@@ -23,7 +23,7 @@ def test_a_cohort_can_suit_one_policy_and_not_the_other(ward):
 @pytest.mark.parametrize(
     ("required", "public", "warned"), [(True, False, 1), (True, True, 0), (False, False, 0)]
 )
-def test_rules_that_may_bar_every_candidate_are_raised(ward, required, public, warned):
+def test_rules_that_a_private_file_would_not_keep_are_raised(ward, required, public, warned):
     ward.edit_request(rules=[RULE | {"public": public}])
     outlook = check(ward, policy=ward.policy(differential_privacy={"required": required}))
     assert sum("public: true" in warning.fix for warning in outlook.warnings) == warned

@@ -49,8 +49,8 @@ one_row_per_patient: {one_row_per_patient}
 
 # These hold in the data, and will hold on every released row. Delete any that is a coincidence.
 # `nearly: true` marks one that a few real rows break.
-# Add `public: true` to each that is known without the data: only those may be applied to a
-# differentially private candidate, and one that breaks any other is not released.
+# A differentially private file keeps only the rules that are known without the data: add
+# `public: true` to each of those.
 rules:{rules}
 """
 _ANALYSES = """\
