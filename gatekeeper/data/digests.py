@@ -18,23 +18,9 @@ def fingerprint(rows: pd.DataFrame, types: Mapping[str, ColumnType]) -> str:
     return digest.hexdigest()
 
 
-def row_keys(rows: pd.DataFrame) -> np.ndarray:
-    """A key a row, from its values and how many rows with those values come before it.
-
-    Renaming, reordering or retyping columns, or sorting rows, must not draw another split. So the
-    hash is of the row's values as a set with repeats, and rows that tie are put in an order that
-    only the content decides.
-    """
-    content, placed = np.zeros(len(rows), np.uint64), np.zeros(len(rows), np.uint64)
-    for name in rows.columns:
-        hashes = _hashes(rows[name], by_value=True)
-        content += hashes
-        placed += pd.util.hash_array(hashes ^ hashes.sum())
-    order = np.argsort(placed, kind="stable")
-    occurrence = np.empty(len(rows), int)
-    occurrence[order] = pd.Series(order).groupby(content[order]).cumcount()
-    pairs = zip(content.tolist(), occurrence.tolist(), strict=True)
-    return np.array([f"row:{value:016x}:{number}" for value, number in pairs], dtype=object)
+def cell_hashes(values: pd.Series) -> np.ndarray:
+    """Hashes that a column keeps when it is declared with another type."""
+    return _hashes(values, by_value=True)
 
 
 def _hashes(values: pd.Series, *, by_value: bool) -> np.ndarray:

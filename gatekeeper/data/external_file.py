@@ -18,7 +18,7 @@ from gatekeeper.core.schema import Column
 from gatekeeper.data.clean import POOLED
 from gatekeeper.data.coarsen import coarsen
 from gatekeeper.data.cohort import Table, as_table, as_written, id_problems
-from gatekeeper.data.optout import opt_out_keys
+from gatekeeper.data.optout import read_opt_outs
 from gatekeeper.data.parse import Parsed, parse_sheet
 from gatekeeper.data.reading.cells import counted
 from gatekeeper.data.reading.labels import TRUTH, patient_key
@@ -31,10 +31,38 @@ def read_holdout(request: Request, path: Path, table: Table) -> Table:
     needed = [*table.schema.names, *filter(None, [table.patient_id])]
     parsed, problems = _parse(request, path, needed)
     _refuse(path, [*problems, *id_problems(parsed, request)])
-    holdout = as_table(parsed, request, table.schema, opt_out_keys(request))
+    holdout = as_table(parsed, request, table.schema, read_opt_outs(request))
     rows = _aligned(holdout.rows, table)
     _refuse(path, list(_mismatches(rows, table)))
-    return replace(holdout, rows=rows)
+    holdout = replace(holdout, rows=rows)
+    _require_other_patients(table, holdout)
+    return holdout
+
+
+def _require_other_patients(table: Table, holdout: Table) -> None:
+    """Members in the holdout would make a leak look like something true of everyone."""
+    fix = (
+        "The request's data must be just what the generator was trained on, and the holdout "
+        "just patients that it never saw."
+    )
+    if table.patient_id and (shared := len(set(table.patient_keys) & set(holdout.patient_keys))):
+        raise InputError(f"{shared} patients of the holdout are also in the request's data.", fix)
+    train, held = (
+        pd.DataFrame(
+            {"row": pd.util.hash_pandas_object(t.rows, index=False), "of": t.patient_keys}
+        ).drop_duplicates()
+        for t in (table, holdout)
+    )
+    equal = held[held["row"].isin(train["row"])]
+    # Fresh patients match a training row as often as training patients match each other.
+    natural = train["row"].duplicated(keep=False).mean() * len(held)
+    if len(equal) > natural + 4 * np.sqrt(natural + 1):
+        raise InputError(
+            f"{equal['of'].nunique()} patients of the holdout are also in the request's data"
+            + ", under other ids" * bool(table.patient_id)
+            + ": far more of their rows are the same than chance explains.",
+            fix,
+        )
 
 
 def read_synthetic(
@@ -74,7 +102,7 @@ def _parse(request: Request, path: Path, needed: list[str]) -> tuple[Parsed, lis
         path=str(path), missing=request.data.missing, not_missing=request.data.not_missing
     )
     try:
-        sheet = read_sheet(source)
+        sheet = read_sheet(source, request.columns)
         known = {_plain(name): name for name in request.columns}
         names = [n if n in request.columns else known.get(_plain(n), n) for n in sheet.names]
         parsed, problems = parse_sheet(replace(sheet, names=names), source, request.columns)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.record import RunStatus
 
@@ -23,6 +25,37 @@ class Entry(Frozen):
     details: dict[str, Any]
 
 
+class FileFacts(Frozen):
+    """What a later run needs to know of a file, to judge the two together."""
+
+    rows: int
+    model: str
+    membership_upper: float | None  # of this file alone, under the informed attack
+
+
+class RowSet(Frozen):
+    """The keyed hashes of a cohort's rows, taken over some of its columns."""
+
+    columns: tuple[str, ...]
+    hashes: str
+    count: int
+
+
+class Marks(Frozen):
+    """How to recognise a run's patients. A set of keyed hashes is named by its digest."""
+
+    id_column: str | None
+    columns: tuple[str, ...]
+    rows: tuple[RowSet, ...]
+    held_out: str | None  # None for an audit, whose split someone else made
+    traits: dict[str, str]  # for `sex` and `age`, one half of the patients
+
+    @property
+    def digests(self) -> list[str]:
+        named = [*(each.hashes for each in self.rows), self.held_out, *self.traits.values()]
+        return [digest for digest in named if digest]
+
+
 class RunFacts(Frozen):
     """The details of an entry of the kind `run`."""
 
@@ -37,6 +70,10 @@ class RunFacts(Frozen):
     selected: str | None = None
     epsilon: float | None = None
     file_sha256: str | None = None
+    # The entries of gatekeeper 1.0 end here.
+    file: FileFacts | None = None
+    marks: Marks | None = None
+    shared: dict[str, int] = Field(default_factory=dict)  # the patients in common, by earlier run
 
 
 class Run(Frozen):
@@ -50,6 +87,12 @@ class Run(Frozen):
     def counts_as_release(self) -> bool:
         """A file that awaits sign-off may leave at any time, and a withdrawn one has left."""
         return self.status in ("released", "awaiting_signoff", "withdrawn")
+
+    def shares_with(self, other: "Run") -> int | None:
+        """The patients in common with another run, if the later of the two noted them."""
+        if self.run_id == other.run_id or not (self.facts.marks or other.facts.marks):
+            return None
+        return self.facts.shared.get(other.run_id) or other.facts.shared.get(self.run_id, 0)
 
 
 def runs(entries: Iterable[Entry]) -> dict[str, Run]:

@@ -1,80 +1,72 @@
-"""Which runs used which patients, known to the ledger only by keyed hashes."""
+"""What earlier runs add up to for each patient of a cohort."""
 
-import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gatekeeper.core.record import EarlierRelease, History
+from gatekeeper.ledger import hashes
 from gatekeeper.ledger.entries import Run
-from gatekeeper.ledger.store import Ledger, derive_key
-
-# 64 bits a patient: among a million patients, two share a hash with probability n²/2⁶⁵ < 10⁻⁷.
-Hashes = NDArray[np.uint64]
-_STORED_AS = "<u8"
-
-
-def hash_patients(secret: bytes, patient_keys: Iterable[str]) -> Hashes:
-    """Sorted and distinct, so that they keep nothing of the table's order."""
-    keyed = hashlib.blake2b(key=derive_key(secret, "patients"), digest_size=8)
-
-    def digest(patient: str) -> bytes:
-        state = keyed.copy()
-        state.update(patient.encode())
-        return state.digest()
-
-    return np.unique(np.frombuffer(b"".join(map(digest, patient_keys)), _STORED_AS))
+from gatekeeper.ledger.members import Members, as_members
+from gatekeeper.ledger.recognition import Recogniser
+from gatekeeper.ledger.run_folders import file_of
+from gatekeeper.ledger.store import Ledger
 
 
-def overlaps(ledger: Ledger, patients: Hashes) -> Iterator[tuple[list[Run], NDArray[np.bool_]]]:
-    """For each stored cohort that holds any of these patients: its runs, and which it holds."""
-    by_cohort: dict[str, list[Run]] = {}
-    for run in ledger.runs().values():
-        by_cohort.setdefault(run.facts.cohort, []).append(run)
-    for digest, runs in by_cohort.items():
-        if (shared := held_by(ledger, digest, patients)).any():
-            yield runs, shared
+def history(
+    ledger: Ledger, patients: Members | Sequence[str], excluding: str | None = None
+) -> History:
+    shared = Recogniser(ledger, as_members(patients)).shared()
+    return totals((run, held) for run, held in shared if run.run_id != excluding)
 
 
-def stored(ledger: Ledger, cohort: str) -> Hashes:
-    return np.frombuffer(ledger.cohort(cohort), _STORED_AS)
+def known_sides(
+    ledger: Ledger, members: Members, by_key: Callable[[np.ndarray], np.ndarray]
+) -> dict[str, bool]:
+    """Whether each patient whom an earlier run has split is held out, by patient key."""
+    return Recogniser(ledger, members).sides(by_key)
 
 
-def held_by(ledger: Ledger, cohort: str, patients: Hashes) -> NDArray[np.bool_]:
-    held = stored(ledger, cohort)
-    if not len(held):
-        return np.zeros(len(patients), dtype=bool)
-    return held.take(np.searchsorted(held, patients), mode="clip") == patients
+def history_of_run(ledger: Ledger, run: Run) -> History:
+    """For a stored run's patients, with that run and all later ones.
+
+    Of patients who were recognised by their rows, the ledger keeps the number alone. They are taken
+    to be the same ones in every run, which can only raise the totals.
+    """
+    own = hashes.stored(ledger, run.facts.cohort)
+    shared = []
+    for other in ledger.runs().values():
+        held = hashes.held_by(ledger, other.facts.cohort, own)
+        count = run.shares_with(other)
+        if count is not None and count != held.sum():
+            held = np.arange(len(own)) < count
+        if held.any():
+            shared.append((other, held))
+    return totals(shared)
 
 
-def history(ledger: Ledger, patients: Hashes, excluding: str | None = None) -> History:
+def totals(shared: Iterable[tuple[Run, np.ndarray]]) -> History:
     """Totals are kept for each patient, so that renaming or trimming a cohort resets nothing."""
-    attempts, releases, epsilon = np.zeros((3, len(patients)))
-    earlier = []
-    for runs, shared in overlaps(ledger, patients):
-        others = [run for run in runs if run.run_id != excluding]
-        released = [run for run in others if run.counts_as_release]
-        attempts[shared] += len(others)
-        releases[shared] += len(released)
-        # Sequential composition: the ε of releases that share a patient add up.
-        epsilon[shared] += sum(run.facts.epsilon or 0 for run in released)
-        earlier += [(run, int(shared.sum())) for run in released]
-    order = list(ledger.runs())
+    runs = list(shared)
+    released = [(run, held) for run, held in runs if run.counts_as_release]
     return History(
-        releases=tuple(
-            EarlierRelease(
-                run_id=run.run_id,
-                date=run.time.date(),
-                recipient=run.facts.recipient,
-                policy=run.facts.policy,
-                shared_patients=count,
-                epsilon=run.facts.epsilon,
-                withdrawn=run.status == "withdrawn",
-            )
-            for run, count in sorted(earlier, key=lambda pair: order.index(pair[0].run_id))
-        ),
-        release_count=int(releases.max(initial=0)),
-        attempts=int(attempts.max(initial=0)),
-        epsilon=float(epsilon.max(initial=0)),
+        releases=tuple(_earlier_release(run, int(held.sum())) for run, held in released),
+        release_count=int(np.max(sum(held.astype(int) for _, held in released))),
+        attempts=int(np.max(sum(held.astype(int) for _, held in runs))),
+        # Sequential composition: the ε of releases that share a patient add up.
+        epsilon=float(np.max(sum(held * (run.facts.epsilon or 0) for run, held in released))),
+    )
+
+
+def _earlier_release(run: Run, shared_patients: int) -> EarlierRelease:
+    file = file_of(run)
+    return EarlierRelease(
+        run_id=run.run_id,
+        date=run.time.date(),
+        recipient=run.facts.recipient,
+        policy=run.facts.policy,
+        shared_patients=shared_patients,
+        epsilon=run.facts.epsilon,
+        withdrawn=run.status == "withdrawn",
+        **(file.model_dump() if file else {}),
     )

@@ -1,10 +1,11 @@
 """The questions that an officer asks of the ledger, and withdrawal."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from itertools import compress
 
 from gatekeeper.core.errors import InputError
+from gatekeeper.ledger import hashes
 from gatekeeper.ledger.entries import Run
-from gatekeeper.ledger.patients import hash_patients, overlaps
 from gatekeeper.ledger.store import Ledger
 
 
@@ -17,11 +18,29 @@ def find(ledger: Ledger, run_id: str) -> Run:
     return run
 
 
-def runs_with(ledger: Ledger, patient_keys: Iterable[str]) -> list[Run]:
-    """Every run, oldest first, that used any of these patients for training or as holdout."""
-    hashes = hash_patients(ledger.secret, patient_keys)
-    used = {run.run_id for runs, _ in overlaps(ledger, hashes) for run in runs}
-    return [run for run in ledger.runs().values() if run.run_id in used]
+def people_with(ledger: Ledger, patient_key: str) -> list[list[Run]]:
+    """The runs that used this id, for training or as holdout: one list for each person who had it.
+
+    A run without ids is included if it shares patients with one of them: it may hold this one.
+    """
+    hashed = hashes.hash_each(ledger.secret, [patient_key])
+    runs = list(ledger.runs().values())
+    people: list[list[Run]] = []
+    for run in runs:
+        if hashes.held_by(ledger, run.facts.cohort, hashed).any():
+            same = [own for own in people if any(run.shares_with(other) != 0 for other in own)]
+            people = [own for own in people if own not in same]
+            people.append([*(other for own in same for other in own), run])
+    unnamed = [run for run in runs if run.facts.marks and run.facts.marks.id_column is None]
+    for own in people:
+        own += [run for run in unnamed if any(run.shares_with(other) for other in own)]
+    return [[run for run in runs if run in own] for own in people]
+
+
+def among(ledger: Ledger, run: Run, patient_keys: Collection[str]) -> list[str]:
+    """Those of the keys whose patients the run used."""
+    held = hashes.held_by(ledger, run.facts.cohort, hashes.hash_each(ledger.secret, patient_keys))
+    return list(compress(patient_keys, held))
 
 
 def withdraw(ledger: Ledger, run_id: str, reason: str, account: str) -> Run:

@@ -70,7 +70,9 @@ class Ledger:
         return bytes(row[0])
 
     def check_cohorts(self) -> None:
-        for digest in {run.facts.cohort for run in self.runs().values()}:
+        facts = [run.facts for run in self.runs().values()]
+        marked = (digest for each in facts if each.marks for digest in each.marks.digests)
+        for digest in {*(each.cohort for each in facts), *marked}:
             self.cohort(digest)
 
     def write_head(self) -> None:

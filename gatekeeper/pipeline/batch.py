@@ -9,6 +9,7 @@ from gatekeeper.core.errors import GatekeeperError, InputError, explain
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import lock
+from gatekeeper.pipeline import repeats
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.run import Run, conclude
 from gatekeeper.pipeline.run_inputs import RunInputs, inputs_to_generate
@@ -41,16 +42,18 @@ def run_all(
 
 
 def _earlier_run(inputs: RunInputs) -> Run | None:
-    """A finished run on the very same inputs, anywhere on this site."""
-    found = publish.find_finished(inputs.site, inputs.digest())
-    if found is None:
-        return None
-    _, folder, status = found
-    with lock(folder):
-        record = publish.read_record(folder)
-        if not inputs.options.keep_work:
-            Workspace.of(folder).remove()
-    return Run(folder, status, record, unchanged=True) if record else None
+    """A finished run on the very same inputs that still stands, anywhere on this site."""
+    digest, site, options = inputs.digest(), inputs.site, inputs.options
+    for entered in repeats.ledger_digests(digest, options):
+        if found := publish.find_finished(site, entered):
+            _, folder, status = found
+            with lock(folder):
+                record = publish.read_record(folder)
+                if not options.keep_work:
+                    Workspace.of(folder).remove()
+            if record and repeats.still_stands(record, digest, site, options):
+                return Run(folder, status, record, unchanged=True)
+    return None
 
 
 def _dated_folder(out: Path, name: str) -> Path:

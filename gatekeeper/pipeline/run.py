@@ -1,6 +1,6 @@
 """The main job and the audit of an outside file, from a request to a published run folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gatekeeper.core.errors import InputError
@@ -8,6 +8,7 @@ from gatekeeper.core.record import Record
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.workspace import Workspace, read_if_whole
 from gatekeeper.files import lock, sha256_of, write_atomically
+from gatekeeper.pipeline import repeats
 from gatekeeper.pipeline.events import Event, Listener, ignore
 from gatekeeper.pipeline.run_inputs import RunInputs, inputs_to_audit, inputs_to_generate
 from gatekeeper.pipeline.stages import build_record
@@ -71,7 +72,12 @@ def conclude(inputs: RunInputs, folder: Path, listener: Listener) -> Run:
     work, digest = Workspace.of(folder), inputs.digest()
     with lock(folder):
         status, record = publish.state(folder), publish.read_record(folder)
-        if status and status != "rejected" and record and record.inputs == digest:
+        if (
+            status
+            and status != "rejected"
+            and record
+            and repeats.still_stands(record, digest, inputs.site, inputs.options)
+        ):
             result = Run(folder, status, record, unchanged=True)
         elif status in (None, "refused"):  # a new attempt moves a refusal's dossier aside
             work.create()
@@ -109,10 +115,13 @@ def _decided_record(work: Workspace, digest: str) -> Record | None:
 def _publish(inputs: RunInputs, folder: Path, record: Record, listener: Listener) -> None:
     work = Workspace.of(folder)
     file = work.folder / record.file.name if record.file else None
-    keys = list(inputs.cohort_split.table.patient_keys)
+    sides, members = inputs.cohort_split, inputs.cohort_split.table.source
+    if sides.split_by != "supplied":
+        members = replace(members, held_out=frozenset(sides.holdout.keys))
+    digest = repeats.ledger_digest(record, inputs.digest(), inputs.options)
     listener(Event("report", "Writing and sealing the report", 0, 1))
     try:
-        publish.publish(folder, record, file, inputs.site, keys, inputs.digest())
+        publish.publish(folder, record, file, inputs.site, members, digest)
     except InputError:
         work.record.unlink()  # the site has changed under it, so the next attempt decides anew
         raise

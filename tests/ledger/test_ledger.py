@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from gatekeeper.core.errors import InputError, VerificationError
-from gatekeeper.ledger import patients, queries
+from gatekeeper.ledger import hashes, patients, queries
 from gatekeeper.ledger.entries import RunFacts
 from gatekeeper.ledger.store import open_ledger
 
@@ -28,7 +28,7 @@ def enter(path, run_id, keys, status="released", epsilon=None):
     with open_ledger(path, SECRET) as ledger:
         facts = RunFacts(
             status=status,
-            cohort=ledger.store_cohort(patients.hash_patients(SECRET, keys).tobytes()),
+            cohort=hashes.store(ledger, hashes.hash_each(SECRET, keys)),
             patients=len(keys),
             epsilon=epsilon,
             **dict.fromkeys(("folder", "inputs_digest", "policy", "recipient", "purpose"), "x"),
@@ -37,9 +37,9 @@ def enter(path, run_id, keys, status="released", epsilon=None):
 
 
 def totals(path, *numbers, excluding=None):
-    hashes = patients.hash_patients(SECRET, [f"patient-{number}" for number in numbers])
+    keys = [f"patient-{number}" for number in numbers]
     with open_ledger(path, SECRET) as ledger:
-        found = patients.history(ledger, hashes, excluding)
+        found = patients.history(ledger, keys, excluding)
     shared = {release.run_id: release.shared_patients for release in found.releases}
     return found.release_count, found.attempts, found.epsilon, shared
 
@@ -69,8 +69,8 @@ def test_a_withdrawn_release_still_counts(path):
 def test_patients_appear_only_as_keyed_hashes(path):
     content = path.read_bytes()
     assert b"patient-" not in content and hashlib.sha256(b"patient-1").digest()[:8] not in content
-    assert patients.hash_patients(SECRET, ["patient-1"]).tobytes() in content
-    assert patients.hash_patients(b"another site", ["patient-1"]).tobytes() not in content
+    assert hashes.hash_each(SECRET, ["patient-1"]).tobytes() in content
+    assert hashes.hash_each(b"another site", ["patient-1"]).tobytes() not in content
 
 
 def test_a_large_cohort_takes_eight_bytes_a_patient_once(path):

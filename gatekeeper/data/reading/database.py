@@ -8,23 +8,23 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, ResourceClosedError
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Database
-from gatekeeper.data.reading import typed
+from gatekeeper.data.reading import read_only, typed
 from gatekeeper.data.reading.cells import Sheet, piece
 
-# By the class of the SQLSTATE.
+# By the class of the SQLSTATE, or by SQLite's name for the error.
 _REASONS = {
     "22": "a value does not fit an expression",
     "25": "it tries to change the database",
     "42": "its syntax is wrong, or a table or column is unknown or not permitted",
+    "SQLITE_READONLY": "it tries to change the database",
 }
 
 
 def read_database(database: Database) -> Sheet:
     with _connect(database.url_env) as connection:
-        # Nothing is ever committed. Without parameters, `%` and `:` in the query stay text.
-        connection.execution_options(
-            stream_results=True, no_parameters=True, postgresql_readonly=True
-        )
+        read_only.require_one_select(database.query, connection.dialect.name)
+        # Without parameters, `%` and `:` in the query stay text.
+        connection.execution_options(stream_results=True, no_parameters=True)
         try:
             result = connection.exec_driver_sql(database.query.strip().removesuffix(";"))
             names = list(result.keys())
@@ -40,7 +40,8 @@ def read_database(database: Database) -> Sheet:
             raise InputError("The query returns no rows.", "Write one SELECT statement.") from None
         except DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""
-            reason = _REASONS.get(state[:2], type(error.orig).__name__)
+            kind = state[:2] or getattr(error.orig, "sqlite_errorname", "")
+            reason = _REASONS.get(kind, type(error.orig).__name__)
             raise InputError(
                 f"The database refused the query: {reason}"
                 + f" (SQLSTATE {state})" * bool(state)
@@ -56,7 +57,7 @@ def _connect(variable: str) -> sqlalchemy.Connection:
             "Set it to a SQLAlchemy URL, such as postgresql+psycopg://USER:PASSWORD@HOST/DATABASE.",
         )
     try:
-        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect()
+        return read_only.connect(sqlalchemy.make_url(url))
     except ImportError as error:
         raise InputError(
             f"The database driver {error.name} is not installed.",

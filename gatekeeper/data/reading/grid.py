@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -12,8 +12,9 @@ import pyarrow as pa
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import Reading
 from gatekeeper.data.dialect import Dialect
-from gatekeeper.data.reading import limits
+from gatekeeper.data.reading import header, limits
 from gatekeeper.data.reading.cells import EXACT, Cells, Sheet, counted, piece
+from gatekeeper.data.reading.header import FIGURE
 from gatekeeper.data.reading.labels import DASHES, GAP_WORDS, GAPS
 
 Row = list[str]
@@ -21,7 +22,6 @@ Row = list[str]
 HEAD_ROWS = 200
 _BATCH_CELLS = 200_000
 _FOOTER_ROWS = 10
-_FIGURE = re.compile(r"[-+]?\d[\d.,:/ T-]*")
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|ergebnis", re.I)
 
 
@@ -32,14 +32,15 @@ class Grid:
     notes: tuple[Problem, ...] = ()
 
 
-def find_table(grid: Grid, reading: Reading) -> Sheet:
+def find_table(grid: Grid, reading: Reading, declared: Collection[str] = ()) -> Sheet:
     rows, in_sheet = grid.rows, grid.dialect.format != "csv"
     head = _take(rows, HEAD_ROWS + (reading.header_row or 0))
     plain = [[cell.strip().removeprefix(EXACT) for cell in row] for row in head]
-    top = reading.header_row - 1 if reading.header_row else _find_header(plain)
+    top = reading.header_row - 1 if reading.header_row else _find_header(plain, declared)
     if top >= len(plain) or not any(plain[top]):
         raise InputError(f"Row {top + 1} is empty or missing.", "Correct `header_row`.")
     names, below = plain[top], [row for row in plain[top + 1 :] if any(row)]
+    header.require_names(names, declared)
     # R writes no name, not even an empty one, above its row names.
     if in_sheet:  # there a row ends at its last filled cell, and no cell can have slipped
         names = names + [""] * (max(map(len, below), default=0) - len(names))
@@ -81,7 +82,7 @@ def _take(rows: Iterator[Row], count: int) -> list[Row]:
     return batch
 
 
-def _find_header(head: list[Row]) -> int:
+def _find_header(head: list[Row], declared: Collection[str]) -> int:
     widths = {place: width for place, row in enumerate(head) if (width := sum(map(bool, row)))}
     if not widths:
         raise InputError("The file is empty.", "Export the table again.")
@@ -89,27 +90,19 @@ def _find_header(head: list[Row]) -> int:
     top, *later = (place for place, width in widths.items() if 2 * width > usual)
     # A title may fill several cells. Then a fuller row of nothing but names follows it.
     for place in later[:_FOOTER_ROWS]:
-        if widths[place] > widths[top] and not _values_in(head[place], head[place + 1 :]):
+        if widths[place] > widths[top] and not header.values_in(head[place], head[place + 1 :]):
             unnamed_first = widths[place] == widths[top] + 1 and widths[top] > 2
             top = top if unnamed_first else place
         elif widths[place] >= usual:
             break
-    if 2 * _values_in(head[top], head[top + 1 :]) > widths[top]:
+    if not header.has_names(head[top], declared) and header.holds_values(
+        head[top], head[top + 1 :]
+    ):
         raise InputError(
             f"Row {top + 1} holds values where the column names should be.",
             f"Add a row of names or, if these are the names, set `header_row: {top + 1}`.",
         )
     return top
-
-
-def _values_in(row: Row, below: list[Row]) -> int:
-    """How many cells are figures, or come again in their column as no name would."""
-    others = [other for other in below if other != row]
-    return sum(
-        bool(_FIGURE.fullmatch(cell)) or any(other[place : place + 1] == [cell] for other in others)
-        for place, cell in enumerate(row)
-        if cell
-    )
 
 
 def _has_row_names(rows: list[Row]) -> bool:
@@ -152,7 +145,7 @@ def _units(columns: list[Cells], kept: np.ndarray) -> np.ndarray:
         return units
     row, words, numeric = kept.argmax(), 0, 0
     for cells in columns:
-        own, figures = cells.codes[row], cells.matches(_FIGURE.pattern)
+        own, figures = cells.codes[row], cells.matches(FIGURE.pattern)
         if figures[own]:
             return units
         others = np.flatnonzero(~figures & ~cells.matches(f"{GAPS}|{DASHES}|{GAP_WORDS}"))
@@ -169,7 +162,7 @@ def _footer(columns: list[Cells], filled: np.ndarray, lengths: np.ndarray) -> np
         cells = next(cells for cells in columns if cells.texts[cells.codes[row]].as_py())
         text, once = cells.texts[cells.codes[row]].as_py(), cells.counts[cells.codes[row]] == 1
         remark = filled[row] == 1 < len(columns) and (
-            " " in text or (not _FIGURE.fullmatch(text) and lengths[row] == 1)
+            " " in text or (not FIGURE.fullmatch(text) and lengths[row] == 1)
         )
         if not (once and (remark or _TOTAL.fullmatch(text.rstrip(":")))):
             break

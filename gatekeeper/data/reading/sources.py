@@ -4,13 +4,13 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.request import Source
+from gatekeeper.core.request import ColumnSpec, Source
 from gatekeeper.data.reading import excel, limits
 from gatekeeper.data.reading.cells import Sheet
 from gatekeeper.data.reading.delimited import read_delimited
@@ -28,12 +28,13 @@ _FORMATS = {
 }
 
 
-def read_sheet(source: Source) -> Sheet:
-    opened = open_source(source)
-    return find_table(opened, source) if isinstance(opened, Grid) else opened
+def read_sheet(source: Source, declared: Mapping[str, ColumnSpec] | None = None) -> Sheet:
+    """`declared` are the columns that a request expects."""
+    opened = open_source(source, declared)
+    return find_table(opened, source, declared or ()) if isinstance(opened, Grid) else opened
 
 
-def open_source(source: Source) -> Grid | Sheet:
+def open_source(source: Source, declared: Mapping[str, ColumnSpec] | None = None) -> Grid | Sheet:
     """Rows as they stand or, of a format that knows its columns, those."""
     if source.database:
         from gatekeeper.data.reading.database import read_database
@@ -53,7 +54,7 @@ def open_source(source: Source) -> Grid | Sheet:
         if format not in ("xlsx", "xls"):
             from gatekeeper.data.reading.statistical import read_statistical
 
-            return read_statistical(content, format, source)
+            return read_statistical(content, format, source, declared or {})
         grid = (excel.read_xlsx if format == "xlsx" else excel.read_xls)(content, source.sheet)
 
     def rows() -> Iterator[Row]:
