@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import traceback
 from collections.abc import Iterable
 from pathlib import PurePath
@@ -61,6 +62,12 @@ def describe(error: BaseException) -> str:
 
 def is_disk_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """PyTorch, LightGBM and XGBoost say so only in the text of an error of their own."""
+    said = re.search(r"out of memory|can(no|')t allocate memory|bad_alloc", str(error), re.I)
+    return isinstance(error, MemoryError) or bool(said)
 
 
 def explain(error: Exception) -> GatekeeperError:

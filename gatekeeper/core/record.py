@@ -144,6 +144,10 @@ class EarlierRelease(Frozen):
     shared_patients: int
     epsilon: float | None = None
     withdrawn: bool = False
+    # Each is None where the ledger does not know it.
+    rows: int | None = None
+    model: str | None = None
+    membership_upper: float | None = None  # of that file alone
 
 
 class History(Frozen):

@@ -11,14 +11,14 @@ from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.record import ColumnTreatment
 from gatekeeper.core.request import ColumnSpec, Request
 from gatekeeper.core.schema import RELEASED_ROLES, Schema, TaskKind
-from gatekeeper.data import digests, roles, rules
+from gatekeeper.data import damaged_ids, optout, roles, rules, source_rows
 from gatekeeper.data.analyses import declaring
 from gatekeeper.data.coarsen import coarsen, coarsening_problems
 from gatekeeper.data.dialect import Dialect
-from gatekeeper.data.optout import opt_out_keys
+from gatekeeper.data.optout_list import Line
 from gatekeeper.data.parse import Parsed, parse_sheet
 from gatekeeper.data.reading.cells import counted
-from gatekeeper.data.reading.labels import is_rounded_id, patient_key
+from gatekeeper.data.reading.source_labels import ColumnLabels
 from gatekeeper.data.reading.sources import read_sheet
 
 MOST_CLASSES = 100
@@ -36,18 +36,21 @@ class Table:
     treatments: tuple[ColumnTreatment, ...]
     dialect: Dialect
     warnings: tuple[Problem, ...]
+    labels: dict[str, ColumnLabels]  # of an SPSS, Stata or SAS source, by column
+    source: source_rows.SourceRows  # for the ledger
 
 
 def load_cohort(request: Request) -> Table:
     """Raises InputError with every problem of the request and its data at once."""
     problems = list(_request_problems(request))
-    left_out = None
+    opt_outs = None
     try:
-        left_out = opt_out_keys(request)
+        opt_outs = optout.read_opt_outs(request)
     except InputError as error:
         problems += error.problems
     try:
-        parsed, unread = parse_sheet(read_sheet(request.data), request.data, request.columns)
+        sheet = read_sheet(request.data, request.columns)
+        parsed, unread = parse_sheet(sheet, request.data, request.columns)
     except InputError as error:
         raise InputError(
             error.problems[0].cause, error.problems[0].fix, more=[*error.problems[1:], *problems]
@@ -62,26 +65,27 @@ def load_cohort(request: Request) -> Table:
     problems += rules.problems(request.rules, schema)
     problems += _target_problems(parsed.rows, request)
     InputError.raise_if_any(problems)
-    table = as_table(parsed, request, schema, left_out)
+    table = as_table(parsed, request, schema, opt_outs)
     InputError.raise_if_any(_target_problems(table.rows, request))
     return table
 
 
 def as_table(
-    parsed: Parsed, request: Request, schema: Schema, left_out: frozenset[str] | None
+    parsed: Parsed, request: Request, schema: Schema, opt_outs: list[Line] | None
 ) -> Table:
-    keys = _patient_keys(parsed.rows, request.patient_id)
-    leaving = pd.Series(keys).isin(left_out or ()).to_numpy()
+    released = tuple(
+        n
+        for n in parsed.types
+        if n in request.columns and request.columns[n].role in RELEASED_ROLES
+    )
+    keys = source_rows.patient_keys(parsed.rows, request.patient_id, released)
+    listed = optout.match(opt_outs or [], set(keys).intersection)
+    leaving = pd.Series(keys).isin(listed.keys).to_numpy()
     if leaving.all():
         raise InputError("Every patient is on the opt-out list.", "Check `opt_out`.")
     warnings = list(parsed.notes)
-    if left_out and not leaving.any():
-        warnings.append(
-            Problem(
-                cause="No id on the opt-out list occurs in the data.",
-                fix=f"Check that the list holds the same kind of id as `{request.patient_id}`.",
-            )
-        )
+    if opt_outs is not None:
+        warnings += optout.notes(listed, request.patient_id)
     specs = {name: request.columns[name] for name in parsed.types if name in request.columns}
     rows = {
         name: coarsen(parsed.rows[name].to_numpy()[~leaving], specs[name]) for name in schema.names
@@ -92,7 +96,7 @@ def as_table(
         patient_keys=keys[~leaving],
         patient_id=request.patient_id,
         identifiers=identifiers_in(parsed.rows, specs),
-        opted_out=None if left_out is None else len(set(keys[leaving])),
+        opted_out=None if opt_outs is None else len(listed.keys),
         fingerprint=parsed.fingerprint,
         treatments=tuple(
             ColumnTreatment(
@@ -105,6 +109,13 @@ def as_table(
         ),
         dialect=parsed.dialect,
         warnings=tuple(warnings),
+        labels=parsed.labels,
+        source=source_rows.SourceRows(
+            parsed.rows[~leaving] if leaving.any() else parsed.rows,
+            keys[~leaving],
+            request.patient_id,
+            released,
+        ),
     )
 
 
@@ -132,18 +143,11 @@ def id_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
             cause=f"The patient id `{name}` is missing in {counted(count, 'row')}.",
             fix="Fill it in, or leave those rows out of the export.",
         )
-    if count := int(ids.dropna().map(is_rounded_id).sum()):
+    for cause, damaged in damaged_ids.damage(ids.dropna().unique()).items():
         yield Problem(
-            cause=f"A spreadsheet has rounded `{name}` like 1.23E+11 in {counted(count, 'row')}.",
+            cause=f"{cause}: `{name}`, in {counted(int(ids.isin(damaged).sum()), 'row')}.",
             fix="Export the table again, with that column as text.",
         )
-
-
-def _patient_keys(rows: pd.DataFrame, patient_id: str | None) -> np.ndarray:
-    if patient_id not in rows:
-        return digests.row_keys(rows)
-    codes, ids = pd.factorize(rows[patient_id].to_numpy())
-    return np.array([patient_key(written) for written in ids], dtype=object)[codes]
 
 
 def _schema(request: Request, names: list[str], parsed: Parsed) -> Schema:

@@ -19,6 +19,7 @@ from gatekeeper.data.reading.cells import Cells, Sheet
 from gatekeeper.data.reading.column_warnings import doubts
 from gatekeeper.data.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
 from gatekeeper.data.reading.labels import composed
+from gatekeeper.data.reading.source_labels import ColumnLabels
 from gatekeeper.data.reading.sources import read_sheet
 
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -31,6 +32,7 @@ class Parsed:
     dialect: Dialect
     notes: tuple[Problem, ...]
     kinds: dict[str, AnyKind] = field(default_factory=dict)
+    labels: dict[str, ColumnLabels] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -40,7 +42,7 @@ class Parsed:
 
 def parse(source: Source, columns: Mapping[str, ColumnSpec] | None = None) -> Parsed:
     """An undeclared column gets its type from its content. Raises every problem at once."""
-    parsed, problems = parse_sheet(read_sheet(source), source, columns or {})
+    parsed, problems = parse_sheet(read_sheet(source, columns), source, columns or {})
     InputError.raise_if_any(problems)
     return parsed
 
@@ -74,6 +76,7 @@ def parse_sheet(
         dialect,
         (*sheet.notes, *notes),
         kinds={c.name: c.kind for c in columns if c.kind and types[c.name] in c.kind.types},
+        labels=sheet.labels,
     ), problems
 
 

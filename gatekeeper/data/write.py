@@ -23,13 +23,14 @@ from gatekeeper.data.store import natural
 EXCEL_ROWS = 1_048_575  # below the header
 
 # A spreadsheet may cut a line at any of these delimiters, whichever one the file was written with.
-_FORMULA = re.compile(r"(?:^|(?<=[;\t\n\r]))(?=[\s\"]*[-+=@＝＋－＠])")
+_FORMULA = re.compile(r"(?:^|(?<=[,;|\t\n\r]))(?=[\s\"]*[-+=@＝＋－＠])")
 _HARMLESS = re.compile(r"[-+/ ]+|[-+]?[\d.,]+([eE][-+]?\d+)?%?|[=@]")
 
 
 def write_release(
     frame: pd.DataFrame, schema: Schema, output: Output, dialect: Dialect, folder: Path
 ) -> Path:
+    require_room(output, len(frame))
     path = folder / f"synthetic.{output.format}"
     if output.format == "csv":
         _write_csv(frame, schema, csv_dialect(output, dialect), path)
@@ -51,6 +52,14 @@ def date_format(column: Column, dialect: Dialect) -> str | None:
     if isinstance(kind, Calendar) and kind.written and dialect.dates_as_numbers:
         return "%Y%m%d" + "%H%M%S" * timed if kind.written == "digits" else None
     return dialect.date_format + " %H:%M:%S" * timed
+
+
+def require_room(output: Output, rows: int) -> None:
+    if output.format == "xlsx" and rows > EXCEL_ROWS:
+        raise InputError(
+            f"An Excel sheet holds at most {EXCEL_ROWS:,} rows.",
+            "Set `output.format: csv`, or ask for fewer in `output.rows`.",
+        )
 
 
 def inert(text: str) -> str:
@@ -106,10 +115,6 @@ def _typed(values: pd.Series, column: Column) -> pa.Array:
 def _write_excel(frame: pd.DataFrame, schema: Schema, path: Path) -> None:
     from xlsxwriter import Workbook
 
-    if len(frame) > EXCEL_ROWS:
-        raise InputError(
-            f"An Excel sheet holds at most {EXCEL_ROWS:,} rows.", "Set `output.format: csv`."
-        )
     # In memory, since the library would otherwise keep rows in the system's temporary folder.
     with path.open("wb") as file, Workbook(file, {"in_memory": True}) as book:
         book.set_properties({"created": datetime(2000, 1, 1)})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from gatekeeper.core.errors import describe, is_disk_full
+from gatekeeper.core.errors import describe, is_disk_full, is_out_of_memory
 from gatekeeper.core.measurement import Status
 from gatekeeper.measuring.comparison import NotApplicable
 
@@ -27,6 +27,6 @@ def attempt(work: Callable[[], T]) -> T | Miss:
     except NotApplicable as reason:
         return Miss("not_applicable", str(reason))
     except Exception as error:
-        if is_disk_full(error) or isinstance(error, MemoryError):
+        if is_disk_full(error) or is_out_of_memory(error):
             raise
         return Miss("failed", describe(error))

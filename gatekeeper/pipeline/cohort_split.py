@@ -1,5 +1,6 @@
 """A cohort as training and holdout patients, and its description for the record."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,8 +36,10 @@ class CohortSplit:
     split_by: Literal["patient_id", "row", "supplied"]
 
 
-def split(table: Table, secret: bytes) -> CohortSplit:
-    held = is_holdout(table.patient_keys, secret)
+def split(
+    table: Table, secret: bytes, known_sides: Mapping[str, bool] | None = None
+) -> CohortSplit:
+    held = is_holdout(table.patient_keys, secret, known_sides)
     if held.all() or not held.any():
         raise InputError(
             "The cohort has too few patients to hold any out for testing.", "Use a larger cohort."
@@ -53,7 +56,6 @@ def supplied(table: Table, holdout: Table | None) -> CohortSplit:
     if holdout is None:
         nobody = _side(table, np.full(len(table.rows), False), 0)
         return CohortSplit(table, train, nobody, table.identifiers, "supplied")
-    _require_other_patients(table, holdout)
     held = _side(holdout, np.full(len(holdout.rows), True), len(train.rows))
     return CohortSplit(table, train, held, table.identifiers | holdout.identifiers, "supplied")
 
@@ -100,21 +102,3 @@ def _side(table: Table, chosen: np.ndarray, first_patient: int) -> Side:
     content = pd.util.hash_pandas_object(rows, index=False).to_numpy()
     order = np.lexsort((content, patients))
     return Side(rows.iloc[order].reset_index(drop=True), keys[order], patients[order])
-
-
-def _require_other_patients(table: Table, holdout: Table) -> None:
-    """Members in the holdout would make a leak look like something true of everyone."""
-    if table.patient_id:
-        shared = len(set(table.patient_keys) & set(holdout.patient_keys))
-        allowed = 0.0
-    else:
-        train, held = (pd.util.hash_pandas_object(t.rows, index=False) for t in (table, holdout))
-        shared = int(held.isin(train).sum())
-        natural = train.duplicated(keep=False).mean() * len(held)
-        allowed = natural + 4 * np.sqrt(natural + 1)
-    if shared > allowed:
-        raise InputError(
-            f"{shared} patients of the holdout are also in the request's data.",
-            "The request's data must be just what the generator was trained on, and the holdout "
-            "just patients that it never saw.",
-        )

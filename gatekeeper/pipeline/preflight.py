@@ -14,6 +14,7 @@ from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.request import Request
 from gatekeeper.data.cohort import Table, load_cohort
 from gatekeeper.data.documents import load_request
+from gatekeeper.data.write import require_room
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
@@ -83,7 +84,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         warnings.append(
             Problem(cause="The keys and the ledger were not checked.", fix="Pass --site DIR.")
         )
-    elif reached_caps(policy, publish.history(checked.site, list(table.patient_keys))):
+    elif reached_caps(policy, publish.history(checked.site, table.source)):
         warnings.append(
             Problem(
                 cause=f"Some of these patients have reached a cap of the policy {policy.name}, so "
@@ -115,6 +116,8 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
             recipes = first_recipes(policy, options, request.output.rows if request else None)
     with _noting(problems):
         table = request and load_cohort(request)
+        if request and table:
+            require_room(request.output, request.output.rows or len(table.rows) * 4 // 5)
     if table and policy:
         problems += analysis_problems(table, policy)
     with _noting(problems):

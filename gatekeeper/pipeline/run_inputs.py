@@ -12,8 +12,11 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.request import Request
 from gatekeeper.data.external_file import read_holdout, read_synthetic
+from gatekeeper.data.split import is_holdout
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
+from gatekeeper.ledger.patients import known_sides
+from gatekeeper.ledger.store import open_ledger
 from gatekeeper.pipeline.cohort_split import CohortSplit, split, supplied
 from gatekeeper.pipeline.preflight import gather
 from gatekeeper.site.folder import Site
@@ -48,7 +51,10 @@ class RunInputs:
 def inputs_to_generate(request: Path, site: Path, options: Options) -> RunInputs:
     checked = gather(request, site, options)
     assert checked.site
-    cohort_split = split(checked.table, checked.site.secret)
+    secret = checked.site.secret
+    with open_ledger(checked.site.ledger_path, secret) as ledger:
+        sides = known_sides(ledger, checked.table.source, lambda keys: is_holdout(keys, secret))
+    cohort_split = split(checked.table, secret, sides)
     return RunInputs(
         checked.request, checked.policy, checked.site, cohort_split, checked.recipes, options
     )

@@ -41,7 +41,7 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
     request, policy, recipes = inputs.request, inputs.policy, inputs.recipes
     cell = policy.privacy.smallest_cell.limit
     cohort = describe_cohort(inputs.cohort_split, request, cell)
-    history = publish.history(inputs.site, list(inputs.cohort_split.table.patient_keys))
+    history = publish.history(inputs.site, inputs.cohort_split.table.source)
     rules, alpha = planned_for(request), shared_alpha(recipes, policy)
     large_enough = can_pass(cohort.train_patients, cohort.holdout_patients, policy, alpha)
     real_digest = write_worker_inputs(work, inputs.cohort_split, request, cell)

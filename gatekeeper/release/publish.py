@@ -11,13 +11,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from gatekeeper.core.decision import reached_caps
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import History, Record
 from gatekeeper.files import rename_durably, write_atomically
-from gatekeeper.ledger import patients
-from gatekeeper.ledger.entries import RunFacts
-from gatekeeper.ledger.store import Ledger, open_ledger
+from gatekeeper.ledger import patients, recording
+from gatekeeper.ledger.members import Members
+from gatekeeper.ledger.store import open_ledger
 from gatekeeper.site.folder import Site
 
 State = Literal["released", "awaiting_signoff", "refused", "rejected"]
@@ -26,11 +25,10 @@ _RECORD = "audit/record.json"
 _STAGING = "work/publication"
 
 
-def history(site: Site, patient_keys: Sequence[str], excluding: str | None = None) -> History:
+def history(site: Site, members: Members | Sequence[str], excluding: str | None = None) -> History:
     """What the ledger knows of these patients. A resumed run passes its own id as `excluding`."""
-    hashes = patients.hash_patients(site.secret, patient_keys)
     with open_ledger(site.ledger_path, site.secret) as ledger:
-        return patients.history(ledger, hashes, excluding)
+        return patients.history(ledger, members, excluding)
 
 
 def note(site: Site, kind: str, run_id: str, details: Mapping[str, object]) -> None:
@@ -84,7 +82,7 @@ def publish(
     record: Record,
     file: Path | None,
     site: Site,
-    patient_keys: Sequence[str],
+    members: Members | Sequence[str],
     inputs_digest: str,
 ) -> None:
     """The caller holds the run's lock."""
@@ -100,9 +98,8 @@ def publish(
     staging = run / _STAGING
     _stage(staging, record, file, site)
 
-    hashes = patients.hash_patients(site.secret, patient_keys)
     with open_ledger(site.ledger_path, site.secret) as ledger:
-        _enter(ledger, record, hashes, run, inputs_digest)
+        recording.enter(ledger, record, members, run, inputs_digest)
 
     if earlier and earlier.run_id != record.run_id:
         _keep_earlier_dossier(run, earlier.run_id)
@@ -155,47 +152,6 @@ def _stage(staging: Path, record: Record, file: Path | None, site: Site) -> None
         write_atomically(staging / "out" / record.file.name, file.read_bytes())
     for name in editions:
         check_folder(staging / name, site.trust(), signoff_due=False)
-
-
-def _enter(
-    ledger: Ledger, record: Record, hashes: patients.Hashes, run: Path, inputs_digest: str
-) -> None:
-    status, selected = record.decision.status, record.decision.selected
-    digest = record.file.sha256 if record.file else None
-    if known := ledger.runs().get(record.run_id):
-        if (known.status, known.facts.file_sha256) != (status, digest) or known.signed:
-            raise InputError(
-                f"The ledger already has another outcome for the run {record.run_id}.",
-                "Start a new run in another folder.",
-            )
-        return
-    budget = record.candidate(selected).budget if selected else None
-    if selected:
-        # Another run may have used up a cap since this one read the ledger.
-        now = patients.history(ledger, hashes)
-        cap = record.policy.caps.epsilon
-        if reached_caps(record.policy, now) or (
-            budget and cap is not None and now.epsilon + budget.epsilon > cap
-        ):
-            raise InputError(
-                "Meanwhile another run has used up what the policy allows for these patients. "
-                "Nothing was released.",
-                "Run the command again for a signed report on that.",
-            )
-    facts = RunFacts(
-        status=status,
-        folder=str(run.resolve()),
-        inputs_digest=inputs_digest,
-        cohort=ledger.store_cohort(hashes.tobytes()),
-        patients=len(hashes),
-        policy=record.policy.name,
-        recipient=record.terms.recipient,
-        purpose=record.terms.purpose,
-        selected=selected,
-        epsilon=budget.epsilon if budget else None,
-        file_sha256=digest,
-    )
-    ledger.append("run", record.run_id, facts.model_dump(mode="json"))
 
 
 def _keep_earlier_dossier(run: Path, run_id: str) -> None:

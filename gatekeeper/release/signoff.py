@@ -13,10 +13,9 @@ from gatekeeper.core.errors import InputError, VerificationError
 from gatekeeper.core.policy import SignoffRole
 from gatekeeper.core.record import Record
 from gatekeeper.files import lock, rename_durably, write_atomically
-from gatekeeper.ledger import patients
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import Ledger, open_ledger
-from gatekeeper.release import publish
+from gatekeeper.release import opt_outs, publish
 from gatekeeper.release.verify import REPORT, Signed, check_folder, has_expired
 from gatekeeper.signing import chain, sign
 from gatekeeper.signing.certificates import fingerprint, name_of
@@ -138,16 +137,10 @@ def _checked(run: Path, site: Site, role: SignoffRole) -> dict[str, Signed]:
         raise InputError(
             f"The decision expired on {record.expires}.", "Reject this run, and start a new one."
         )
-    opted_out = patients.hash_patients(site.secret, _opt_outs(record))
     with open_ledger(site.ledger_path, site.secret) as ledger:
         # A run that the ledger has as released was killed just before its last rename.
-        entry = _entry(ledger, record, or_else=None if pending.missing_roles else "released")
-        count = int(patients.held_by(ledger, entry.facts.cohort, opted_out).sum())
-    if count:
-        raise InputError(
-            f"Since this run, {count} of its patients opted out.",
-            "Reject it, and start a new run, which leaves them out.",
-        )
+        _entry(ledger, record, or_else=None if pending.missing_roles else "released")
+    opt_outs.recheck(record, site)
     return {"audit": dossier, "pending": pending}
 
 
@@ -201,11 +194,3 @@ def _valid(pdf: bytes, site: Site) -> bytes:
             "report was sealed can sign it.",
         )
     return pdf
-
-
-def _opt_outs(record: Record) -> list[str]:
-    if record.request is None or record.request.opt_out is None:
-        return []
-    from gatekeeper.data.optout import opt_out_keys  # pandas loads only where there is a list
-
-    return list(opt_out_keys(record.request) or ())

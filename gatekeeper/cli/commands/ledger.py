@@ -53,12 +53,13 @@ def show(run_id: str, site: Path | None) -> Reply:
     with _open() as ledger:
         run = queries.find(ledger, run_id)
         entries = [entry for entry in ledger.entries if entry.run_id == run.run_id]
-        totals = patients.history(ledger, patients.stored(ledger, run.facts.cohort))
+        totals = patients.history_of_run(ledger, run)
     others = [release for release in totals.releases if release.run_id != run.run_id]
     lines = [f"Run {run.run_id}: {run.status.replace('_', ' ')}"]
     for entry in entries:
         lines.append(f"{entry.time:%Y-%m-%d %H:%M} UTC  {entry.kind}")
-        lines += (f"  {name:<14}{v}" for name, v in entry.details.items() if v is not None)
+        plain = {n: v for n, v in entry.details.items() if not isinstance(v, dict | None)}
+        lines += (f"  {name:<14}{value}" for name, value in plain.items())
     lines += (f"Shares {r.shared_patients:,} patients with {r.run_id}." for r in others)
     lines.append(
         f"The most for any one of its patients, this run included: releases "
@@ -92,7 +93,24 @@ def patient(patient: str, site: Path | None) -> Reply:
 
     given = sys.stdin.readline() if patient == "-" else patient
     with _open() as ledger:
-        runs = queries.runs_with(ledger, [patient_key(given)])
+        people = queries.people_with(ledger, patient_key(given))
+    documents = [_person(runs)[0] for runs in people]
+    lines = [_person(runs)[1] for runs in people or [[]]]
+    if len(people) > 1:
+        lines.insert(0, f"This id belongs to {len(people)} different people, in unrelated cohorts.")
+    lines.append(
+        "A run without a patient id column is found only if it shares rows with a run that has one."
+    )
+    totals = ("attempts", "epsilon", "releases_without_dp")
+    document = {
+        "releases": [release for each in documents for release in each["releases"]],
+        **{key: max((each[key] for each in documents), default=0) for key in totals},
+        "people": documents,
+    }
+    return Reply(document, "\n\n".join(lines))
+
+
+def _person(runs: list["Run"]) -> tuple[dict[str, Any], str]:
     releases = [run for run in runs if run.counts_as_release]
     epsilon = sum(run.facts.epsilon or 0 for run in releases)
     without_dp = sum(run.facts.epsilon is None for run in releases)
@@ -108,8 +126,8 @@ def patient(patient: str, site: Path | None) -> Reply:
             f"Attempts: {len(runs)}. Cumulative ε: {epsilon:g}. "
             f"Releases that no ε bounds: {without_dp}."
         )
-    lines.append("A run on a table without a patient id column cannot be searched this way.")
-    return Reply(document, "\n".join(lines))
+        lines += (f"Purpose: {p}" for p in dict.fromkeys(run.facts.purpose for run in releases))
+    return document, "\n".join(lines)
 
 
 @ledger.command()
@@ -130,7 +148,8 @@ def withdraw(run_id: str, reason: str, site: Path | None) -> Reply:
 
 
 def _document(run: "Run") -> dict[str, Any]:
-    return run.facts.model_dump(mode="json") | run.model_dump(mode="json", exclude={"facts"})
+    facts = run.facts.model_dump(mode="json", exclude={"marks"})
+    return facts | run.model_dump(mode="json", exclude={"facts"})
 
 
 def _table(runs: Iterable["Run"]) -> str:

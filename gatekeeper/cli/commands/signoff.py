@@ -35,12 +35,13 @@ _signing = flags.together(
 def approve(run: Path, role: "SignoffRole", key: str | None, **_: Any) -> Reply:
     """Sign a run's decision. The last signature releases it."""
     from gatekeeper.core.errors import InputError
-    from gatekeeper.release import signoff
+    from gatekeeper.release import opt_outs, signoff
     from gatekeeper.site.folder import open_site
 
     site = open_site(flags.site_folder())
     record = signoff.review(run, site, role)
-    say(_summary(record, run), sys.stderr)
+    warnings = opt_outs.recheck(record, site)
+    say("\n".join([_summary(record, run), *(f"Warning: {w}" for w in warnings)]), sys.stderr)
     if may_prompt():
         print(f"Sign this as {role}? Type yes: ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() != "yes":
@@ -52,6 +53,7 @@ def approve(run: Path, role: "SignoffRole", key: str | None, **_: Any) -> Reply:
         "run_id": record.run_id,
         "role": role,
         "missing_roles": list(missing),
+        "warnings": [warning.model_dump() for warning in warnings],
         "release": None if missing else str(run / "release"),
     }
     next_step = f"Still to sign: {', '.join(missing)}." if missing else f"Released: {run}/release"

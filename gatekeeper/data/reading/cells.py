@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from gatekeeper.core.errors import Problem
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.reading import limits
+from gatekeeper.data.reading.source_labels import ColumnLabels
 
 # Put before a value that its file stored as a number or date, so that no reading of `1.234` is
 # in doubt. It is a Unicode noncharacter, which is reserved for such use inside a program.
@@ -73,6 +74,7 @@ class Sheet:
     columns: list[Cells]
     dialect: Dialect
     notes: tuple[Problem, ...] = ()
+    labels: dict[str, ColumnLabels] = field(default_factory=dict)
 
 
 def piece(texts: pa.Array) -> pa.DictionaryArray:

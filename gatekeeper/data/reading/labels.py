@@ -21,7 +21,6 @@ GAP_WORDS = (
 TRUTH = dict.fromkeys(("1", "yes", "y", "true", "t", "ja", "j", "wahr"), 1.0) | dict.fromkeys(
     ("0", "no", "n", "false", "f", "nein", "falsch"), 0.0
 )
-_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 _WHOLE = re.compile(r"([-+]?\d+)[.,]0{1,2}|(\d{1,3}(?:[.,' ]\d{3})+)")
 
 
@@ -55,11 +54,6 @@ def as_pair(labels: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
                 return None
             usual.setdefault(TRUTH[label.casefold()], label)
     return np.array([label and usual[TRUTH[label.casefold()]] for label in labels], dtype=object)
-
-
-def is_rounded_id(written: str) -> bool:
-    """A long number as a spreadsheet shows it, which has lost its last digits for good."""
-    return bool(_ROUNDED.fullmatch(written))
 
 
 def patient_key(written: str) -> str:
