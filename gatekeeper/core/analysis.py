@@ -83,12 +83,13 @@ def read_formula(text: str, names: list[str]) -> dict[str, object]:
         raise ValueError("begin it with `linear:`, `logistic:`, `cox:` or `predict:`")
     kind = kind.lower()
     known = "".join(f"{re.escape(name)}|" for name in sorted(names, key=len, reverse=True))
-    pieces = re.findall(rf"\s*(`[^`]*`|{known}[^,~+=]+?)\s*([,~+=]|$)", formula)
+    pieces = re.findall(rf"(?!$)\s*(`[^`]*`|{known}[^,~+=]*?)\s*([,~+=]|$)", formula)
     words, signs = [word.strip("`") for word, _ in pieces], "".join(sign for _, sign in pieces)
-    if kind == "predict" and len(words) == 1:
+    whole = all(words) and len(words) == len(signs) + 1
+    if kind == "predict" and whole and not signs:
         return {"kind": kind, "outcome": words[0]}
     shape = {"linear": "~", "logistic": "=?~", "cox": ",=?~"}.get(kind)
-    if not shape or not re.fullmatch(rf"{shape}\+*", signs) or len(words) != len(signs) + 1:
+    if not (whole and shape and re.fullmatch(rf"{shape}\+*", signs)):
         left = "TIME, EVENT" if kind == "cox" else "OUTCOME"
         right = " ~ EXPOSURE + ADJUSTMENT" if shape else ""
         raise ValueError(f"write it as `{kind}: {left}{right}`")

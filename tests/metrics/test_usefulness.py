@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gatekeeper.measuring.comparison import Comparison
+from gatekeeper.metrics.floors import floor_findings
 from gatekeeper.metrics.usefulness import describe
+from gatekeeper.metrics.usefulness.prediction import subgroups, task
+from gatekeeper.metrics.usefulness.shapes import distributions
 from tests.metrics.cohorts import patients, real_data
 
 
@@ -31,3 +36,27 @@ def test_no_small_cell_shows_or_is_left_over(tmp_path):
             assert train[spread.column].min() < spread.edges[0]
             assert spread.edges[-1] < train[spread.column].max()
     assert found.distributions[0].real_missing is found.distributions[0].synthetic_missing is None
+
+
+def test_the_report_gives_the_auc_that_was_gated(tmp_path):
+    comparison = Comparison(real_data=real_data(tmp_path), rows=patients(400, 3))
+    gated, shown = floor_findings(comparison)[0].parts, task(comparison)[0]
+    assert (shown.real, shown.synthetic) == pytest.approx(
+        (gated["real_auc"], gated["synthetic_auc"])
+    )
+
+
+def test_a_subgroup_of_a_coded_number_is_named_by_its_code(tmp_path):
+    real = real_data(tmp_path, 800)
+    coded = [side.assign(age=1.0 + (side["age"] > 55)) for side in (real.train, real.holdout)]
+    real = replace(real, train=coded[0], holdout=coded[1])
+    found = subgroups(Comparison(real_data=real, rows=real.train))
+    assert [group.label for group in found if group.column == "age"] == ["1", "2"]
+
+
+def test_common_labels_that_a_chart_has_no_room_for_are_not_called_rare(tmp_path):
+    train = patients(400, 1).assign(ward=[f"W{row % 40}" for row in range(400)])
+    found = distributions(Comparison(real_data=real_data(tmp_path, train=train), rows=train))
+    assert (
+        next(spread for spread in found if spread.column == "ward").categories[-1] == "All others"
+    )

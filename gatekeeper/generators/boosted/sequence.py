@@ -83,15 +83,20 @@ def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np
 
 
 def _order(fields: tuple[Field, ...]) -> list[int]:
-    """The most varied first and the target last, with a number's gaps just before it.
+    """The most varied first and the outcomes last, with a number's gaps just before it.
 
     A link between two fields is then learnt by the one that needs fewer choices, each of which
-    has more patients behind it.
+    has more patients behind it. Among the outcomes it is the other way round: an event is drawn
+    and then its time, so the two are one outcome, and the event's risk is learnt without the time.
     """
     shares = [np.diff(field.cuts) for field in fields]
     entropy = [-np.sum(share * np.log(share)) for share in shares]
     gaps = {field.gap_field for field in fields}
-    ranked = sorted(range(len(fields)), key=lambda i: (fields[i].is_target, -entropy[i]))
+    places = [
+        (field.is_target, varied if field.is_target else -varied)
+        for field, varied in zip(fields, entropy, strict=True)
+    ]
+    ranked = sorted(range(len(fields)), key=places.__getitem__)
     pairs = [(fields[index].gap_field, index) for index in ranked if index not in gaps]
     return [index for pair in pairs for index in pair if index is not None]
 
@@ -129,7 +134,9 @@ def _draw_places(
 ) -> np.ndarray:
     """Each new row's place among the field's ordered codes or segments."""
     chosen = np.zeros(len(new.features), dtype=int)
-    trend, real_centre = fit_trend(real.design, scores, patients, settings.shrinkage)
+    trend, real_centre = fit_trend(real.design, scores, patients, settings)
+    # Calibrating on held-out predictions would shrink every slope again.
+    fitted_centre = trend.predict(real.design) if settings.whole_slopes else real_centre
     new_centre = trend.predict(new.design)
     pending = [(0, len(cuts) - 1, 0, np.arange(len(places)), np.arange(len(chosen)))]
     while pending:
@@ -144,7 +151,7 @@ def _draw_places(
         upper = places[real_rows] >= middle
         real_odds = upper_log_odds(real_centre[real_rows], trend.spread, ranks)
         new_odds = upper_log_odds(new_centre[new_rows], trend.spread, ranks)
-        choice = fit_line(upper, real_odds)
+        choice = fit_line(upper, upper_log_odds(fitted_centre[real_rows], trend.spread, ranks))
         new_features = new.features[:0]
         # A number's fine detail is mostly noise, while a label may follow a rule at any depth.
         shallow = depth < settings.depth or len(cuts) <= MANY_LABELS

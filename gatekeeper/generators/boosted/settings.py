@@ -19,6 +19,7 @@ class Settings:
     leaves: int = 10
     leaf_rows: int = 15
     shrinkage: float = 1.0  # multiplies the linear fit's penalty
+    whole_slopes: bool = True  # clear slopes keep their size, at some cost in caution
     least_gain: float = 2.0  # held-out log-likelihood that the trees must add to be used at all
 
     def for_target(self) -> "Settings":
@@ -51,5 +52,6 @@ def settings_for(job: Job, patients: np.ndarray) -> Settings:
         leaf_rows=round(leaf_patients * rows_each),
         depth=plain.depth - job.rung,
         shrinkage=(1, 4, 16)[job.rung],
+        whole_slopes=job.rung == 0,
         least_gain=(plain.least_gain, 6, 15)[job.rung],
     )

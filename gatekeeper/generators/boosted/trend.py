@@ -10,10 +10,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_ndtr
 
+from gatekeeper.generators.boosted.settings import Settings
 from gatekeeper.generators.encoding.scale import score_of
 
 _PENALTIES = np.array([1, 10, 40, 150, 600, 2_500, 10_000, 1e6])
 _FOLDS = 5
+_CLEAR = 2  # standard errors, at which a slope keeps the common penalty
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Trend:
 
 
 def fit_trend(
-    design: np.ndarray, scores: np.ndarray, patients: np.ndarray, shrinkage: float
+    design: np.ndarray, scores: np.ndarray, patients: np.ndarray, settings: Settings
 ) -> tuple[Trend, np.ndarray]:
     """The trend, and for each row its prediction by a fit that never saw that patient."""
     parts = [np.flatnonzero(patients % _FOLDS == fold) for fold in range(_FOLDS)]
@@ -40,20 +42,40 @@ def fit_trend(
         dtype=float,
     )
 
-    def solve(without: int | None, penalty: float) -> np.ndarray:
+    def solve(without: int | None, penalty: float, noise: float | None) -> np.ndarray:
         used = np.arange(_FOLDS) != without
-        ridge = np.diag(np.append(np.full(design.shape[1], penalty), 1e-3))
-        return np.linalg.solve(grams[used].sum(0) + ridge, moments[used].sum(0)).astype(np.float32)
+        gram, moment = grams[used].sum(0), moments[used].sum(0)
+        ridge = np.append(np.full(design.shape[1], penalty), 1e-3)
+        if noise is not None:
+            ridge = _by_evidence(ridge, gram, moment, noise)
+        return np.linalg.solve(gram + np.diag(ridge), moment).astype(np.float32)
 
-    def held_out(penalty: float) -> np.ndarray:
+    def held_out(penalty: float, noise: float | None = None) -> np.ndarray:
         predicted = np.empty(len(scores))
         for fold, rows in enumerate(parts):
-            predicted[rows] = blocks[fold] @ solve(fold, penalty)
+            predicted[rows] = blocks[fold] @ solve(fold, penalty, noise)
         return predicted
 
-    penalty = shrinkage * min(_PENALTIES, key=lambda p: np.mean((scores - held_out(p)) ** 2))
-    predicted = held_out(penalty)
-    return Trend(solve(None, penalty), max(float(np.std(scores - predicted)), 0.05)), predicted
+    errors = [float(np.mean((scores - held_out(penalty)) ** 2)) for penalty in _PENALTIES]
+    penalty = settings.shrinkage * _PENALTIES[np.argmin(errors)]
+    noise = min(errors) if settings.whole_slopes else None
+    predicted = held_out(penalty, noise)
+    spread = max(float(np.std(scores - predicted)), 0.05)
+    return Trend(solve(None, penalty, noise), spread), predicted
+
+
+def _by_evidence(
+    ridge: np.ndarray, gram: np.ndarray, moment: np.ndarray, noise: float
+) -> np.ndarray:
+    """Lift the penalty from clear slopes, and double it on the others.
+
+    One penalty for all predicts best, but it shrinks a real effect as much as it shrinks noise.
+    """
+    rows = gram[-1, -1]
+    inverse = np.linalg.inv(gram + np.diag(np.minimum(ridge, rows / 10)))
+    variance = noise * np.einsum("ij,ji->i", inverse @ gram, inverse)
+    evidence = inverse @ moment / np.sqrt(np.maximum(variance, 1e-12)) / _CLEAR
+    return 2 * np.minimum(ridge, 2 * rows) / (1 + evidence**8) + np.minimum(ridge, 1)
 
 
 def upper_log_odds(centre: np.ndarray, spread: float, ranks: np.ndarray) -> np.ndarray:

@@ -1,0 +1,80 @@
+import pytest
+import yaml
+
+from gatekeeper.core.errors import InputError
+from gatekeeper.core.request import Source
+from gatekeeper.core.rules import planned_for
+from gatekeeper.data.analyses.declaring import from_formulas
+from gatekeeper.data.documents import load_request
+from gatekeeper.data.draft import Choices, compose, render
+from gatekeeper.pipeline.preflight import check
+from tests.analyses.trial import COX, trial
+
+
+@pytest.fixture
+def drafted(tmp_path):
+    def draft(added="", **choices):
+        trial(300, 0).assign(site="here").to_csv(tmp_path / "trial.csv", index=False)
+        text = render(
+            compose(Source(path=str(tmp_path / "trial.csv")), Choices(**choices)), tmp_path
+        )
+        (tmp_path / "request.yaml").write_text(text + added)
+        return tmp_path / "request.yaml"
+
+    return draft
+
+
+def test_a_formula_finds_names_that_hold_its_own_signs():
+    names = ["days, total", "CD4+", "CD4", "state", "a = b"]
+    _, (found,) = from_formulas(["Cox: days, total,state=2~CD4+ + CD4+`a = b`"], None, names)
+    assert found.columns == ("days, total", "state", "CD4+", "CD4", "a = b")
+    assert found.event_value == "2"
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("y ~ x", "Begin it with"),
+        ("cox: died ~ x", "TIME, EVENT"),
+        ("linear: y ~", "OUTCOME ~ EXPOSURE"),
+        ("linear: y ~ x +", "OUTCOME ~ EXPOSURE"),
+        ("linear: y ~ x + + z", "OUTCOME ~ EXPOSURE"),
+        ("linear: ~ y ~ x", "OUTCOME ~ EXPOSURE"),
+        ("linear: y ~ x + y", "only once"),
+        ("predict: y", "one column only"),
+    ],
+)
+def test_a_formula_that_cannot_be_read_says_how_to_write_it(formula, advice):
+    with pytest.raises(InputError, match=advice):
+        from_formulas([formula], "x", ["x", "y"])
+
+
+def test_init_and_a_hand_declare_the_same(drafted):
+    entry = yaml.safe_dump({"analyses": [COX.model_dump(mode="json", exclude_defaults=True)]})
+    by_hand = load_request(drafted(entry))
+    by_init = load_request(drafted(analysis=["cox: d.time, died ~ trial arm + age"]))
+    assert by_hand.analyses == by_init.analyses == (COX,)
+    assert planned_for(by_init).unasked == ("lift_kept",)
+
+
+def test_a_prediction_is_the_target(drafted):
+    request = load_request(drafted("analyses: [{kind: predict, outcome: died}]"))
+    assert (request.target, request.analyses) == ("died", ())
+    assert planned_for(request).unasked == ("estimates",)
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ("kind: linear, outcome: chnage, exposure: age", "Did you mean `change`"),
+        ("kind: cox, outcome: died, exposure: age", "takes `time` and `event`"),
+        ("kind: cox, time: change, event: died, exposure: age", "not a length of time"),
+        ("kind: cox, time: d.time, event: trial arm, exposure: age", "event_value"),
+        ("kind: linear, outcome: change, exposure: site", "one value only"),
+        ("kind: logistic, outcome: treated, exposure: trial arm, adjust: sex", "trial arm"),
+        ("kind: linear, outcome: change, exposure: age, reference: 1", "has no levels"),
+    ],
+)
+def test_check_names_what_cannot_be_fitted(drafted, entry, cause):
+    with pytest.raises(InputError, match=cause):
+        check(drafted(f"analyses: [{{{entry}}}]"), None)

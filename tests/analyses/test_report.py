@@ -1,0 +1,56 @@
+import pytest
+
+from gatekeeper.core import usefulness as u
+from gatekeeper.core.shareable import cut
+from tests.records import candidate, make_record
+from tests.report.test_pages import text_of
+
+RESULT = u.AnalysisResult(
+    kind="cox",
+    outcomes=("days", "fall"),
+    exposure="<i>drug</i>",
+    event="1",
+    contrasts=(
+        u.Contrast(
+            level="new",
+            reference="old",
+            real=u.Estimate(value=-0.693147, lower=-1.0, upper=-0.386294),
+            synthetic=u.Estimate(value=-0.7, lower=-0.8, upper=-0.6),
+        ),
+        u.Contrast(real=u.Estimate(value=0.00412, lower=0.00301, upper=0.00523), synthetic=None),
+    ),
+    error_factor=3.07,
+)
+MODEST = u.Shrinkage(strong=False, associations=40, median=0.8712, lowest_tenth=0.41)
+
+
+def record_with(**changes):
+    plain = make_record()
+    return make_record(
+        usefulness=u.Usefulness(analyses=(RESULT,), shrinkage=(MODEST,)),
+        cohort=plain.cohort.model_copy(update={"target": None, "task": None}),
+        file=plain.file.model_copy(update={"rows": 32_000}),
+        **changes,
+    )
+
+
+def test_the_recipient_gets_the_estimates_the_correction_and_the_warning():
+    text = text_of(cut(record_with()))
+    assert "new against old 0.50 0.37 to 0.68 0.50 0.37 to 0.68" in text
+    assert "per unit 1.0041 1.0030 to 1.0052 no estimate" in text
+    assert "Multiply the standard errors of “<i>drug</i>” by 3.07" in text
+    assert "by at least 3.4" in text
+    assert "Other analyses were not validated" in text and "40 87% 41%" in text
+    assert "None" not in text and "predict “" not in text
+    assert "mit 3,07" in text_of(record_with(language="de"))
+
+
+def test_without_analyses_no_estimate_is_vouched_for():
+    assert "vouches for no estimate" in text_of(make_record())
+
+
+@pytest.mark.parametrize(("distance", "status"), [(0.99, "released"), (1.01, "refused")])
+def test_the_rule_always_decides(distance, status):
+    only = candidate("boosted", estimates=(distance,) * 3)
+    found = make_record(candidates=(only,)).decision
+    assert found.status == status and found.assessments["boosted"].verdict != "inconclusive"
