@@ -11,6 +11,7 @@ import pandas as pd
 
 from gatekeeper.core.schema import Column
 from gatekeeper.data.clean import as_numbers
+from gatekeeper.data.patient_weight import counted_rows
 from gatekeeper.measuring.comparison import Caching, RealData
 
 GAP = 0  # the level of an empty cell
@@ -18,6 +19,7 @@ UNSEEN = 1  # the level of a label that no real row holds
 FIRST = 2  # the first level that stands for a real value
 _QUANTILES, _EVEN_STEPS = 192, 64
 _MOST_LABELS = 1024  # rarer ones share levels
+_SURPLUS_WEIGHT = 0.01  # not 0, since every real value needs a share
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,8 @@ class EncodedCohort(Caching):
     rows: Rows
     patients: np.ndarray  # by row: 0, 1, ... in random order
     member: np.ndarray  # by patient
+    counted: np.ndarray  # by row: whether it is within the bound on one patient's weight
+    smallest_cell: int
     seed: int
 
     @property
@@ -83,9 +87,10 @@ class EncodedCohort(Caching):
         return [scale.column.name for scale in self.scales]
 
     def shares(self, position: int) -> np.ndarray:
-        """The share of real rows at each level of a column."""
-        counts = np.bincount(self.rows.levels[:, position], minlength=self.scales[position].size)
-        return counts / len(self.rows)
+        """The share of real rows at each level of a column, with each patient's weight bounded."""
+        weights = np.where(self.counted, 1, _SURPLUS_WEIGHT)
+        counts = np.bincount(self.rows.levels[:, position], weights, self.scales[position].size)
+        return counts / weights.sum()
 
     def encode(self, frame: pd.DataFrame) -> Rows:
         rows = _encode(self.scales, frame)
@@ -113,6 +118,8 @@ def encode_cohort(real_data: RealData, real: pd.DataFrame) -> EncodedCohort:
         rows=_encode(scales, real).take(order),
         patients=patients[order],
         member=shuffled < member_count,
+        counted=counted_rows(patients[order], real_data.smallest_cell),
+        smallest_cell=real_data.smallest_cell,
         seed=real_data.seed,
     )
 

@@ -1,14 +1,17 @@
-"""Cells that point at a few patients by themselves: identifiers, rare labels, lone extremes.
+"""Cells that point at a few patients by themselves: identifiers, rare values, lone extremes.
 
 This checks the cleaning, and so counts patients itself instead of trusting the cleaner's domains.
 """
+
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from gatekeeper.attacks.held_values import HeldValues, held_values
 from gatekeeper.core.measurement import Finding
-from gatekeeper.core.schema import Column
+from gatekeeper.core.schema import Schema
 from gatekeeper.data.clean import POOLED, as_numbers
 from gatekeeper.measuring.comparison import Comparison, RealData
 
@@ -17,78 +20,79 @@ _OFFSETS = (-3, -2, -1, 1, 2, 3)
 _MOST_DIGITS = 15  # that a double holds exactly
 
 
+class Identifiers:
+    """The values of the source's ids, names and the like, which no column may show."""
+
+    def __init__(self, written: Collection[str]) -> None:
+        texts = pd.Series(list(written), dtype=object).str.strip().str.casefold()
+        self._texts = pd.Index(texts.unique())
+        whole = texts[texts.str.fullmatch(rf"[0-9]{{1,{_MOST_DIGITS}}}").astype(bool)]
+        self._numbers = np.unique(whole.astype(float))
+
+    def among_labels(self, cells: pd.Series, usual: Collection[str]) -> np.ndarray:
+        """`usual` are the labels that the column has a right to, whatever else they may equal."""
+        labels = pd.Series(cells.dropna().unique(), dtype=object)
+        found = self._texts.get_indexer(labels.str.strip().str.casefold()) >= 0
+        return cells.isin(labels[found & ~labels.isin(usual)]).to_numpy()
+
+    def among_numbers(self, numbers: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """Only if the column hits identifiers far more often than it just misses them.
+
+        An age that equals a small id is no leak: the ages beside it equal ids too.
+        """
+        novel = np.setdiff1d(numbers[numbers == np.rint(numbers)], usual)
+        hits = novel[np.isin(novel, self._numbers)]
+        misses = sum(int(np.isin(novel + offset, self._numbers).sum()) for offset in _OFFSETS)
+        chance = bdtrc(len(hits) - 1, len(hits) + misses, 1 / (1 + len(_OFFSETS)))
+        return np.isin(numbers, hits) & (chance < _BY_CHANCE)
+
+
 def rare_values(comparison: Comparison) -> Finding:
     """The number of such cells in the released rows."""
-    real_data = comparison.real_data
-    counts = {}
-    for column in real_data.schema.columns:
-        cells = comparison.rows[column.name]
+    real_data, counts = comparison.real_data, {}
+    identifiers, public = real_data.cached(_identifiers), public_labels(real_data.schema)
+    for name, held in real_data.cached(_held).items():
+        cells, column = comparison.rows[name], real_data.schema.column(name)
+        flagged = held.pointing(cells)
         if column.is_categorical:
-            count = _rare_labels(real_data, column, cells)
+            flagged |= identifiers.among_labels(cells, usual_labels(held, public.get(name, ())))
         else:
             numbers = as_numbers(cells)
-            flagged = _identifying(real_data, column, numbers)
+            if not column.is_temporal:
+                flagged |= identifiers.among_numbers(numbers, held.values.to_numpy())
             # A DP model's range owes nothing to the real extremes, so passing them reveals none.
             if not comparison.differentially_private:
-                low, high = real_data.cached(_ranges)[column.name]
+                low, high = real_data.cached(_ranges)[name]
                 flagged |= (numbers < low) | (numbers > high)
-            count = int(flagged.sum())
-        if count:
-            counts[column.name] = float(count)
-    total = sum(counts.values())
+        counts[name] = int(flagged.sum())
+    return finding_of(counts)
+
+
+def finding_of(counts: Mapping[str, int]) -> Finding:
+    """From the number of flagged cells in each column."""
+    parts = {name: float(count) for name, count in counts.items() if count}
+    total = sum(parts.values())
     return Finding(
         rule="rare_values",
         value=total,
         lower=total,
         upper=total,
-        drivers=tuple(sorted(counts, key=lambda name: -counts[name])[:3]),
-        parts=counts,
+        drivers=tuple(sorted(parts, key=lambda name: -parts[name])[:3]),
+        parts=parts,
     )
 
 
-def _rare_labels(real_data: RealData, column: Column, cells: pd.Series) -> int:
-    holders = real_data.cached(_holders)[column.name]
-    public = {POOLED, *(column.public.categories or ())}
-    return sum(
-        count
-        for label, count in cells.dropna().astype(str).value_counts().items()
-        if label not in public
-        and holders.get(label, 0) < real_data.smallest_cell
-        and (label in holders or label.strip().casefold() in real_data.cached(_identifiers))
-    )
+def public_labels(schema: Schema) -> dict[str, tuple[str, ...]]:
+    return {column.name: column.public.categories or () for column in schema.columns}
 
 
-def _identifying(real_data: RealData, column: Column, numbers: np.ndarray) -> np.ndarray:
-    """Numbers that are identifiers, if the column hits those far more often than it just misses.
-
-    An age that equals a small id is no leak: the ages beside it equal ids too.
-    """
-    ids = real_data.cached(_numeric_identifiers)
-    flagged = np.zeros(len(numbers), bool)
-    if column.is_temporal or not len(ids):
-        return flagged
-    # The column's own real values are explained already, whatever else they may equal.
-    novel = np.setdiff1d(
-        numbers[numbers == np.rint(numbers)], as_numbers(real_data.train[column.name])
-    )
-    hits = novel[np.isin(novel, ids)]
-    misses = sum(int(np.isin(novel + offset, ids).sum()) for offset in _OFFSETS)
-    chance = bdtrc(len(hits) - 1, len(hits) + misses, 1 / (1 + len(_OFFSETS)))
-    return np.isin(numbers, hits) if chance < _BY_CHANCE else flagged
+def usual_labels(held: HeldValues, public: tuple[str, ...]) -> list[str]:
+    return [POOLED, *public, *held.values[~held.rare]]
 
 
-def _holders(real_data: RealData) -> dict[str, dict[str, int]]:
-    """By column, each real label's number of training patients: 0 if only the holdout has it."""
-    holders = {}
-    for column in real_data.schema.columns:
-        if column.is_categorical:
-            labels = real_data.train[column.name].to_numpy(dtype=object)
-            counts = pd.Series(real_data.train_patients).groupby(labels).nunique()
-            unseen = real_data.holdout.get(column.name, pd.Series()).dropna().unique()
-            holders[column.name] = {str(label): 0 for label in unseen} | {
-                str(label): count for label, count in counts.items()
-            }
-    return holders
+def _held(real_data: RealData) -> dict[str, HeldValues]:
+    rows, public = real_data.train[real_data.schema.names], public_labels(real_data.schema)
+    return held_values(rows, real_data.train_patients, real_data.smallest_cell, public)
 
 
 def _ranges(real_data: RealData) -> dict[str, tuple[float, float]]:
@@ -106,10 +110,5 @@ def _ranges(real_data: RealData) -> dict[str, tuple[float, float]]:
     return ranges
 
 
-def _identifiers(real_data: RealData) -> frozenset[str]:
-    return frozenset(identifier.strip().casefold() for identifier in real_data.identifiers)
-
-
-def _numeric_identifiers(real_data: RealData) -> np.ndarray:
-    ids = real_data.cached(_identifiers)
-    return np.unique([float(i) for i in ids if i.isdecimal() and len(i) <= _MOST_DIGITS])
+def _identifiers(real_data: RealData) -> Identifiers:
+    return Identifiers(real_data.identifiers)

@@ -11,6 +11,8 @@ from gatekeeper.data.column_names import Hint, hints
 FREE_TEXT = "free text"
 
 _SAMPLE = 2000
+_MOSTLY = 0.9
+_BEYOND_ANY_COUNT = 11  # digits
 _LONGEST = 300  # characters of a cell that are searched
 _STREET = r"street|st|road|rd|avenue|ave|lane|ln|drive|way|close|court|blvd|boulevard|place"
 _PATTERNS = {
@@ -33,6 +35,11 @@ _BY_NAME: dict[Hint, str] = {
 _CLINICAL_CODE = (
     r"[A-Z]\d\d(?:\.?\d[\dA-Z]?)?[*+†!]?|[VE]?\d{2,3}\.\d\d?|\d-\d\d[\da-z](?:\.\w\w?)?"
     r"|[A-Z]\d\d[A-Z]{2}\d\d"
+)
+# Hashes, UUIDs, numbers beyond any count, and numbers behind a prefix such as PAT-.
+_SERIAL_LABEL = (
+    r"^(?:(?=.*\d)[\da-fA-F-]{16,}|\d{11,}(?:[.,]\d*)?|\d[.,]\d+[eE]\+?1\d"
+    r"|[^\W\d_]{1,8}[-_/ #]?\d{6,})$"
 )
 # Frequent given and family names. A few hits among a column's labels give away the rest.
 _NAMES = frozenset(
@@ -64,7 +71,27 @@ def why_identifying(name: str, values: pd.Series, kind: ColumnType) -> str | Non
         return _of_labels(name, present)
     if hints(name, "contact", "address") and distinct > max(10, len(present) / 4):
         return "contact details"
-    return "record numbers" if kind == "integer" and _is_serial(name, present) else None
+    whole = whole_numbers(present)
+    return "record numbers" if len(whole) and _is_serial(name, whole) else None
+
+
+def whole_numbers(numbers: pd.Series) -> pd.Series:
+    """The whole ones, if nearly all are: a few damaged ids do not make a column a measurement."""
+    whole = numbers[numbers % 1 == 0]
+    return whole if len(whole) >= _MOSTLY * numbers.count() else whole[:0]
+
+
+def are_long_serials(present: pd.Series, shortest: int = 8) -> bool:
+    """Many whole numbers with more digits than anything is measured to."""
+    numbers = np.unique(present.to_numpy(dtype=float))
+    if len(numbers) < max(20, len(present) / 50) or numbers[0] < 0:
+        return False
+    widths = np.floor(np.log10(np.maximum(numbers, 1))) + 1
+    usual = np.median(widths)
+    if usual >= _BEYOND_ANY_COUNT:  # even when a spreadsheet has rounded them
+        return True
+    alike = len(numbers) >= len(present) / 5 and (widths == usual).mean() >= 0.85
+    return bool(alike and usual >= shortest and (numbers % 10 == 0).mean() < 0.5)
 
 
 def holds_clinical_codes(values: pd.Series) -> bool:
@@ -87,6 +114,8 @@ def _of_labels(name: str, present: pd.Series) -> str | None:
     if len(counts) <= 10 and alone < 1:
         return None
     if _is_named_serial(name, len(counts), len(present)):
+        return "record numbers"
+    if len(counts) > max(20, len(present) / 50) and _share(labels, _SERIAL_LABEL) >= _MOSTLY:
         return "record numbers"
     if holds_clinical_codes(labels) and (alone < 0.95 or hints(name, "sensitive")):
         return None
@@ -116,17 +145,15 @@ def _is_serial(name: str, present: pd.Series) -> bool:
     numbers = np.unique(present.to_numpy(dtype=float))
     if _is_named_serial(name, len(numbers), len(present)):
         return True
-    if len(numbers) < 20 or len(numbers) < len(present) / 5 or numbers[0] < 0:
+    if len(numbers) < 20 or numbers[0] < 0:
         return False
     # Measurements that are often next-door neighbours also tie, about half as often. Numbers
     # that are handed out never do.
     steps = np.diff(numbers)
     if len(numbers) == len(present) and (steps == steps.min()).sum() >= min(30, len(steps)):
         return True
-    widths = np.floor(np.log10(np.maximum(numbers, 1))) + 1
-    shortest = 5 if hints(name, "count_or_serial") and len(numbers) == len(present) else 8
-    same_width = (widths == np.median(widths)).mean() >= 0.85
-    return bool(same_width and np.median(widths) >= shortest and (numbers % 10 == 0).mean() < 0.5)
+    numbered = hints(name, "count_or_serial") and len(numbers) == len(present)
+    return are_long_serials(present, 5 if numbered else 8)
 
 
 def _sample(labels: pd.Series) -> pd.Series:

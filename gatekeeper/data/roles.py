@@ -1,15 +1,22 @@
 """Suggesting each column's role, and finding the column that tells patients apart."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.request import Coarsening, ColumnSpec, Request
-from gatekeeper.core.schema import ColumnType, Role
+from gatekeeper.core.schema import ColumnType, Role, Schema
 from gatekeeper.data.column_names import hints
-from gatekeeper.data.identifiers import FREE_TEXT, holds_clinical_codes, why_identifying
+from gatekeeper.data.identifiers import (
+    FREE_TEXT,
+    are_long_serials,
+    holds_clinical_codes,
+    whole_numbers,
+    why_identifying,
+)
 
 _SEXES = {"m", "f", "w", "d", "male", "female", "männlich", "weiblich", "divers", "unknown"}
 _POSTCODE = r"(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{4}| ?[A-Z]{2})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}"
@@ -52,46 +59,106 @@ def undeclared_patient_ids(rows: pd.DataFrame, request: Request) -> list[Problem
     ]
 
 
+def role_warnings(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> Iterator[Problem]:
+    """What a person should know about the roles of the released columns."""
+    for name in undeclared_ids(rows, patients):
+        yield Problem(
+            cause=f"`{name}` looks like an id. No file that repeats one of its values is released.",
+            fix="Give it the role `patient_id` or `identifier`. If it is none, `coarsen` it.",
+        )
+    if not schema.with_role("quasi"):
+        yield Problem(
+            cause="No column is a quasi-identifier, so the attacks cannot start from what an "
+            "outsider would know of a patient.",
+            fix="Give columns such as age, sex and area the role `quasi`.",
+        )
+
+
+def undeclared_ids(rows: pd.DataFrame, patients: np.ndarray) -> list[str]:
+    """Columns whose values each stand for one person, by their content alone.
+
+    Such a value may fill many rows that count as different `patients`.
+    """
+    traits = _traits(rows)
+    return [
+        name
+        for name in rows
+        if _is_varied(rows[name])
+        and (
+            (rows[name].dtype.kind == "f" and are_long_serials(whole_numbers(rows[name])))
+            or _keeps_traits(
+                rows[~pd.MultiIndex.from_arrays([patients, rows[name]]).duplicated()], name, traits
+            )
+        )
+    ]
+
+
 def patient_id_candidates(rows: pd.DataFrame) -> list[str]:
     """The likeliest first: named as one, then the one that joins the most rows."""
-    distinct = {name: rows[name].nunique() for name in rows if _could_be_id(rows[name])}
-    many = [name for name, count in distinct.items() if count > max(10, len(rows) / 50)]
+    distinct = {name: rows[name].nunique() for name in rows if _is_filled(rows[name])}
+    many = [name for name in distinct if _is_varied(rows[name])]
     named = [name for name, n in distinct.items() if n > 10 and hints(name, "patient_id")]
     named = named or [name for name in many if hints(name, "perhaps_patient_id")]
-    traits = [name for name in rows if _is_lifelong(name, rows[name])]
-    repeating = [name for name in named if distinct[name] < rows[name].count()]
-    unnamed = [name for name in many if name not in named and _keeps_traits(rows, name, traits)]
     if not any(hints(name, "patient_id") for name in named):
-        named = repeating + unnamed or named
+        repeating = [name for name in named if distinct[name] < rows[name].count()]
+        # Beside a repeating `id`, another column counts only if it joins clearly more rows.
+        most, traits = (
+            0.9 * min(map(distinct.__getitem__, repeating), default=np.inf),
+            _traits(rows),
+        )
+        others = [name for name in many if name not in named and distinct[name] < most]
+        joining = [name for name in others if _keeps_traits(rows, name, traits)]
+        # A precise height joins a patient's rows too, so decimals count only for want of an id.
+        plain = [n for n in joining if rows[n].dtype.kind != "f" or len(whole_numbers(rows[n]))]
+        named = repeating + plain or [n for n in joining if not hints(n, "quasi")][:1] or named
     return sorted(named, key=distinct.__getitem__)
 
 
-def _could_be_id(values: pd.Series) -> bool:
-    present = values.dropna()
-    if len(present) <= len(values) / 2 or values.dtype.kind == "M":
-        return False
-    return bool(values.dtype.kind != "f" or (present % 1 == 0).all())
+def _is_filled(values: pd.Series) -> bool:
+    return values.count() > len(values) / 2 and values.dtype.kind != "M"
 
 
-def _is_lifelong(name: str, values: pd.Series) -> bool:
-    return _is_sex(name, values) or (values.dtype.kind == "M" and hints(name, "birth"))
+def _is_varied(values: pd.Series) -> bool:
+    return _is_filled(values) and values.nunique() > max(10, len(values) / 50)
+
+
+def _traits(rows: pd.DataFrame) -> list[str]:
+    """Sex and birth date."""
+    born = [name for name in rows if rows[name].dtype.kind == "M" and hints(name, "birth")]
+    return [name for name in rows if name in born or _is_sex(name, rows[name])]
 
 
 def _keeps_traits(rows: pd.DataFrame, name: str, traits: list[str]) -> bool:
     """Whether rows that share a value share sex and birth date too, far beyond chance."""
     values = rows[name]
-    if not traits or name in traits or holds_clinical_codes(values):
+    if name in traits or holds_clinical_codes(values):
         return False
     if values.dtype == object and values.dropna().head(200).str.contains(r"\d").mean() < 0.5:
         return False
-    known = rows.dropna(subset=[name, *traits])
+    known = rows[values.notna() & values.duplicated(keep=False)].head(5000).dropna(subset=traits)
     # A row that was exported twice agrees with itself on everything, and shows nothing.
-    known = known[known[name].duplicated(keep=False)].head(5000).drop_duplicates()
+    known = known.drop_duplicates()
+    if not traits:
+        return _keeps_any_two(known, name) and values.nunique() > len(values) / 10
     person = known.groupby(traits).ngroup()
     earlier = person.groupby(known[name]).shift()
     pairs = int(earlier.count())
     by_chance = float((person.value_counts(normalize=True) ** 2).sum())
     return by_chance**pairs < 1e-6 and (person == earlier).sum() >= 0.99 * pairs
+
+
+def _keeps_any_two(known: pd.DataFrame, name: str) -> bool:
+    """For coded names: two columns stay the same within a whole number or label, and only within.
+
+    A column that is worked out from it, such as an age band, stays the same from one to the next.
+    """
+    if known[name].dtype.kind == "f" and not len(whole_numbers(known[name])):
+        return False
+    codes = known.sort_values(name).apply(lambda cells: pd.factorize(cells)[0])
+    same = codes.diff().iloc[1:] == 0
+    within, between = same[same[name]].drop(columns=name), same[~same[name]].drop(columns=name)
+    kept = (within.mean() >= 0.99) & (between.mean() < 0.7) & (between.mean() > 0.01)
+    return len(within) >= 50 and kept.sum() >= 2
 
 
 def _is_sex(name: str, values: pd.Series) -> bool:

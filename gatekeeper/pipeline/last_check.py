@@ -1,0 +1,72 @@
+"""Writing the chosen candidate's files, and giving it up if their bytes fail the last check."""
+
+from collections.abc import Callable, Sequence
+
+from gatekeeper.attacks.written_files import WrittenFile, check_written
+from gatekeeper.core.errors import GatekeeperError
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.record import Candidate, Decision, ReleasedFile
+from gatekeeper.data.dialect import Dialect
+from gatekeeper.data.private_spelling import as_declared
+from gatekeeper.data.store import read_table
+from gatekeeper.data.write import csv_dialect, write_release
+from gatekeeper.execution.workspace import Workspace
+from gatekeeper.files import sha256_of
+from gatekeeper.measuring.attempt import Miss, attempt
+from gatekeeper.pipeline.run_inputs import RunInputs
+
+Files = tuple[ReleasedFile, ...]
+
+
+def decide_and_write(
+    inputs: RunInputs,
+    work: Workspace,
+    candidates: Sequence[Candidate],
+    decide: Callable[[Sequence[Candidate]], Decision],
+    audited_digest: Callable[[str], str | None],
+) -> tuple[list[Candidate], Decision, Files]:
+    """A file that fails, or cannot be checked, is deleted, and the next candidate has its turn."""
+    standing = list(candidates)
+    while name := (decision := decide(standing)).selected:
+        if sha256_of(work.candidate(name)) != audited_digest(name):
+            raise GatekeeperError(
+                f"The rows of {name} were changed after their audit.", "Run the same command again."
+            )
+        written = _write(inputs, work, name, any(c.budget for c in standing if c.name == name))
+        finding = _check(inputs, [file for file, _ in written])
+        if finding.upper == 0:
+            return standing, decision, tuple(entry for _, entry in written)
+        for file, _ in written:
+            file.path.unlink()
+        standing = [_overruled(c, finding) if c.name == name else c for c in standing]
+    return standing, decision, ()
+
+
+def _write(
+    inputs: RunInputs, work: Workspace, name: str, private: bool
+) -> list[tuple[WrittenFile, ReleasedFile]]:
+    table, train = inputs.cohort_split.table, inputs.cohort_split.train
+    output, schema, dialect = inputs.request.output, table.schema, table.dialect
+    rows = read_table(work.candidate(name), schema)
+    if private:
+        rows, schema, dialect = as_declared(rows, schema, inputs.request.data)
+    path = write_release(rows, schema, output, dialect, work.folder)
+    path.chmod(0o600)
+    dialect = csv_dialect(output, dialect) if output.format == "csv" else Dialect()
+    entry = ReleasedFile(
+        name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)
+    )
+    return [(WrittenFile(path, dialect, schema, train.rows, train.patients), entry)]
+
+
+def _check(inputs: RunInputs, files: list[WrittenFile]) -> Finding:
+    cell = inputs.policy.privacy.smallest_cell.limit
+    found = attempt(lambda: check_written(files, inputs.cohort_split.identifiers, cell))
+    if isinstance(found, Miss):
+        return Finding(rule="rare_values", status="failed", reason=found.reason)
+    return found
+
+
+def _overruled(candidate: Candidate, finding: Finding) -> Candidate:
+    findings = tuple(finding if f.rule == finding.rule else f for f in candidate.findings)
+    return candidate.model_copy(update={"findings": findings})

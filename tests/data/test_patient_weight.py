@@ -1,0 +1,56 @@
+"""One patient's many rows reach neither a model nor the real side of a metric."""
+
+import numpy as np
+import pytest
+
+from gatekeeper.core.request import Request, Source
+from gatekeeper.data.patient_weight import counted_rows
+from gatekeeper.execution.tasks import Recipe
+from gatekeeper.measuring.comparison import Comparison
+from gatekeeper.metrics.catalogue import measure
+from gatekeeper.metrics.floors import floor_findings
+from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from tests.metrics.cohorts import patients, real_data
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [np.ones(500, int), np.arange(300) % 16 + 1, np.random.default_rng(0).geometric(0.6, 20_000)],
+)
+def test_ordinary_visits_all_count(visits):
+    assert counted_rows(np.repeat(np.arange(len(visits)), visits), 5).all()
+
+
+@pytest.mark.parametrize(("frequent", "kept"), [(1, 4), (20, 28)])
+def test_frequent_patients_keep_a_few_rows_and_the_others_all(frequent, kept):
+    owners = np.repeat(np.arange(10_000), [500] * frequent + [1] * (10_000 - frequent))
+    counts = np.bincount(owners[counted_rows(owners, 5)])
+    assert set(counts[:frequent]) == {kept} and set(counts[frequent:]) == {1}
+
+
+@pytest.fixture
+def real(tmp_path):
+    rows, owners = patients(1200, 1), np.maximum(np.arange(1200) - 300, 0)
+    rows.loc[:300, ["age", "=Größe.cm"]] = 37, 183.0
+    return real_data(tmp_path, 1200, train=rows, train_patients=owners)
+
+
+def test_a_model_shows_no_spike(real):
+    terms = dict.fromkeys(["purpose", "recipient", "legal_basis", "ethics_reference"], "x")
+    request = Request.model_construct(data=Source(), columns={}, target="fell", **terms)
+    training = TrainingSet(request, real.schema, 5, real.train, real.train_patients)
+    recipe = Recipe(
+        name="b", model="b", title="b", module="gatekeeper.generators.boosted", effort="quick"
+    )
+    rows = synthesise(recipe, training, 0).rows
+    assert len(rows) == 1200 and (rows["age"] == 37).mean() < 0.035
+
+
+def test_a_file_without_the_spike_loses_no_fidelity(real, tmp_path):
+    rows = patients(1200, 3)
+    spiked, plain = (Comparison(real_data=r, rows=rows) for r in (real, real_data(tmp_path, 1200)))
+    for figure in (
+        lambda c: floor_findings(c)[-1].value,
+        lambda c: measure(c, ["column_shapes"])[0].value,
+    ):
+        assert figure(spiked) == pytest.approx(figure(plain), abs=0.01)
