@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,8 @@ def load_cohort(request: Request) -> Table:
     InputError.raise_if_any(problems)
     table = as_table(parsed, request, schema, opt_outs)
     InputError.raise_if_any(_target_problems(table.rows, request))
-    return table
+    doubts = roles.role_warnings(table.rows, table.patient_keys, schema)
+    return replace(table, warnings=(*table.warnings, *doubts))
 
 
 def as_table(

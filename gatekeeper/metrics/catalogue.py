@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from gatekeeper.core.measurement import Family, Measurement
 from gatekeeper.measuring.attempt import Miss, attempt
 from gatekeeper.measuring.comparison import Comparison, MetricValue, RealData, original
+from gatekeeper.measuring.weighting import against_bounded, bounded
 
 
 @dataclass(frozen=True)
@@ -107,12 +108,13 @@ CATALOGUE: dict[str, Metric] = {
 def measure(comparison: Comparison, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
     """One measurement for each name, or for every metric, whatever becomes of it."""
     wanted = CATALOGUE if names is None else names
+    comparison = comparison.cached(against_bounded)
     return tuple(_measure(CATALOGUE[name], comparison) for name in wanted)
 
 
 def baseline(real_data: RealData, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
     """The training rows, scored as if they were synthetic: the study's "original"."""
-    return measure(real_data.cached(original), names)
+    return measure(real_data.cached(bounded).cached(original), names)
 
 
 def _measure(metric: Metric, comparison: Comparison) -> Measurement:

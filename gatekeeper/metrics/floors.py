@@ -11,6 +11,7 @@ from gatekeeper.core.measurement import Finding
 from gatekeeper.measuring.attempt import Miss, attempt
 from gatekeeper.measuring.comparison import Comparison, NotApplicable, original
 from gatekeeper.measuring.intervals import placements
+from gatekeeper.measuring.weighting import against_bounded
 from gatekeeper.metrics.analyses.agreement import estimates_finding
 from gatekeeper.metrics.tables import tables
 from gatekeeper.metrics.task import PredictionTask, prediction_task
@@ -19,6 +20,7 @@ from gatekeeper.metrics.utility import Predictions, predictions
 
 def floor_findings(comparison: Comparison) -> tuple[Finding, ...]:
     """One for each usefulness rule that the request asks for."""
+    comparison = comparison.cached(against_bounded)
     schema = comparison.real_data.schema
     rules = (
         ("lift_kept", _lift_kept, schema.target is not None),

@@ -3,26 +3,24 @@
 import secrets
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from importlib import metadata
 from platform import python_version
 
 from gatekeeper import __version__
 from gatekeeper.core.decision import decide, reached_caps
-from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.power import can_pass, patients_needed
-from gatekeeper.core.record import Candidate, Ranking, Record, ReleasedFile, Terms
+from gatekeeper.core.record import Candidate, Ranking, Record, Terms
 from gatekeeper.core.rules import planned_for
 from gatekeeper.core.selection_rules import nearest_miss
-from gatekeeper.data.private_spelling import as_declared
-from gatekeeper.data.store import read_table, write_table
-from gatekeeper.data.write import write_release
+from gatekeeper.data.store import write_table
 from gatekeeper.execution.pool import open_pool
 from gatekeeper.execution.tasks import RECEIVED, Result, Task
 from gatekeeper.execution.workspace import Workspace
-from gatekeeper.files import sha256_of
 from gatekeeper.pipeline.candidate_runner import CandidateRunner
 from gatekeeper.pipeline.cohort_split import describe_cohort
 from gatekeeper.pipeline.events import Event, Listener
+from gatekeeper.pipeline.last_check import decide_and_write
 from gatekeeper.pipeline.public_facts import with_public_facts
 from gatekeeper.pipeline.recipes import expected_seconds, shared_alpha
 from gatekeeper.pipeline.run_inputs import RunInputs
@@ -71,17 +69,20 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
             )
             control, baseline = planted.result(), original.result()
         candidates = runner.candidates if cohort.holdout_rows else _unmeasured(inputs)
-        decision = decide(
-            candidates,
-            ranking.order,
-            control.control,
-            policy,
-            history,
+        decided = partial(
+            decide,
+            order=ranking.order,
+            control=control.control,
+            policy=policy,
+            history=history,
             rules=rules,
             has_holdout=cohort.holdout_rows > 0,
             patients_needed=None
             if large_enough or not cohort.holdout_rows
             else patients_needed(policy, alpha),
+        )
+        candidates, decision, files = decide_and_write(
+            inputs, work, candidates, decided, runner.table_digest
         )
         shown = decision.selected or nearest_miss(candidates, decision.assessments)
         if shown in runner.recipes:
@@ -94,13 +95,6 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
     work.keep_only(list(runner.recipes))
 
     created = datetime.now(UTC).replace(microsecond=0)
-    selected = decision.selected
-    private = any(c.budget for c in candidates if c.name == selected)
-    files = (
-        (_write_file(inputs, work, selected, runner.table_digest(selected), private),)
-        if selected
-        else ()
-    )
     return Record(
         kind="audit" if recipes[0].received else "run",
         run_id=f"{created:%Y%m%d}-{secrets.token_hex(4)}",
@@ -144,22 +138,3 @@ def _unmeasured(inputs: RunInputs) -> list[Candidate]:
     """Without a holdout there is no control group, so no rule has a finding."""
     shared = {"name", "model", "title", "in_study", "notes"}
     return [Candidate(stage="audited", **r.model_dump(include=shared)) for r in inputs.recipes]
-
-
-def _write_file(
-    inputs: RunInputs, work: Workspace, name: str, audited: str | None, private: bool
-) -> ReleasedFile:
-    table = inputs.cohort_split.table
-    if sha256_of(work.candidate(name)) != audited:
-        raise GatekeeperError(
-            f"The rows of {name} were changed after their audit.", "Run the same command again."
-        )
-    rows = read_table(work.candidate(name), table.schema)
-    schema, dialect = table.schema, table.dialect
-    if private:
-        rows, schema, dialect = as_declared(rows, schema, inputs.request.data)
-    path = write_release(rows, schema, inputs.request.output, dialect, work.folder)
-    path.chmod(0o600)
-    return ReleasedFile(
-        name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)
-    )

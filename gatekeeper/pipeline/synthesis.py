@@ -6,7 +6,7 @@ repeats it on other patients repeats the whole recipe.
 
 import importlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from gatekeeper.core.schema import Domain, Schema
 from gatekeeper.core.shareable import about
 from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.data.patient_weight import counted_rows
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.generators.job import Job
 from gatekeeper.generators.recoding import generate_recoded
@@ -36,6 +37,13 @@ class TrainingSet:
     def domains(self) -> dict[str, Domain]:
         return learn_domains(self.rows, self.patients, self.schema, self.smallest_cell)
 
+    @cached_property
+    def bounded(self) -> "TrainingSet":
+        """Without the rows by which one patient would outweigh the others."""
+        kept = counted_rows(self.patients, self.smallest_cell)
+        rows = self.rows[kept].reset_index(drop=True)
+        return self if kept.all() else replace(self, rows=rows, patients=self.patients[kept])
+
 
 @dataclass(frozen=True, eq=False)
 class Synthetic:
@@ -48,11 +56,12 @@ class Synthetic:
 
 def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
     private, rows = recipe.budget is not None, training.rows
-    # Whatever is read plainly from the data, the pooling included, would void a DP model's ε.
-    if not private:
-        rows = clean(rows, training.schema, training.domains).rows
     # Rounded, since the exact sizes of two releases could be subtracted.
     wanted = recipe.rows or about(len(rows), training.smallest_cell)
+    # Whatever is read plainly from the data, the pooling included, would void a DP model's ε.
+    if not private:
+        training = training.bounded
+        rows = clean(training.rows, training.schema, training.domains).rows
     estimates = [] if private else keeping_effects.real_estimates(training)
     job = Job(
         schema=training.schema,

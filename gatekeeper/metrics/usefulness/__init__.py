@@ -4,6 +4,7 @@ import warnings
 
 from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.measuring.comparison import Comparison
+from gatekeeper.measuring.weighting import against_bounded
 from gatekeeper.metrics.analyses.agreement import analysis_results
 from gatekeeper.metrics.usefulness.effects import effects
 from gatekeeper.metrics.usefulness.prediction import detection_auc, subgroups, task
@@ -15,6 +16,7 @@ def describe(comparison: Comparison) -> Usefulness:
     """A part that this table cannot support is left empty."""
     if comparison.rows.empty:
         return Usefulness()
+    comparison = comparison.cached(against_bounded)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a library's warning can quote a patient's value
         return Usefulness(
