@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.request import ColumnSpec, OptOut, Source
+from gatekeeper.core.request import ColumnSpec, Source
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.documents import load_request
 from gatekeeper.data.draft import Choices, compose, render
-from gatekeeper.data.external_file import read_synthetic
+from gatekeeper.data.external_file import read_holdout, read_synthetic
 from gatekeeper.data.rules import describe
 from gatekeeper.data.simulate import simulate, write_demo
 from gatekeeper.pipeline.cohort_split import split
@@ -85,35 +85,13 @@ def test_a_grown_and_a_lost_column_are_named_together(request_):
         load_cohort(request_)
 
 
-def opted_out(request, folder, content, column=None):
-    (folder / "list.csv").write_bytes(content.encode())
-    opt_out = OptOut(path=str(folder / "list.csv"), column=column)
-    return load_cohort(request.model_copy(update={"opt_out": opt_out}))
-
-
-@pytest.mark.parametrize(
-    ("content", "column"),
-    [
-        ("P0-000001\nP0-000002\n", None),
-        ("\ufeff\r\n p0-000001 \r\n\r\nP0-000002", None),
-        ("Objections, December\nid\nP0-000001\nP0-000002\n", None),
-        ("P0-000001, P0-000002\n", None),
-        ("since;patient_id\n2024;P0-000001\n2025;P0-000002\n", None),
-        ("Nr,since\nP0-000001,2024\nP0-000002\n", "Nr"),
-    ],
-)
-def test_everyone_on_the_opt_out_list_is_left_out(request_, tmp_path, content, column):
-    table = opted_out(request_, tmp_path, content, column)
-    assert table.opted_out == 2 and len(set(table.patient_keys)) == 298
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [("a,b\n1,P0-000001\n2,P0-000002\n", "several columns"), ("1.23E+11\n", "rounded ids")],
-)
-def test_an_unclear_opt_out_list_stops_the_run(request_, tmp_path, content, cause):
-    with pytest.raises(InputError, match=f"opt-out list: .*{cause}"):
-        opted_out(request_, tmp_path, content)
+def test_training_rows_under_new_ids_are_no_holdout(request_, tmp_path):
+    table, rows = load_cohort(request_), pd.read_csv(request_.data.path).drop_duplicates("patient_id")
+    rows[:60].assign(patient_id=range(60)).to_csv(tmp_path / "holdout.csv", index=False)
+    with pytest.raises(InputError, match="60 patients of the holdout are also .* under other ids"):
+        read_holdout(request_, tmp_path / "holdout.csv", table)
+    simulate(60, 5).assign(patient_id=range(60)).to_csv(tmp_path / "holdout.csv", index=False)
+    assert len(read_holdout(request_, tmp_path / "holdout.csv", table).rows) == 60
 
 
 def test_real_ids_in_an_outside_file_are_counted(request_, tmp_path):

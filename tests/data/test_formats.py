@@ -15,7 +15,7 @@ import xlwt
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Database, Source
 from gatekeeper.data.parse import parse
-from gatekeeper.data.reading import limits
+from gatekeeper.data.reading import limits, read_only
 
 POSTGRES = os.environ.get("GATEKEEPER_TEST_DATABASE_URL")
 TABLE = pd.DataFrame(
@@ -154,12 +154,39 @@ def test_a_query_gives_the_table_of_the_csv(query, expected):
     assert parsed.fingerprint == expected.fingerprint
 
 
-def test_a_query_changes_nothing_and_its_error_quotes_nothing(query):
-    for text in ("delete from gatekeeper_test_stays", "select SECRET from gatekeeper_test_stays"):
-        with pytest.raises(InputError) as caught:
-            query(text)
-        assert "secret" not in str(caught.value).lower()
-    assert len(query("select * from gatekeeper_test_stays").rows) == 4
+@pytest.mark.parametrize(
+    "text",
+    [
+        "select SECRET from {}",
+        "delete from {}",
+        "drop table {}",
+        "select 1; commit; drop table {}",
+        "with gone as (delete from {} returning *) select * from gone",
+        "with a as (select 1) delete from {} returning *",
+    ],
+)
+def test_a_query_changes_nothing_and_its_error_quotes_nothing(query, text):
+    with pytest.raises(InputError) as caught:
+        query(text.format("gatekeeper_test_stays"))
+    assert "secret" not in str(caught.value).lower()
+    assert len(query("-- all; of it\nselect *, ';' as mark from gatekeeper_test_stays").rows) == 4
+
+
+def test_sqlite_is_opened_read_only_and_never_created(tmp_path):
+    url = sqlalchemy.make_url(f"sqlite:///{tmp_path}/a ward #1.db")
+    with pytest.raises(sqlalchemy.exc.OperationalError):
+        read_only.connect(url)
+    assert not list(tmp_path.iterdir())
+    TABLE.to_sql("s", sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool))
+    with read_only.connect(url) as connection, pytest.raises(Exception, match="readonly"):
+        connection.exec_driver_sql("drop table s")
+
+
+def test_a_database_without_a_read_only_mode_gets_no_word_that_writes():
+    read_only.require_one_select("select [update], s.drop, 'delete' from s;", "mssql")
+    for text in ("select 1 drop table s commit", "select * into copy from s", "exec tidy"):
+        with pytest.raises(InputError, match="could change the database"):
+            read_only.require_one_select(text, "mssql")
 
 
 @pytest.mark.parametrize(
