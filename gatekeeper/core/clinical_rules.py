@@ -169,6 +169,24 @@ ClinicalRule = Annotated[
 ]
 
 
+class RuleForm(Frozen):
+    """A rule without its values, from which a report words it in the reader's language."""
+
+    kind: str
+    names: tuple[str, ...]
+    values: int = 0  # how many values of the given column it concerns; 0 for a gap alone
+
+
+def form_of(rule: ClinicalRule) -> RuleForm | None:
+    """None for a rule that is a formula, and so reads the same in any language."""
+    match rule:
+        case Order() | Derived() | Range(low=0, high=None):
+            return None
+        case Combination() | Conditional() if list(rule.values) != [""]:
+            return RuleForm(kind=rule.kind, names=rule.names, values=len(rule.values))
+    return RuleForm(kind=rule.kind, names=rule.names)
+
+
 class _Column(Protocol):
     @property
     def role(self) -> str: ...

@@ -6,6 +6,7 @@ It holds no patient value: only column names, counts, and aggregates over whole 
 from datetime import date, datetime
 from typing import Literal
 
+from gatekeeper.core.clinical_rules import RuleForm
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.measurement import Finding, Measurement
@@ -69,6 +70,7 @@ class Cohort(Frozen):
     columns: tuple[ColumnTreatment, ...]
     clinical_rules: tuple[str, ...] = ()  # as formulas over column names, without any value
     public_facts: PublicFacts | None = None  # where the report is about a DP candidate
+    rule_forms: tuple[RuleForm | None, ...] = ()  # one for each of those
     fingerprint: str | None = None
     simulated: bool = False
 

@@ -103,6 +103,7 @@ def _cohort(cohort: r.Cohort, cell: int) -> r.Cohort:
         ),
         clinical_rules=cohort.clinical_rules,
         public_facts=cohort.public_facts,
+        rule_forms=cohort.rule_forms,
         simulated=cohort.simulated,
     )
 
@@ -250,6 +251,7 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
             real=tuple(map(_all_rounded, pairs.real)),
             synthetic=tuple(map(_all_rounded, pairs.synthetic)),
         ),
+        implausible=found.implausible,
         analyses=tuple(map(_analysis, found.analyses)),
         shrinkage=tuple(
             u.Shrinkage(

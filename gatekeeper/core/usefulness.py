@@ -1,5 +1,7 @@
 """What a file is good for, as a clinician would ask. Only aggregates of whole cells."""
 
+from typing import Literal
+
 from gatekeeper.core.analysis import AnalysisKind
 from gatekeeper.core.frozen import Frozen
 
@@ -87,6 +89,16 @@ class Associations(Frozen):
     synthetic: tuple[tuple[float, ...], ...]
 
 
+Oddity = Literal["pooled", "gaps", "range", "invented", "hours", "shares"]
+
+
+class Implausible(Frozen):
+    """A column whose released values differ plainly from the source's."""
+
+    column: str
+    oddities: tuple[Oddity, ...]
+
+
 class Usefulness(Frozen):
     task: tuple[TaskScore, ...] = ()
     detection_auc: float | None = None
@@ -96,3 +108,4 @@ class Usefulness(Frozen):
     associations: Associations | None = None
     analyses: tuple[AnalysisResult, ...] = ()
     shrinkage: tuple[Shrinkage, ...] = ()
+    implausible: tuple[Implausible, ...] | None = None  # None if the columns were not compared

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Cohort
 from gatekeeper.core.request import Request
@@ -90,6 +91,7 @@ def describe_cohort(cohort_split: CohortSplit, request: Request, smallest_cell: 
             for column in table.treatments
         ),
         clinical_rules=tuple(map(describe, request.rules)),
+        rule_forms=tuple(map(form_of, request.rules)),
         fingerprint=table.fingerprint,
         simulated=request.simulated,
     )

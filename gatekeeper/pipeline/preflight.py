@@ -13,6 +13,7 @@ from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.request import Request
 from gatekeeper.data.cohort import Table, load_cohort
+from gatekeeper.data.column_outlook import column_warnings
 from gatekeeper.data.documents import load_request
 from gatekeeper.data.write import require_room
 from gatekeeper.execution.cluster import require_tls_off_loopback
@@ -61,6 +62,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
     needed = patients_needed(policy, alpha)
     enough = can_pass(patients - patients // 5, patients // 5, policy, alpha)
     warnings = [*table.warnings, *analysis_warnings(table, policy, checked.recipes)]
+    warnings += column_warnings(table, checked.request, policy.privacy.smallest_cell.limit)
     if not enough:
         warnings.append(
             Problem(

@@ -1,6 +1,7 @@
 """One column: the kind and type that its content suggests, and its values under them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -24,6 +25,8 @@ from gatekeeper.data.reading.numbers import Numbers, read_numbers
 NUMERIC, TEMPORAL = ("integer", "number"), ("date", "datetime")
 
 _MOSTLY = 0.9  # of the cells: the rest are strays in a column of numbers or dates
+_LEAST_PROOF = 0.05  # of the doubtful cells
+_RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 _TEXT_LENGTH = 20
 _RECENT_YEARS = 50
 # Leading zeros, more digits than a double holds, or letters beside digits as in V57 and 8E10.
@@ -37,6 +40,20 @@ class Habits:
 
     decimal: str | None
     date_order: str | None
+    proofs: Mapping[str, int]  # how many cells prove each decimal sign and each order
+    usual_decimal: str | None  # where no cell proves one
+
+    def settle(self, reading: str | None, doubtful: int, usual: str | None) -> bool:
+        """Whether this reading may be given to so many doubtful cells.
+
+        A few cells do not overturn what would hold without them, or one patient's slip would
+        rewrite every other row.
+        """
+        if reading is None:
+            return False
+        rival = _RIVALS[reading]
+        contested = self.proofs[rival] > 0 or usual == rival
+        return not (contested and 0 < self.proofs[reading] < _LEAST_PROOF * doubtful)
 
 
 class RawColumn:
@@ -180,7 +197,8 @@ class RawColumn:
         own = self.numbers.signs(self.stated)
         sign = self.reading.decimal or only(own) or (None if own else habits.decimal)
         doubtful = self.numbers.doubtful & self.stated
-        if sign is None and doubtful.any():
+        count = self.cells.counts[doubtful].sum()
+        if count and not (self.reading.decimal or habits.settle(sign, count, habits.usual_decimal)):
             raise InputError(
                 f"{self._cells(doubtful)} like 1.234 or 1,234, where the sign may mark decimals "
                 "or thousands.",
@@ -211,7 +229,8 @@ class RawColumn:
     def _dates(self, habits: Habits) -> np.ndarray:
         dates, order = self.dates, self.date_order(habits)
         swappable = dates.open_order & (dates.parts["d"] != dates.parts["m"]) & self.stated
-        if order is None and swappable.any():
+        count, usual = self.cells.counts[swappable].sum(), "dmy" if dates.separator == "." else None
+        if count and not (self.reading.date_order or habits.settle(order, count, usual)):
             raise InputError(
                 f"{self._cells(swappable)} like 03/04/2024, where the day or the month may come "
                 "first.",
@@ -265,13 +284,16 @@ class RawColumn:
 
 def habits_of(columns: Sequence[RawColumn], delimiter: str) -> Habits:
     numeric = [column for column in columns if column.type in NUMERIC]
-    signs = {sign for column in numeric for sign in column.numbers.signs(column.stated)}
-    orders = {order for c in columns if c.type in TEMPORAL for order in c.dates.orders()}
-    if not signs and delimiter != ";":
-        # Without semicolons a point marks decimals. A comma marks thousands only between commas.
-        commas = any((c.numbers.doubtful & c.cells.matches(".*,.*")).any() for c in numeric)
-        signs = {"."} if delimiter == "," or not commas else set()
-    return Habits(only(signs), only(orders))
+    proofs: Counter[str] = Counter()
+    for column in (*numeric, *(column for column in columns if column.type in TEMPORAL)):
+        found = column.numbers.proofs if column.type in NUMERIC else column.dates.proofs
+        for reading, proof in found.items():
+            proofs[reading] += int(column.cells.counts[proof & column.stated].sum())
+    # Without semicolons a point marks decimals. A comma marks thousands only between commas.
+    commas = any((c.numbers.doubtful & c.cells.matches(".*,.*")).any() for c in numeric)
+    usual = "." if delimiter == "," or (delimiter != ";" and not commas) else None
+    signs, orders = ({way for way in ways if proofs[way]} for ways in (".,", ("dmy", "mdy")))
+    return Habits(only(signs) if signs else usual, only(orders), proofs, usual)
 
 
 def only(found: set[str]) -> str | None:

@@ -50,11 +50,14 @@ class Dates:
         """Shaped like a date, although it may be an impossible one."""
         return ~np.isnan(self.parts["y"])
 
+    @property
+    def proofs(self) -> dict[str, np.ndarray]:
+        """For each order, the spellings that prove it by a day after the twelfth."""
+        first, second = (np.where(self.open_order, self.parts[part], 0) for part in "dm")
+        return {"dmy": (first > 12) & (second <= 12), "mdy": (second > 12) & (first <= 12)}
+
     def orders(self) -> set[str]:
-        """The orders that some spelling proves, by a day after the twelfth."""
-        first, second = (self.parts[part][self.open_order] for part in "dm")
-        proofs = {"dmy": (first > 12) & (second <= 12), "mdy": (second > 12) & (first <= 12)}
-        return {order for order, proof in proofs.items() if proof.any()}
+        return {order for order, proof in self.proofs.items() if proof.any()}
 
     def values(self, order: str, last_year: int) -> np.ndarray:
         written = dict(zip(order, (self.parts[part] for part in "dmy"), strict=True))

@@ -27,10 +27,14 @@ class Numbers:
         """Spellings like 1.234, which are either about one or over a thousand."""
         return ~np.isnan(self.point) & ~np.isnan(self.comma) & (self.point != self.comma)
 
+    @property
+    def proofs(self) -> dict[str, np.ndarray]:
+        """For each decimal sign, the spellings that prove it."""
+        return {".": np.isnan(self.comma) & self.fits, ",": np.isnan(self.point) & self.fits}
+
     def signs(self, among: np.ndarray) -> set[str]:
         """The decimal signs that some of these spellings prove."""
-        only = {".": np.isnan(self.comma), ",": np.isnan(self.point)}
-        return {sign for sign, alone in only.items() if (alone & self.fits & among).any()}
+        return {sign for sign, proof in self.proofs.items() if (proof & among).any()}
 
     def values(self, sign: str) -> np.ndarray:
         first, second = (self.point, self.comma) if sign == "." else (self.comma, self.point)

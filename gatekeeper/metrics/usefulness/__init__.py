@@ -3,6 +3,7 @@
 import warnings
 
 from gatekeeper.core.usefulness import Usefulness
+from gatekeeper.data.plausibility import implausible
 from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.measuring.weighting import against_bounded
 from gatekeeper.metrics.analyses.agreement import analysis_results
@@ -17,6 +18,7 @@ def describe(comparison: Comparison) -> Usefulness:
     if comparison.rows.empty:
         return Usefulness()
     comparison = comparison.cached(against_bounded)
+    real = comparison.real_data
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a library's warning can quote a patient's value
         return Usefulness(
@@ -28,4 +30,5 @@ def describe(comparison: Comparison) -> Usefulness:
             associations=associations(comparison),
             analyses=analysis_results(comparison),
             shrinkage=shrinkage(comparison),
+            implausible=implausible(real.train, comparison.rows, real.schema, real.smallest_cell),
         )
