@@ -4,14 +4,17 @@ python -m benchmarks.releases --data DIR adult aids --seeds 0 1 2
 python -m benchmarks.releases --table
 """
 
+import gzip
 import json
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import pandas as pd
+
 from benchmarks import harness
 from benchmarks.harness import GATEKEEPER
-from benchmarks.tables import write_request
+from benchmarks.tables import FILES, write_request
 from gatekeeper.core.record import Candidate, Record
 from gatekeeper.generators.catalogue import CATALOGUE
 
@@ -22,6 +25,7 @@ def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("tables", nargs="*")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--sample", type=int, help="use so many rows of each gzipped table")
     parser.add_argument("--table", action="store_true", help="print the stored medians")
     for name, default in USUAL.items():
         parser.add_argument(f"--{name}", default=default)
@@ -30,16 +34,22 @@ def main() -> None:
     with harness.workshop(options.keep) as place:
         for seed in options.seeds:
             for table in options.tables:
-                run_table(table, options.data, Path(place), seed, **flags)
+                run_table(table, options.data, Path(place), seed, options.sample, **flags)
     if options.table:
         print(markdown())
 
 
-def run_table(table: str, data: Path, place: Path, seed: int = 0, **flags: str) -> dict[str, Any]:
+def run_table(table: str, data: Path, place: Path, seed: int = 0, sample: int | None = None, **flags: str) -> dict[str, Any]:
     flags = USUAL | flags
-    key = "/".join([table, *flags.values(), str(seed)])
+    key = "/".join([f"{table}-{sample}" if sample else table, *flags.values(), str(seed)])
     folder = place / key.replace("/", "_")
     folder.mkdir(parents=True)
+    if sample:
+        header, *rows = gzip.decompress((data / table / FILES[table]).read_bytes()).splitlines()
+        kept = b"\n".join([header, *pd.Series(rows).sample(sample, random_state=0)])
+        data = folder
+        (data / table).mkdir()
+        (data / table / FILES[table]).write_bytes(gzip.compress(kept))
     result = run_request(write_request(table, data, folder), folder, seed, **flags)
     harness.save("releases", key, result)
     return result
@@ -79,6 +89,9 @@ def _released(record: Record) -> dict[str, Any] | None:
         "task_gap": round(task.real - task.synthetic, 4),
         "detection": round(record.usefulness.detection_auc or 0, 4),
         "member": _figures(record.candidate(name))["member"],
+        "strongest_member": next(
+            round(f.value or 0, 4) for f in record.candidate(name).findings if f.rule == "membership"
+        ),
     }
 
 

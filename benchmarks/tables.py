@@ -68,13 +68,13 @@ CHOICES = {
 def write_request(name: str, data_dir: Path | str, folder: Path | str) -> Path:
     path = Path(folder) / f"{name}.yaml"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(render(_draft(name, data_dir), path.parent), encoding="utf-8")
+    path.write_text(render(draft(name, data_dir), path.parent), encoding="utf-8")
     return path
 
 
 def load(name: str, data_dir: Path | str) -> Table:
-    return load_cohort(_draft(name, data_dir).request)
+    return load_cohort(draft(name, data_dir).request)
 
 
-def _draft(name: str, data_dir: Path | str) -> Draft:
+def draft(name: str, data_dir: Path | str) -> Draft:
     return compose(Source(path=str(Path(data_dir) / name / FILES[name])), CHOICES[name])

@@ -8,10 +8,10 @@ description: For named researchers working in a secure environment.
 privacy:
   # AUC of telling patients who were in the training data from those who were not. 0.5 is a guess.
   membership: {limit: 0.60, source: Local choice}
-  # Tripwires: how many times likelier than a non-member a member is to be exposed.
+  # Alarms: how many times likelier than a non-member a member is to be exposed.
   top_ranked: {limit: 3, source: Local choice}
   outliers: {limit: 3, source: Local choice}
-  # Tripwire: share of patients copied, beyond how often real patients match each other.
+  # Alarm: share of patients copied, beyond how often real patients match each other.
   copies: {limit: 0, source: Local choice}
   # An attack's success on members minus its success on non-members.
   singling_out: {limit: 0.20, source: Local choice}
