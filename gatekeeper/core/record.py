@@ -7,6 +7,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from gatekeeper.core.clinical_rules import RuleForm
+from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.measurement import Finding, Measurement
@@ -215,6 +216,7 @@ class Record(Frozen):
     usefulness_of: str | None = None
     file: ReleasedFile | None = None
     files: tuple[ReleasedFile, ...] = ()  # every data file, `file` first; empty in version 1
+    codebook: Codebook | None = None
     seconds: dict[str, float] = {}
     versions: dict[str, str] = {}
 

@@ -63,6 +63,7 @@ def cut(record: r.Record) -> r.Record:
         usefulness_of=selected if usefulness else None,
         file=record.file,
         files=record.files,
+        codebook=record.codebook,
         versions=record.versions,
     )
 

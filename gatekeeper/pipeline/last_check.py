@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from gatekeeper.attacks.written_files import WrittenFile, check_written
+from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, Decision, ReleasedFile
+from gatekeeper.data.codebook import WrittenTable, build_codebook
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.private_spelling import as_declared
 from gatekeeper.data.store import read_table
@@ -24,7 +26,7 @@ def decide_and_write(
     candidates: Sequence[Candidate],
     decide: Callable[[Sequence[Candidate]], Decision],
     audited_digest: Callable[[str], str | None],
-) -> tuple[list[Candidate], Decision, Files]:
+) -> tuple[list[Candidate], Decision, Files, Codebook | None]:
     """A file that fails, or cannot be checked, is deleted, and the next candidate has its turn."""
     standing = list(candidates)
     while name := (decision := decide(standing)).selected:
@@ -33,18 +35,19 @@ def decide_and_write(
                 f"The rows of {name} were changed after their audit.", "Run the same command again."
             )
         written = _write(inputs, work, name, any(c.budget for c in standing if c.name == name))
-        finding = _check(inputs, [file for file, _ in written])
+        finding = _check(inputs, [file for file, _, _ in written])
         if finding.upper == 0:
-            return standing, decision, tuple(entry for _, entry in written)
-        for file, _ in written:
+            codebook = build_codebook([table for _, _, table in written], inputs.request.output)
+            return standing, decision, tuple(entry for _, entry, _ in written), codebook
+        for file, _, _ in written:
             file.path.unlink()
         standing = [_overruled(c, finding) if c.name == name else c for c in standing]
-    return standing, decision, ()
+    return standing, decision, (), None
 
 
 def _write(
     inputs: RunInputs, work: Workspace, name: str, private: bool
-) -> list[tuple[WrittenFile, ReleasedFile]]:
+) -> list[tuple[WrittenFile, ReleasedFile, WrittenTable]]:
     table, train = inputs.cohort_split.table, inputs.cohort_split.train
     output, schema, dialect = inputs.request.output, table.schema, table.dialect
     rows = read_table(work.candidate(name), schema)
@@ -52,11 +55,12 @@ def _write(
         rows, schema, dialect = as_declared(rows, schema, inputs.request.data)
     path = write_release(rows, schema, output, dialect, work.folder)
     path.chmod(0o600)
+    described = WrittenTable(path, schema, dialect, table)
     dialect = csv_dialect(output, dialect) if output.format == "csv" else Dialect()
     entry = ReleasedFile(
         name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)
     )
-    return [(WrittenFile(path, dialect, schema, train.rows, train.patients), entry)]
+    return [(WrittenFile(path, dialect, schema, train.rows, train.patients), entry, described)]
 
 
 def _check(inputs: RunInputs, files: list[WrittenFile]) -> Finding:

@@ -24,6 +24,7 @@ from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import expected_seconds, first_recipes, shared_alpha
 from gatekeeper.release import publish
 from gatekeeper.report import branding
+from gatekeeper.site.expiry import signing_warnings
 from gatekeeper.site.folder import Site, open_site
 from gatekeeper.site.readiness import key_problems
 
@@ -82,6 +83,8 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
                 fix="Add `public: true` to each rule that is known without the data.",
             )
         )
+    if checked.site:
+        warnings += signing_warnings(checked.site, policy)
     if checked.site is None:
         warnings.append(
             Problem(cause="The keys and the ledger were not checked.", fix="Pass --site DIR.")

@@ -81,7 +81,7 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
             if large_enough or not cohort.holdout_rows
             else patients_needed(policy, alpha),
         )
-        candidates, decision, files = decide_and_write(
+        candidates, decision, files, codebook = decide_and_write(
             inputs, work, candidates, decided, runner.table_digest
         )
         shown = decision.selected or nearest_miss(candidates, decision.assessments)
@@ -123,6 +123,7 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
         usefulness_of=shown if described.usefulness else None,
         file=files[0] if files else None,
         files=files,
+        codebook=codebook,
         seconds={
             "control": control.seconds,
             "baseline": baseline.seconds,

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+from gatekeeper.core import codebook
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import History, Record
 from gatekeeper.files import rename_durably, write_atomically
@@ -85,7 +86,7 @@ def publish(
     members: Members | Sequence[str],
     inputs_digest: str,
 ) -> None:
-    """The caller holds the run's lock."""
+    """`file` is the first data file; the others lie beside it. The caller holds the run's lock."""
     earlier = read_record(run)
     if earlier and earlier.run_id == record.run_id and state(run):
         return
@@ -148,8 +149,13 @@ def _stage(staging: Path, record: Record, file: Path | None, site: Site) -> None
             sealed = seal(pdf, site, signer, () if refused else record.policy.signoff)
         write_atomically(folder / "report.pdf", sealed)
     write_atomically(staging / "audit/record.json", record.model_dump_json(indent=1).encode())
-    if file and record.file and not refused:
-        write_atomically(staging / "out" / record.file.name, file.read_bytes())
+    if file and not refused:
+        for name in (released.name for released in record.data_files):
+            write_atomically(staging / "out" / name, file.with_name(name).read_bytes())
+        if record.codebook:
+            write_atomically(
+                staging / "out" / codebook.FILE_NAME, record.codebook.package.as_file()
+            )
     for name in editions:
         check_folder(staging / name, site.trust(), signoff_due=False)
 

@@ -5,6 +5,7 @@ Each step is skipped where it is already done, so repeating a command that was k
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from pyhanko.sign.signers import Signer
@@ -16,8 +17,10 @@ from gatekeeper.files import lock, rename_durably, write_atomically
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import Ledger, open_ledger
 from gatekeeper.release import opt_outs, publish
-from gatekeeper.release.verify import REPORT, Signed, check_folder, has_expired
-from gatekeeper.signing import chain, sign
+from gatekeeper.release.signed_elsewhere import handed_in
+from gatekeeper.release.verification import Signed, has_expired
+from gatekeeper.release.verify import REPORT, check_folder, digests
+from gatekeeper.signing import chain, fields, sign
 from gatekeeper.signing.certificates import fingerprint, name_of
 from gatekeeper.signing.examine import examine
 from gatekeeper.signing.keys import Ask
@@ -52,37 +55,30 @@ def approve(
     """Sign both editions, and publish if nobody else has to. Returns the roles still missing."""
     with open_key(site, role, key, ask) as signer, lock(run, _WAIT_SECONDS):
         who = _identify(site, signer, role)
-        editions = _checked(run, site, role)
-        record = editions["audit"].record
-        if reviewed is not None and reviewed != record:
-            raise VerificationError("The run changed while you were reading.", "Review it again.")
-        signed = {
-            name: _valid(sign.approve(edition.pdf, site, signer, role), site)
-            for name, edition in editions.items()
-            if role in edition.missing_roles
-        }
-        for name, pdf in signed.items():
-            write_atomically(run / name / REPORT, pdf, via=run)
-        missing = tuple(
-            other
-            for other in record.policy.signoff
-            if other != role and any(other in e.missing_roles for e in editions.values())
-        )
-        with open_ledger(site.ledger_path, site.secret) as ledger:
-            entry = _entry(ledger, record, or_else="released")
-            if role not in entry.signed:
-                ledger.append("signature", record.run_id, who)
-            elif missing and not signed:
-                raise InputError(
-                    f"The {role} has already signed this run.",
-                    f"It waits for the {' and the '.join(missing)}.",
-                )
-            if not missing and entry.status != "released":
-                ledger.append("release", record.run_id, {})
-        if not missing:
-            rename_durably(run / "pending", run / "release")
-            publish.open_to_readers(run / "release", like=run / "audit")
-        return missing
+        editions = _as_reviewed(run, site, role, reviewed)
+        signed = {}
+        for name, edition in editions.items():
+            if role in edition.missing_roles:
+                shown = _appearance(edition, site, role, who["name"])
+                signed[name] = _valid(sign.approve(edition.pdf, site, signer, role, shown), site)
+        return _conclude(run, site, role, who, editions, signed)
+
+
+def approve_signed(
+    run: Path,
+    site: Site,
+    role: SignoffRole,
+    reports: Sequence[Path],
+    *,
+    reviewed: Record | None = None,
+) -> tuple[SignoffRole, ...]:
+    """As `approve`, with both editions as the officer signed them in their own software."""
+    with lock(run, _WAIT_SECONDS):
+        editions = _as_reviewed(run, site, role, reviewed)
+        given = handed_in(reports, editions, site, role)
+        signed = {n: _valid(sign.preserve(pdf, site), site) for n, pdf in given.reports.items()}
+        who = given.signature.model_dump(include={"role", "name", "fingerprint"})
+        return _conclude(run, site, role, who, editions, signed)
 
 
 def reject(
@@ -122,6 +118,59 @@ def reject(
         return in_dossier
 
 
+def _as_reviewed(
+    run: Path, site: Site, role: SignoffRole, reviewed: Record | None
+) -> dict[str, Signed]:
+    editions = _checked(run, site, role)
+    if reviewed is not None and reviewed != editions["audit"].record:
+        raise VerificationError("The run changed while you were reading.", "Review it again.")
+    return editions
+
+
+def _appearance(edition: Signed, site: Site, role: SignoffRole, name: str) -> bytes | None:
+    """None where page 1 has no place for it, as in a report that version 1 sealed."""
+    size = fields.place_size(edition.pdf, role)
+    if size is None:
+        return None
+    from gatekeeper.report.pdf import render_approval  # WeasyPrint loads only where it is needed
+
+    return render_approval(name, role, size, edition.record.language, site.templates)
+
+
+def _conclude(
+    run: Path,
+    site: Site,
+    role: SignoffRole,
+    who: dict[str, str],
+    editions: dict[str, Signed],
+    signed: dict[str, bytes],
+) -> tuple[SignoffRole, ...]:
+    """Keep the newly signed reports, tell the ledger, and publish if nobody else has to sign."""
+    record = editions["audit"].record
+    for name, pdf in signed.items():
+        write_atomically(run / name / REPORT, pdf, via=run)
+    missing = tuple(
+        other
+        for other in record.policy.signoff
+        if other != role and any(other in e.missing_roles for e in editions.values())
+    )
+    with open_ledger(site.ledger_path, site.secret) as ledger:
+        entry = _entry(ledger, record, or_else="released")
+        if role not in entry.signed:
+            ledger.append("signature", record.run_id, who)
+        elif missing and not signed:
+            raise InputError(
+                f"The {role} has already signed this run.",
+                f"It waits for the {' and the '.join(missing)}.",
+            )
+        if not missing and entry.status != "released":
+            ledger.append("release", record.run_id, {})
+    if not missing:
+        rename_durably(run / "pending", run / "release")
+        publish.open_to_readers(run / "release", like=run / "audit")
+    return missing
+
+
 def _checked(run: Path, site: Site, role: SignoffRole) -> dict[str, Signed]:
     """Both editions by their folder's name, if nothing has changed and the release is still due."""
     _awaiting(run, role)
@@ -129,7 +178,7 @@ def _checked(run: Path, site: Site, role: SignoffRole) -> dict[str, Signed]:
     dossier = check_folder(run / "audit", trust)
     pending = check_folder(run / "pending", trust, signoff_due=False)
     record, cut = dossier.record, pending.record
-    if (cut.edition, cut.run_id, cut.file) != ("shareable", record.run_id, record.file):
+    if (cut.edition, cut.run_id, digests(cut)) != ("shareable", record.run_id, digests(record)):
         raise VerificationError("pending/ belongs to another run.", "Reject this one.")
     if dossier.rejection:
         raise InputError(*_NOT_AWAITING["rejected"])

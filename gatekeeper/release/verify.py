@@ -1,101 +1,47 @@
-"""Checks a release folder, or a run's audit folder, offline. Nothing heavy is imported here."""
+"""Checks a release folder, a run's audit folder or a notice of withdrawal, offline.
 
+This is all that `gatekeeper-verify` runs, so it imports nothing heavy or unknown to Windows.
+"""
+
+import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Literal
 
 from pydantic import ValidationError
 
+from gatekeeper.core import codebook, withdrawal
 from gatekeeper.core.decision import replay
 from gatekeeper.core.errors import InputError, Problem, VerificationError
-from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.record import Record, ReleasedFile
-from gatekeeper.files import sha256_of
+from gatekeeper.core.record import Record
+from gatekeeper.release.verification import Signed, of_notice, of_report
+from gatekeeper.release.verification import Verification as Verification
 from gatekeeper.signing.certificates import Trust, load_trust, read
-from gatekeeper.signing.examine import ASK_FOR_ORIGINAL, Signature, examine
+from gatekeeper.signing.examine import ASK_FOR_ORIGINAL, examine
 
 REPORT = "report.pdf"
 RECORD = "record.json"
-
-
-class Verification(Frozen):
-    release: bool  # False for a run's audit folder
-    status: Literal["released", "awaiting_signoff", "refused", "rejected"]
-    run_id: str
-    hospital: str
-    policy: str
-    purpose: str
-    recipient: str
-    selected: str | None
-    file: ReleasedFile | None
-    expires: date
-    expired: bool
-    trial: bool
-    signatures: tuple[Signature, ...]
-    missing_roles: tuple[str, ...]  # only an audit folder verifies with any
-    warnings: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Signed:
-    """A report as it was read, once, so that what was checked is what gets signed next."""
-
-    pdf: bytes
-    record: Record
-    signatures: tuple[Signature, ...]
-
-    @property
-    def missing_roles(self) -> tuple[str, ...]:
-        if self.record.decision.status == "refused":
-            return ()
-        approved = {signature.role for signature in self.signatures if not signature.rejects}
-        return tuple(role for role in self.record.policy.signoff if role not in approved)
-
-    @property
-    def rejection(self) -> Signature | None:
-        return next((signature for signature in self.signatures if signature.rejects), None)
+_NEWER = "If a newer gatekeeper wrote it, verify with that version."
 
 
 def verify(folder: Path | str, trust: Path | str, crls: Iterable[Path | str] = ()) -> Verification:
-    """Raises VerificationError with every problem found."""
-    folder = Path(folder)
-    if not folder.is_dir():
+    """`folder` may also be a notice of withdrawal. Raises VerificationError with every problem."""
+    path = Path(folder)
+    if not (path / REPORT).exists() and (path / "audit" / REPORT).exists():
         raise InputError(
-            f"{folder} is not a folder.", f"Name the folder that holds {REPORT} and the data file."
+            f"{path} is a whole run's folder.", "Name release/ or audit/ inside it instead."
         )
-    if not (folder / REPORT).exists() and (folder / "audit" / REPORT).exists():
+    trusted = load_trust(Path(trust), map(Path, crls))
+    if not path.is_dir():
+        if path.name != REPORT and (notice := _check_notice(path, trusted)):
+            return notice
         raise InputError(
-            f"{folder} is a whole run's folder.", "Name release/ or audit/ inside it instead."
+            f"{path} is not a folder, nor a notice of withdrawal.",
+            f"Name the folder that holds {REPORT} and the data file.",
         )
-    signed = check_folder(folder, load_trust(Path(trust), map(Path, crls)))
-    record = signed.record
-    status: Literal["released", "awaiting_signoff", "refused", "rejected"] = "released"
-    if record.decision.status == "refused":
-        status = "refused"
-    elif signed.rejection:
-        status = "rejected"
-    elif signed.missing_roles:
-        status = "awaiting_signoff"
-    trial = record.trial or any(signature.trial for signature in signed.signatures)
-    return Verification(
-        release=record.edition == "shareable",
-        status=status,
-        run_id=record.run_id,
-        hospital=record.hospital,
-        policy=record.policy.name,
-        purpose=record.terms.purpose,
-        recipient=record.terms.recipient,
-        selected=record.decision.selected,
-        file=record.file,
-        expires=record.expires,
-        expired=has_expired(record),
-        trial=trial,
-        signatures=signed.signatures,
-        missing_roles=signed.missing_roles,
-        warnings=tuple(_warnings(signed, trial)),
-    )
+    inside = list(path.iterdir())
+    if len(inside) == 1 and (notice := _genuine_notice(inside[0], trusted)):
+        return notice
+    return of_report(check_folder(path, trusted))
 
 
 def check_folder(folder: Path, trust: Trust, *, signoff_due: bool = True) -> Signed:
@@ -105,14 +51,12 @@ def check_folder(folder: Path, trust: Trust, *, signoff_due: bool = True) -> Sig
     pdf = read(folder / REPORT)
     examined = examine(pdf, trust)
     problems = list(examined.problems)
-    record = _parse(examined.record)
+    record = _parse(examined.attachments.get(RECORD, b""))
     if record is None:
         raise VerificationError(
-            "The record inside the report cannot be read.",
-            "If a newer gatekeeper wrote it, verify with that version.",
-            more=problems,
+            "The record inside the report cannot be read.", _NEWER, more=problems
         )
-    signed = Signed(pdf, record, examined.signatures)
+    signed = Signed(pdf, record, examined.signatures, examined.time_stamps)
     causes = [*_contents(folder, record), *replay(record)]
     if record.edition == "shareable":
         if signed.rejection:
@@ -126,21 +70,17 @@ def check_folder(folder: Path, trust: Trust, *, signoff_due: bool = True) -> Sig
                 for role in signed.missing_roles
             )
     problems += (Problem(cause=cause, fix=ASK_FOR_ORIGINAL) for cause in causes)
-    expected = {REPORT, RECORD if record.edition == "dossier" else record.file and record.file.name}
-    problems += (
-        Problem(
-            cause=f"The folder holds {path.name!r}, which the report does not vouch for.",
-            fix="It is no part of what was approved. Move it out, and verify again.",
-        )
-        for path in sorted(folder.iterdir())
-        if path.name not in expected
-    )
+    expected = {REPORT, *([RECORD] if record.edition == "dossier" else digests(record))}
+    strays = [path for path in sorted(folder.iterdir()) if path.name not in expected]
+    problems += (_stray(path, record, trust) for path in strays)
     VerificationError.raise_if_any(problems)
     return signed
 
 
-def has_expired(record: Record) -> bool:
-    return datetime.now(UTC).date() > record.expires
+def digests(record: Record) -> dict[str, str]:
+    """The SHA-256 of each file that goes out beside the report, by its name."""
+    found = {file.name: file.sha256 for file in record.data_files}
+    return found | ({codebook.FILE_NAME: record.codebook.sha256} if record.codebook else {})
 
 
 def _contents(folder: Path, record: Record) -> Iterator[str]:
@@ -149,14 +89,62 @@ def _contents(folder: Path, record: Record) -> Iterator[str]:
             yield f"This report is a dossier, which releases nothing, and its {RECORD} is missing."
         elif _parse(read(folder / RECORD)) != record:
             yield f"{RECORD} is not the record that was sealed into the report."
-    elif record.file is None or record.decision.status == "refused":
+    elif record.file not in record.data_files or record.decision.status == "refused":
         yield "This report releases no file."
-    elif Path(record.file.name).name != record.file.name:
+    else:
+        for name, digest in digests(record).items():
+            yield from _differences(folder, name, digest)
+
+
+def _differences(folder: Path, name: str, digest: str) -> Iterator[str]:
+    if Path(name).name != name:
         yield "The report names a file outside its folder."
-    elif not (folder / record.file.name).is_file():
-        yield f"{record.file.name} is missing."
-    elif sha256_of(folder / record.file.name) != record.file.sha256:
-        yield f"{record.file.name} is not the file that was audited: its SHA-256 differs."
+    elif not (folder / name).is_file():
+        yield f"{name} is missing."
+    else:
+        with (folder / name).open("rb") as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != digest:
+                yield f"{name} is not the file that was audited: its SHA-256 differs."
+
+
+def _stray(path: Path, record: Record, trust: Trust) -> Problem:
+    found = _genuine_notice(path, trust)
+    if found and found.run_id == record.run_id:
+        return Problem(
+            cause=f"This release was withdrawn on {found.expires}, as {path.name!r} proves.",
+            fix="Stop using its files, and delete every copy.",
+        )
+    return Problem(
+        cause=f"The folder holds {path.name!r}, which the report does not vouch for.",
+        fix="It is no part of what was approved. Move it out, and verify again.",
+    )
+
+
+def _check_notice(path: Path, trust: Trust) -> Verification | None:
+    """None for a file that is no PDF, or a sealed one of another kind."""
+    if not path.is_file() or not (path.suffix.lower() == ".pdf" or _starts_as_pdf(path)):
+        return None
+    examined = examine(read(path), trust)
+    VerificationError.raise_if_any(examined.problems)
+    if withdrawal.ATTACHMENT not in examined.attachments:
+        return None
+    try:
+        notice = withdrawal.Notice.model_validate_json(examined.attachments[withdrawal.ATTACHMENT])
+    except ValidationError:
+        raise VerificationError("The notice cannot be read.", _NEWER) from None
+    return of_notice(notice, examined)
+
+
+def _genuine_notice(path: Path, trust: Trust) -> Verification | None:
+    try:
+        return _check_notice(path, trust)
+    except (VerificationError, InputError, OSError):
+        return None
+
+
+def _starts_as_pdf(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(5) == b"%PDF-"
 
 
 def _parse(content: bytes) -> Record | None:
@@ -164,17 +152,3 @@ def _parse(content: bytes) -> Record | None:
         return Record.model_validate_json(content)
     except ValidationError:
         return None
-
-
-def _warnings(signed: Signed, trial: bool) -> Iterator[str]:
-    record = signed.record
-    if record.edition == "dossier":
-        yield "This is the hospital's dossier, not a release. It permits the use of no file."
-    if record.file and has_expired(record):
-        yield f"The release expired on {record.expires}. Stop using the file."
-    if trial:
-        yield "These are trial keys. They show how signing works, and vouch for no hospital."
-    if local := [s.role for s in signed.signatures if not s.time_stamped]:
-        yield f"No time stamp ({', '.join(local)}): the time is only the signer's local clock."
-    if unchecked := [s.role for s in signed.signatures if not (s.revocation_checked or s.trial)]:
-        yield f"Revocation was not checked against a current list ({', '.join(unchecked)})."

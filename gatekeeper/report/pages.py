@@ -115,18 +115,21 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
 
 def html(record: Record, overrides: Path | None = None, logo: str | None = None) -> str:
     """The whole report. `logo` is a data URL."""
+    return fill(
+        "report.html",
+        record.language,
+        overrides,
+        record=record,
+        logo=logo,
+        subject=page_content.subject(record),
+        candidates=page_content.in_order(record),
+        misses=page_content.misses(record),
+    )
+
+
+def fill(template: str, language: Language, overrides: Path | None, /, **values: object) -> str:
     try:
-        page = (
-            environment(record.language, overrides)
-            .get_template("report.html")
-            .render(
-                record=record,
-                logo=logo,
-                subject=page_content.subject(record),
-                candidates=page_content.in_order(record),
-                misses=page_content.misses(record),
-            )
-        )
+        page = environment(language, overrides).get_template(template).render(**values)
     except TemplateError as error:
         if overrides is None:
             raise

@@ -1,15 +1,22 @@
-"""From a record to a PDF/A-3b with that record embedded."""
+"""PDF/A-3b: a report with its record embedded, a notice of withdrawal, a signature's look."""
 
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
 
-from weasyprint import HTML, Attachment, Document
+from weasyprint import HTML, Attachment, Document, Page
 from weasyprint.text.fonts import FontConfiguration
 from weasyprint.urls import FatalURLFetchingError, URLFetcher, URLFetcherResponse
 
+from gatekeeper.core import withdrawal
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.record import Record
+from gatekeeper.core.request import Language
 from gatekeeper.report import fonts, pages
 from gatekeeper.report.branding import Branding, logo_url
+from gatekeeper.signing import fields
 
 # Not the templates' real folder, so that no link can carry a path of the hospital's into the PDF.
 _BASE = "file:///"
@@ -29,30 +36,73 @@ class _Bundled(URLFetcher):
 
 
 def render(record: Record, branding: Branding | None = None) -> bytes:
-    attachment = Attachment(
-        string=record.model_dump_json().encode(),
-        name="record.json",
-        created=record.created,
-        modified=record.created,
-        relationship="Source",
-    )
     document = lay_out(record, branding)
-    try:
-        return document.write_pdf(pdf_variant="pdf/a-3b", attachments=[attachment])
-    except FatalURLFetchingError:  # a linked attachment is only loaded now
-        raise _outside() from None
+    pdf = _write(document, _attachment("record.json", record, record.created))
+    places = _signature_places(document.pages[0], record.policy.signoff)
+    return fields.reserve(pdf, places) if places else pdf
+
+
+def render_notice(notice: withdrawal.Notice, branding: Branding) -> bytes:
+    logo = logo_url(branding.logo) if branding.logo else None
+    page = pages.fill(
+        "withdrawal.html", notice.language, branding.templates, notice=notice, logo=logo
+    )
+    return _write(_document(page), _attachment(withdrawal.ATTACHMENT, notice, notice.withdrawn))
+
+
+def render_approval(
+    signer: str, role: str, size: tuple[float, float], language: Language, templates: Path | None
+) -> bytes:
+    """A page of that size, in points, which says who approves today."""
+    values = {"signer": signer, "role": role, "signed": datetime.now(UTC).date()}
+    page = pages.fill(
+        "approval.html",
+        language,
+        templates,
+        language=language,
+        width=size[0],
+        height=size[1],
+        **values,
+    )
+    return _write(_document(page))
 
 
 def lay_out(record: Record, branding: Branding | None = None) -> Document:
     branding = branding or Branding()
-    page = pages.html(
-        record, branding.templates, logo_url(branding.logo) if branding.logo else None
-    )
+    logo = logo_url(branding.logo) if branding.logo else None
+    return _document(pages.html(record, branding.templates, logo))
+
+
+def _document(page: str) -> Document:
     try:
         source = HTML(string=page, base_url=_BASE, url_fetcher=_Bundled())
         return source.render(font_config=_font_configuration())
     except FatalURLFetchingError:
         raise _outside() from None
+
+
+def _attachment(name: str, content: Frozen, time: datetime) -> Attachment:
+    as_json = content.model_dump_json().encode()
+    return Attachment(string=as_json, name=name, created=time, modified=time, relationship="Source")
+
+
+def _write(document: Document, *attachments: Attachment) -> bytes:
+    try:
+        return document.write_pdf(pdf_variant="pdf/a-3b", attachments=list(attachments))
+    except FatalURLFetchingError:  # a linked attachment is only loaded now
+        raise _outside() from None
+
+
+def _signature_places(page: Page, roles: Iterable[str]) -> dict[str, fields.Box]:
+    """CSS counts pixels down from the top, and PDF counts points up from the bottom."""
+    places = {}
+    for role in roles:
+        if anchor := page.anchors.get(f"signature-{role}"):
+            left, top, right, bottom = anchor
+            corners = (left, page.height - bottom, right, page.height - top)
+            x1, y1, x2, y2 = (round(pixels * 0.75) for pixels in corners)
+            places[role] = (x1, y1, x2, y2)
+    return places
 
 
 @cache

@@ -1,8 +1,7 @@
 """Certificates, revocation lists, and what a trust file says about them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography import x509
@@ -112,40 +111,3 @@ def may_sign(certificate: Certificate) -> bool:
         for extension in certificate.extensions
         if isinstance(extension.value, x509.KeyUsage)
     )
-
-
-def is_issued_by(revocations: RevocationList, authority: Certificate) -> bool:
-    return revocations.issuer == authority.subject and revocations.is_signature_valid(
-        authority.public_key()  # type: ignore[arg-type]
-    )
-
-
-def revoked_on(
-    certificate: Certificate,
-    issuer: Certificate,
-    lists: Sequence[RevocationList],
-    stamped: datetime | None,
-) -> datetime | None:
-    """When the certificate was revoked, if that voids a signature with this time stamp.
-
-    A list counts however old it is: pyHanko would pass over one whose next update is due. Only a
-    time stamp from before the revocation saves a signature, and not when the key was stolen,
-    which may have happened long before anyone noticed.
-    """
-    stolen = (x509.ReasonFlags.key_compromise, x509.ReasonFlags.ca_compromise)
-    for revocations in lists:
-        entry = revocations.get_revoked_certificate_by_serial_number(certificate.serial_number)
-        if entry is None or not is_issued_by(revocations, issuer):
-            continue
-        compromised = any(
-            isinstance(extension.value, x509.CRLReason) and extension.value.reason in stolen
-            for extension in entry.extensions
-        )
-        if stamped is None or compromised or stamped >= entry.revocation_date_utc:
-            return entry.revocation_date_utc
-    return None
-
-
-def is_stale(revocations: RevocationList) -> bool:
-    due = revocations.next_update_utc
-    return due is not None and due < datetime.now(UTC)

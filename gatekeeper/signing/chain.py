@@ -13,7 +13,8 @@ from cryptography.x509 import Certificate
 from pyhanko_certvalidator import CertificateValidator, ValidationContext
 from pyhanko_certvalidator.errors import PathError, ValidationError
 
-from gatekeeper.signing.certificates import Trust, may_sign, name_of, revoked_on
+from gatekeeper.signing.certificates import Trust, may_sign, name_of
+from gatekeeper.signing.revocation import revoked_on
 
 # pyHanko logs a traceback for each finding that we report in words.
 for _library in ("pyhanko", "pyhanko_certvalidator"):
@@ -29,10 +30,13 @@ def from_asn1(certificate: asn1.Certificate) -> Certificate:
     return x509.load_der_x509_certificate(certificate.dump())
 
 
-def context(trust: Trust, moment: datetime | None = None) -> ValidationContext:
+def context(
+    trust: Trust, moment: datetime | None = None, intermediates: Iterable[Certificate] = ()
+) -> ValidationContext:
     return ValidationContext(
         trust_roots=[to_asn1(authority) for authority in trust.authorities],
-        moment=moment,
+        other_certs=[to_asn1(link) for link in intermediates],
+        moment=moment or datetime.now(UTC),
         allow_fetching=False,
     )
 
@@ -42,18 +46,20 @@ def fault(
     intermediates: Iterable[Certificate],
     trust: Trust,
     stamped: datetime | None = None,
+    *,
+    in_force_at: datetime | None = None,
 ) -> str | None:
     """Why the certificate cannot sign, as the end of a sentence about it.
 
     It is judged at the time of a trusted stamp, else now: a signer's own clock proves nothing.
     """
-    moment = stamped or datetime.now(UTC)
+    moment = in_force_at or stamped or datetime.now(UTC)
     if not may_sign(certificate):
         return "is an authority's own, or was not issued for signing"
     if lapse := _lapse(certificate, moment):
         return lapse
     validator = CertificateValidator(
-        to_asn1(certificate), [to_asn1(found) for found in intermediates], context(trust, moment)
+        to_asn1(certificate), None, context(trust, moment, intermediates)
     )
     try:
         path = asyncio.run(validator.async_validate_path())

@@ -7,17 +7,18 @@ from pyhanko.pdf_utils.generic import DictionaryObject, NameObject, TextStringOb
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.policy import SignoffRole
 
-SEAL_FIELD = "seal"
-REJECTION_SUFFIX = "-rejection"  # an approval's field is named after its role alone
 _CATALOGUE_KEY = NameObject("/XXGatekeeperRoster")  # XX marks a private key: ISO 32000, annex E
 
 
 class Roster(Frozen):
     """Certificates by their SHA-256 fingerprints."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1  # from 2 on, our signatures name gatekeeper as their application
     roles: dict[SignoffRole, tuple[str, ...]]
     intermediates: tuple[str, ...]
+
+    def role_of(self, fingerprint: str) -> SignoffRole | None:
+        return next((role for role, own in self.roles.items() if fingerprint in own), None)
 
     def write(self, catalogue: DictionaryObject) -> None:
         catalogue[_CATALOGUE_KEY] = TextStringObject(self.model_dump_json())

@@ -1,21 +1,36 @@
-"""PAdES signatures: the site's seal, then each officer's."""
+"""PAdES signatures: the site's seal, then each officer's.
+
+Where the site names a time-stamp server, each is followed by what a verifier will need in years
+to come, and by a time stamp over the whole document (PAdES B-LTA).
+"""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Protocol
 
 from cryptography.x509 import Certificate
+from pyhanko.pdf_utils.content import PdfContent
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
+from pyhanko.pdf_utils.layout import AxisAlignment, BoxConstraints, SimpleBoxLayoutRule
+from pyhanko.pdf_utils.reader import PdfFileReader
+from pyhanko.pdf_utils.writer import BasePdfFileWriter
 from pyhanko.sign.fields import MDPPerm, SigSeedSubFilter
-from pyhanko.sign.signers import PdfSignatureMetadata, PdfSigner, Signer
+from pyhanko.sign.signers import PdfSignatureMetadata, PdfSigner, PdfTimeStamper, Signer
+from pyhanko.sign.signers.constants import ESIC_EXTENSION_1
+from pyhanko.sign.signers.pdf_byterange import BuildProps
 from pyhanko.sign.timestamps import HTTPTimeStamper, TimestampRequestError
+from pyhanko.stamp import StaticStampStyle
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import SignoffRole
-from gatekeeper.signing.certificates import fingerprint
+from gatekeeper.signing import evidence, fields
+from gatekeeper.signing.certificates import Trust, fingerprint
 from gatekeeper.signing.chain import to_asn1
-from gatekeeper.signing.roster import REJECTION_SUFFIX, SEAL_FIELD, Roster
+from gatekeeper.signing.envelope import APPLICATION
+from gatekeeper.signing.roster import Roster
 
 _STAMP_SECONDS = 10
 
@@ -25,42 +40,99 @@ class Site(Protocol):
     def timestamp_url(self) -> str | None: ...
     def certificates(self, role: SignoffRole) -> list[Certificate]: ...
     def intermediates(self) -> list[Certificate]: ...
+    def trust(self) -> Trust: ...
 
 
 def seal(pdf: bytes, site: Site, signer: Signer, roles: Sequence[SignoffRole]) -> bytes:
     """Certify the document, leaving room only for the signatures of the site's officers."""
     writer = IncrementalPdfFileWriter(BytesIO(pdf))
     Roster(
+        version=2,
         roles={role: tuple(map(fingerprint, site.certificates(role))) for role in roles},
         intermediates=tuple(map(fingerprint, site.intermediates())),
     ).write(writer.root)
     writer.update_root()
-    return _sign(writer, site, signer, SEAL_FIELD, "Sealed by gatekeeper")
+    for role in sorted(set(roles) - fields.names(writer)):  # a hospital's page may have no place
+        fields.add_field(writer, role)
+    fields.add_seal_field(writer)
+    return _sign(writer, site, signer, fields.SEAL_FIELD, "Sealed by gatekeeper")
 
 
-def approve(pdf: bytes, site: Site, signer: Signer, role: SignoffRole) -> bytes:
+def approve(
+    pdf: bytes, site: Site, signer: Signer, role: SignoffRole, appearance: bytes | None = None
+) -> bytes:
+    """`appearance` is a PDF of one page, which is drawn into the role's place."""
     writer = IncrementalPdfFileWriter(BytesIO(pdf))
-    return _sign(writer, site, signer, role, f"Approved as {role}")
+    return _sign(writer, site, signer, role, f"Approved as {role}", appearance)
 
 
 def reject(pdf: bytes, site: Site, signer: Signer, role: SignoffRole, reason: str) -> bytes:
     writer = IncrementalPdfFileWriter(BytesIO(pdf))
-    return _sign(writer, site, signer, role + REJECTION_SUFFIX, f"Rejected as {role}: {reason}")
+    field = role + fields.REJECTION_SUFFIX
+    return _sign(writer, site, signer, field, f"Rejected as {role}: {reason}")
+
+
+def preserve(pdf: bytes, site: Site) -> bytes:
+    """Embed the certificates and revocation lists behind every signature, and stamp the whole."""
+    server = time_stamper(site)
+    if server is None:
+        return pdf
+    writer = IncrementalPdfFileWriter(BytesIO(pdf))
+    evidence.embed(writer, site.trust(), site.intermediates())
+    stamper = PdfTimeStamper(server, f"{fields.STAMP_PREFIX}{writer.prev.total_revisions}")
+    with stamping(site):
+        return asyncio.run(stamper.async_timestamp_pdf(writer, "sha256")).getvalue()
 
 
 def time_stamper(site: Site) -> HTTPTimeStamper | None:
     return HTTPTimeStamper(url, timeout=_STAMP_SECONDS) if (url := site.timestamp_url) else None
 
 
-def no_time_stamp(site: Site) -> InputError:
-    return InputError(
-        f"The time-stamp server {site.timestamp_url} gave no time stamp.",
-        "Check that it runs and can be reached, or remove timestamp_url from site.yaml.",
-    )
+@contextmanager
+def stamping(
+    site: Site, faults: tuple[type[Exception], ...] = (TimestampRequestError,)
+) -> Iterator[None]:
+    try:
+        yield
+    except faults:
+        raise InputError(
+            f"The time-stamp server {site.timestamp_url} gave no time stamp.",
+            "Check that it runs and can be reached, or remove timestamp_url from site.yaml.",
+        ) from None
+
+
+class _PdfASigner(PdfSigner):
+    def register_extensions(self, pdf_out: BasePdfFileWriter, *, md_algorithm: str) -> None:
+        # For an ECDSA key pyHanko would declare PDF 2.0, but PDF/A-3 is PDF 1.7. The PAdES
+        # extension already provides for such keys.
+        pdf_out.register_extension(ESIC_EXTENSION_1)
+
+
+@dataclass
+class _Page(PdfContent):
+    """The first page of another PDF, with its embedded fonts."""
+
+    pdf: bytes
+
+    def __post_init__(self) -> None:
+        super().__init__()
+
+    def render(self) -> bytes:
+        assert self.writer is not None
+        page = self.writer.import_page_as_xobject(PdfFileReader(BytesIO(self.pdf)))
+        _, _, width, height = page.get_object()["/BBox"]
+        self.box = BoxConstraints(width=width, height=height)
+        self.resources.xobject["/Approval"] = page
+        return b"/Approval Do"
 
 
 def _sign(
-    writer: IncrementalPdfFileWriter, site: Site, signer: Signer, field: str, reason: str
+    writer: IncrementalPdfFileWriter,
+    site: Site,
+    signer: Signer,
+    field: str,
+    reason: str,
+    appearance: bytes | None = None,
 ) -> bytes:
     known = Roster.read(writer.root).intermediates
     signer.cert_registry.register_multiple(
@@ -71,13 +143,16 @@ def _sign(
         reason=reason,
         md_algorithm="sha256",
         subfilter=SigSeedSubFilter.PADES,
-        certify=field == SEAL_FIELD,
+        certify=field == fields.SEAL_FIELD,
         docmdp_permissions=MDPPerm.FILL_FORMS,
+        app_build_props=BuildProps(APPLICATION),
     )
-    signing = PdfSigner(metadata, signer, timestamper=time_stamper(site))
-    output = BytesIO()
-    try:
-        asyncio.run(signing.async_sign_pdf(writer, output=output))
-    except TimestampRequestError:
-        raise no_time_stamp(site) from None
-    return output.getvalue()
+    style = StaticStampStyle(
+        border_width=0,
+        background=_Page(appearance) if appearance else None,
+        background_layout=SimpleBoxLayoutRule(AxisAlignment.ALIGN_MIN, AxisAlignment.ALIGN_MIN),
+    )
+    signing = _PdfASigner(metadata, signer, timestamper=time_stamper(site), stamp_style=style)
+    with stamping(site):
+        signed = asyncio.run(signing.async_sign_pdf(writer)).getvalue()
+    return preserve(signed, site)

@@ -1,7 +1,6 @@
 """Finds what is wrong with a site's keys before any time is spent on training."""
 
 import asyncio
-import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -9,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.policy import SignoffRole
-from gatekeeper.signing import certificates, chain, keys, sign, stamps
+from gatekeeper.signing import chain, keys, revocation, sign, stamps
 from gatekeeper.signing.certificates import Trust, name_of
 from gatekeeper.signing.examine import DAMAGE
 from gatekeeper.site.folder import CRL_FOLDER, TRUST_FILE, Site
@@ -96,9 +95,9 @@ def _revocation_lists(site: Site, trust: Trust) -> Iterator[Problem]:
     for revocations in trust.revocations:
         which = f"The revocation list of {revocations.issuer.rfc4514_string()}"
         fix = f"Replace it in the site's {CRL_FOLDER} folder with the CA's current one."
-        if not any(certificates.is_issued_by(revocations, ca) for ca in authorities):
+        if not any(revocation.is_issued_by(revocations, ca) for ca in authorities):
             yield Problem(cause=f"{which} is signed by none of the site's authorities.", fix=fix)
-        elif certificates.is_stale(revocations):
+        elif revocation.is_stale(revocations):
             yield Problem(cause=f"{which} is out of date.", fix=fix)
 
 
@@ -106,13 +105,11 @@ def _time_stamps(site: Site, trust: Trust) -> Iterator[Problem]:
     server = sign.time_stamper(site)
     if server is None:
         return
-    probe = b"gatekeeper time-stamp check"
-    try:
-        token = asyncio.run(server.async_timestamp(hashlib.sha256(probe).digest(), "sha256"))
-        stamped = stamps.stamped_time(token, probe, trust)
-    except DAMAGE:
-        raise sign.no_time_stamp(site) from None
-    if stamped is None:
+    probe = stamps.digest_of(b"gatekeeper time-stamp check")
+    with sign.stamping(site, DAMAGE):
+        token = asyncio.run(server.async_timestamp(probe("sha256"), "sha256"))
+        stamp = stamps.read_stamp(token["content"], probe, trust, site.intermediates())
+    if not stamp.trusted:
         yield Problem(
             cause="The time-stamp server's certificate is not trusted, or no longer valid.",
             fix=f"Append the certificate of its authority to {TRUST_FILE}, or have it renewed.",

@@ -1,6 +1,7 @@
 """A run that version 1 left awaiting sign-off, with its site, is finished by today's code."""
 
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,13 @@ import gatekeeper
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.release import publish, signoff
 from gatekeeper.site.folder import open_site
+from tests.signing.hospital import clock_at
 
 STORED = Path(__file__).parents[1] / "stored/v1/awaiting_signoff"
 
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
+def stored(tmp_path):
     """No key is stored: the site's trial keys are the numbers 2, 3 and 4."""
     folder = shutil.copytree(STORED, tmp_path / "stored")
     (folder / "site/secret").write_bytes(bytes(32))
@@ -25,8 +27,8 @@ def stored(tmp_path, monkeypatch):
         key = ec.derive_private_key(number, ec.SECP256R1())
         pem = key.private_bytes(ser.Encoding.PEM, ser.PrivateFormat.PKCS8, ser.NoEncryption())
         (folder / f"site/keys/{role}.key").write_bytes(pem)
-    monkeypatch.setattr(signoff, "has_expired", lambda _: False)  # the stored decision will expire
-    return folder / "run", open_site(folder / "site")
+    with clock_at(publish.read_record(folder / "run").created + timedelta(hours=1)):
+        yield folder / "run", open_site(folder / "site")
 
 
 def entries(site):

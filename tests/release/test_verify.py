@@ -1,8 +1,6 @@
 import random
 import re
 import shutil
-import subprocess
-import sys
 from datetime import date
 from io import BytesIO
 
@@ -218,40 +216,3 @@ def test_a_time_stamp_outlasts_a_later_revocation_but_not_a_stolen_key(hospital)
     assert not verify(release, site.trust_path, [hospital.ca.revoke(hospital.seal)]).warnings
     for how in ({"on": -25}, {"reason": ReasonFlags.key_compromise}):
         fails(release, site.trust_path, "was revoked", [hospital.ca.revoke(hospital.seal, **how)])
-
-
-def test_verify_loads_nothing_heavy():
-    heavy = "{'pandas', 'numpy', 'weasyprint', 'matplotlib', 'sklearn', 'torch'}"
-    script = f"import sys, gatekeeper.release.verify; print({heavy} & sys.modules.keys())"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("set()\n", "")
-
-
-@pytest.fixture(scope="module")
-def real_reports(tmp_path_factory):
-    """Both editions in both languages, time-stamped, after the last of three signatures."""
-    hospital = Hospital(tmp_path_factory.mktemp("hospital"))
-    with time_stamp_server(hospital.ca) as url:
-        site = hospital.site(url)
-        for language in ("en", "de"):
-            both = policy("dpo", "controller")
-            run = published(site, language, real=True, language=language, policy=both)
-            for role in both.signoff:
-                approve(run, site, role, key=getattr(hospital, role).key_file())
-            assert verify(run / "release", site.trust_path).release
-    return sorted(hospital.folder.glob("*/*/report.pdf"))
-
-
-@pytest.mark.skipif(not shutil.which("pdfsig"), reason="Poppler's pdfsig is not installed")
-def test_poppler_reads_every_signature_as_valid(real_reports):
-    for report in real_reports:
-        said = subprocess.run(["pdfsig", "-nocert", report], capture_output=True, text=True).stdout
-        assert said.count("Signature is Valid") == said.count("Signature #") == 3
-        assert said.count("Total document signed") == 1
-
-
-@pytest.mark.skipif(not shutil.which("verapdf"), reason="veraPDF is not on the PATH")
-def test_signed_reports_are_pdf_a(real_reports):
-    command = ["verapdf", "--flavour", "3b", "--format", "text", "-v", *real_reports]
-    said = subprocess.run(command, capture_output=True, text=True).stdout
-    assert [line.split()[0] for line in said.splitlines()] == ["PASS"] * 4, said

@@ -75,7 +75,9 @@ class Party:
     def issue(self, name, **options):
         return certify(self.stem.parent, name, self, **options)
 
-    def revoke(self, *parties, on=-1, reason=x509.ReasonFlags.superseded, next_update=7):
+    def revoke(
+        self, *parties, on=-1, reason=x509.ReasonFlags.superseded, next_update=7, scope=None
+    ):
         builder = x509.CertificateRevocationListBuilder(
             self.certificate.subject, days(-30), days(next_update)
         )
@@ -84,6 +86,8 @@ class Party:
             builder = builder.add_revoked_certificate(
                 entry.add_extension(x509.CRLReason(reason), critical=False).build()
             )
+        if scope:
+            builder = builder.add_extension(scope, critical=True)
         crl = builder.sign(self.key, hashes.SHA256())
         return self._saved(".crl", crl.public_bytes(ser.Encoding.DER))
 
@@ -98,7 +102,7 @@ def _locked(passphrase):
 
 
 @cache
-def rsa_key(bits=2048):
+def rsa_key(bits=2048, owner=None):
     return rsa.generate_private_key(65537, bits)
 
 
@@ -126,7 +130,7 @@ class Hospital:
 
     def __init__(self, folder):
         self.folder = folder
-        self.ca = certify(folder, "Root", ca=True)
+        self.ca = certify(folder, "Root", ca=True, until=4000)
         self.seal, self.dpo, self.controller = map(self.ca.issue, ("Seal", "Officer", "Director"))
 
     def site(self, timestamp_url=None, **changed):
@@ -144,12 +148,28 @@ class Hospital:
         )
 
 
-@contextmanager
-def time_stamp_server(ca, at=None):
-    """An RFC 3161 server on loopback. Yields its URL."""
-    party = ca.issue("Clock", key=rsa_key(), stamps=True)
+def time_stamper(ca, at=None, until=400):
+    party = ca.issue("Clock", key=rsa_key(), stamps=True, until=until)
     key = keys.PrivateKeyInfo.load(party.der_key())
-    clock = DummyTimeStamper(to_asn1(party.certificate), key, fixed_dt=at)
+    return DummyTimeStamper(to_asn1(party.certificate), key, fixed_dt=at)
+
+
+@contextmanager
+def clock_at(moment):
+    """Move the clock by which certificates and revocation lists are judged."""
+    clock = mock.Mock(now=lambda _: moment)
+    with (
+        mock.patch("gatekeeper.signing.chain.datetime", clock),
+        mock.patch("gatekeeper.signing.revocation.datetime", clock),
+        mock.patch("gatekeeper.release.verification.datetime", clock),
+    ):
+        yield
+
+
+@contextmanager
+def time_stamp_server(ca, at=None, until=400):
+    """An RFC 3161 server on loopback. Yields its URL."""
+    clock = time_stamper(ca, at, until)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -171,13 +191,13 @@ def time_stamp_server(ca, at=None):
             server.shutdown()
 
 
-def stand_in(record, branding=None):
+def stand_in(record, branding=None, name="record.json"):
     """One empty page with the record attached, in a hundredth of the real report's time."""
     writer = PdfFileWriter(stream_xrefs=False)
     page = writer.add_object(generic.StreamObject(stream_data=b""))
     writer.insert_page(PageObject(page, (0, 0, 595, 842)))
     attached = embed.EmbeddedFileObject.from_file_data(writer, record.model_dump_json().encode())
-    embed.embed_file(writer, embed.FileSpec("record.json", "record.json", attached))
+    embed.embed_file(writer, embed.FileSpec(name, name, attached))
     output = BytesIO()
     writer.write(output)
     return output.getvalue()
@@ -193,12 +213,14 @@ def published(site, name="run", record=None, patients=PATIENTS, *, real=False, *
     """Publish a made-up run beside the site, and return its folder."""
     run = site.folder.parent / name
     (run / "work").mkdir(parents=True, exist_ok=True)
-    file = run / "work" / "chosen.csv"
+    file = run / "work" / "synthetic.csv"
     file.write_bytes(FILE)
     if record is None:
         # Ranking anew for every record would take longer than signing it.
         with mock.patch("tests.records.by_first_component", return_value=_RANKING):
             record = make_record(**{"run_id": name, "trial": site.trial} | overrides)
+    for other in record.data_files[1:]:
+        file.with_name(other.name).write_bytes(FILE)
     if real:
         publish(run, record, file, site, patients, f"inputs of {name}")
     else:

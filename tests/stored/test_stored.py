@@ -59,9 +59,8 @@ def test_request_policy_and_record_lose_nothing(stored):
 @pytest.mark.parametrize("edition", ["audit", "release"])
 def test_signed_reports_verify_and_replay(stored, edition, monkeypatch):
     # Judged on the day of signing, since the stored certificates will expire.
-    then, context = record_in(stored).created + timedelta(hours=1), chain.context
+    then = record_in(stored).created + timedelta(hours=1)
     monkeypatch.setattr(chain, "datetime", SimpleNamespace(now=lambda _: then))
-    monkeypatch.setattr(chain, "context", lambda trust, _=None: context(trust, then))
     verified = gatekeeper.verify(stored / "run" / edition, stored / "site/trust/ca.pem")
     assert (verified.status, verified.selected) == ("released", "boosted")
     assert [signature.role for signature in verified.signatures] == ["seal", "dpo"]

@@ -133,17 +133,19 @@ def _person(runs: list["Run"]) -> tuple[dict[str, Any], str]:
 @ledger.command()
 @argument("run_id")
 @option("--reason", required=True, metavar="TEXT")
+@option("--notice", type=flags.PATH, metavar="FILE", help="Write a sealed PDF for the recipient.")
 @flags.site
-def withdraw(run_id: str, reason: str, site: Path | None) -> Reply:
+def withdraw(run_id: str, reason: str, notice: Path | None, site: Path | None) -> Reply:
     """Record that a release is taken back."""
-    from gatekeeper.ledger import queries
+    from gatekeeper.release.withdraw import withdraw
+    from gatekeeper.site.folder import open_site
 
-    with _open() as ledger:
-        run = queries.withdraw(ledger, run_id, reason, getpass.getuser())
+    run = withdraw(open_site(flags.site_folder()), run_id, reason, getpass.getuser(), notice)
+    how = f"Send them {notice}." if notice else "--notice FILE writes a sealed notice for them."
     return Reply(
-        _document(run),
+        _document(run) | {"notice": notice and str(notice)},
         f"{run.run_id} is recorded as withdrawn. Tell the recipient ({run.facts.recipient}) to "
-        "delete the file: their copy still verifies.",
+        f"delete the file: their copy still verifies. {how}",
     )
 
 

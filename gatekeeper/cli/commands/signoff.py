@@ -32,22 +32,44 @@ _signing = flags.together(
 
 @click.command(cls=Command)
 @_signing
-def approve(run: Path, role: "SignoffRole", key: str | None, **_: Any) -> Reply:
+@option(
+    "--signed",
+    type=PATH,
+    multiple=True,
+    metavar="PDF...",
+    help="Both reports, as you signed them with your own software. In place of --key.",
+)
+@argument("more", type=PATH, nargs=-1, metavar="")
+def approve(
+    run: Path,
+    role: "SignoffRole",
+    key: str | None,
+    signed: tuple[Path, ...],
+    more: tuple[Path, ...],
+    **_: Any,
+) -> Reply:
     """Sign a run's decision. The last signature releases it."""
     from gatekeeper.core.errors import InputError
     from gatekeeper.release import opt_outs, signoff
     from gatekeeper.site.folder import open_site
 
+    if more and not signed:
+        raise click.UsageError(f"Got unexpected extra argument ({more[0]})")
+    if signed and key:
+        raise click.UsageError("Give either --key or --signed.")
     site = open_site(flags.site_folder())
     record = signoff.review(run, site, role)
     warnings = opt_outs.recheck(record, site)
     say("\n".join([_summary(record, run), *(f"Warning: {w}" for w in warnings)]), sys.stderr)
-    if may_prompt():
+    if may_prompt() and not signed:
         print(f"Sign this as {role}? Type yes: ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() != "yes":
             raise InputError("Nothing was signed.", "The run still awaits sign-off.")
     ask = getpass.getpass if may_prompt() else None
-    missing = signoff.approve(run, site, role, key=key, ask=ask, reviewed=record)
+    if signed:
+        missing = signoff.approve_signed(run, site, role, signed + more, reviewed=record)
+    else:
+        missing = signoff.approve(run, site, role, key=key, ask=ask, reviewed=record)
     document = {
         "status": "awaiting_signoff" if missing else "released",
         "run_id": record.run_id,
@@ -92,6 +114,7 @@ def _summary(record: "Record", run: Path) -> str:
         ("Earlier", f"at most {record.history.release_count} releases for any one of them"),
         ("File", f"{record.file.name}, {record.file.rows:,} rows, made by {selected.title}"),
         ("SHA-256", record.file.sha256),
+        *(("File", f"{file.name}, {file.rows:,} rows") for file in record.data_files[1:]),
         ("Valid to", str(record.expires)),
         ("Full report", str(run / "audit" / "report.pdf")),
     ]

@@ -10,7 +10,7 @@ from gatekeeper.cli.reply import Command, Reply
 
 
 @click.command(cls=Command)
-@argument("folder", type=PATH, metavar="DIR")
+@argument("folder", type=PATH, metavar="DIR|NOTICE")
 @option(
     "--trust",
     type=PATH,
@@ -20,17 +20,26 @@ from gatekeeper.cli.reply import Command, Reply
 )
 @option("--crl", type=PATH, multiple=True, metavar="FILE", help="A revocation list. Repeatable.")
 def verify(folder: Path, trust: Path, crl: tuple[Path, ...]) -> Reply:
-    """Check a release folder, or a run's audit/, offline."""
+    """Check a release folder, a run's audit/ or a notice of withdrawal, offline."""
     from datetime import UTC
 
     from gatekeeper.release.verify import verify
 
     found = verify(folder, trust, crl)
-    if found.release and found.file:
+    if found.notice:
+        lines = [
+            f"WITHDRAWN: {found.hospital} took this release back on {found.expires}. "
+            "The notice is genuine. Stop using the files, and delete every copy.",
+            f"  SHA-256    {found.notice.file_sha256}",
+            f"  Recipient  {found.recipient}",
+        ]
+    elif found.release and found.file:
         verdict = "Genuine, but EXPIRED" if found.expired else "Verified"
         lines = [
             f"{verdict}: {found.hospital} released {found.file.name}, and it is unchanged.",
             f"  SHA-256    {found.file.sha256}",
+            *(f"  Also       {file.name}, unchanged" for file in found.files[1:]),
+            *(["  Codebook   datapackage.json, unchanged"] if found.codebook_sha256 else []),
             f"  Recipient  {found.recipient}",
             f"  Purpose    {found.purpose}",
             f"  Valid to   {found.expires}",
@@ -40,7 +49,9 @@ def verify(folder: Path, trust: Path, crl: tuple[Path, ...]) -> Reply:
             f"This dossier of {found.hospital} is genuine. It is not a release.",
             f"  Outcome    {found.status.replace('_', ' ')}",
         ]
-    lines += [f"  Run        {found.run_id}", f"  Policy     {found.policy}, decision replayed"]
+    lines.append(f"  Run        {found.run_id}")
+    if not found.notice:
+        lines.append(f"  Policy     {found.policy}, decision replayed")
     for signature in found.signatures:
         act = "Rejected" if signature.rejects else "Approved"
         clock = "time stamp" if signature.time_stamped else "local clock"

@@ -1,0 +1,96 @@
+"""What was added to a report after its seal. Only signatures, time stamps and their evidence may.
+
+pyHanko compares the pages and attachments. It lets through a changed title, an unsigned revision,
+empty fields and trailing bytes, which are judged here.
+"""
+
+import re
+from collections.abc import Sequence
+
+from pyhanko.pdf_utils.reader import PdfFileReader
+from pyhanko.sign.diff_analysis import (
+    DEFAULT_DIFF_POLICY,
+    ModificationLevel,
+    SuspiciousModification,
+)
+from pyhanko.sign.diff_analysis.rules.form_field_rules import is_field_visible
+from pyhanko.sign.validation.pdf_embedded import EmbeddedPdfSignature
+
+from gatekeeper.signing import fields
+
+_DESCRIPTION = ("title", "author", "subject", "keywords")
+_ONE_ENDING = re.compile(rb"startxref\s+\d+\s+%%EOF(\r\n|\r|\n)?")
+
+
+def end_of(signature: EmbeddedPdfSignature) -> int:
+    _, _, start, length = signature.byte_range
+    return int(start + length)
+
+
+def is_time_stamp(signature: EmbeddedPdfSignature) -> bool:
+    return bool(signature.sig_object_type == "/DocTimeStamp")
+
+
+def only_signatures_added(pdf: bytes, reader: PdfFileReader, sealed: PdfFileReader) -> bool:
+    embedded = reader.embedded_signatures
+    signed = [found.signed_revision for found in embedded]
+    unsigned = set(range(sealed.total_revisions - 1, reader.total_revisions)) - set(signed)
+    if signed[-1] == reader.total_revisions - 1:
+        ends_there = end_of(embedded[-1]) == len(pdf)
+    else:
+        ends_there = bool(_ONE_ENDING.fullmatch(pdf, pdf.rfind(b"startxref")))
+    return (
+        ends_there
+        and signed[0] == sealed.total_revisions - 1
+        and len(set(signed)) == len(signed)
+        and all(_prepares_or_proves(reader, revision) for revision in unsigned)
+        and _fields_accounted_for(reader, sealed, embedded)
+        and _description(reader) == _description(sealed)
+    )
+
+
+def shows_elsewhere(signature: EmbeddedPdfSignature, sealed: PdfFileReader) -> bool:
+    """Whether it is drawn on a page outside the places that the seal reserved."""
+    return is_field_visible(signature.sig_field) and signature.field_name not in fields.names(
+        sealed
+    )
+
+
+def _prepares_or_proves(reader: PdfFileReader, revision: int) -> bool:
+    """Other software adds an invisible field, or certificates, in a revision of their own."""
+    old, new = map(reader.get_historical_resolver, (revision - 1, revision))
+    try:
+        level = DEFAULT_DIFF_POLICY.apply(old, new).modification_level
+    except SuspiciousModification:
+        return False
+    adds_evidence = "/DSS" in new.root and (
+        new.root["/DSS"].container_ref in new.explicit_refs_in_revision()
+    )
+    return level <= ModificationLevel.LTA_UPDATES and (
+        adds_evidence or fields.names(new) != fields.names(old)
+    )
+
+
+def _fields_accounted_for(
+    reader: PdfFileReader, sealed: PdfFileReader, embedded: Sequence[EmbeddedPdfSignature]
+) -> bool:
+    """Anyone can make a time stamp, so none may take an officer's place or show on a page."""
+    reserved = fields.names(sealed)
+    return (
+        fields.names(reader, filled=True) == {found.field_name for found in embedded}
+        and fields.names(reader, filled=False) <= reserved
+        and not any(
+            found.field_name in reserved or is_field_visible(found.sig_field)
+            for found in filter(is_time_stamp, embedded)
+        )
+    )
+
+
+def _description(reader: PdfFileReader) -> list[str]:
+    """The title and the like, which a PDF holds twice."""
+    info, xmp = reader.trailer_view.get("/Info"), reader.document_meta_view
+    stated = info.get_object() if info else {}
+    return [
+        *(str(stated[key]) if (key := f"/{n.title()}") in stated else "" for n in _DESCRIPTION),
+        *(str(getattr(xmp, name) or "") for name in _DESCRIPTION),
+    ]
