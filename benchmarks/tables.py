@@ -1,5 +1,6 @@
 """The public tables that the benchmarks use, each with the request that `init` drafts for it."""
 
+import os
 from pathlib import Path
 
 from gatekeeper.core.request import Source
@@ -11,6 +12,8 @@ FILES = {
     "aids": "aids.csv",
     "diabetes_brfss": "diabetes_brfss.csv.gz",
     "heart_failure": "heart_failure.csv",
+    "gbsg": "../rotterdam/gbsg.csv",
+    "nafld1": "../nafld/nafld1.csv.gz",
     "support2": "support2.csv.gz",
     "diabetes_130": "diabetic_data.csv.gz",
     "mimic3_demo_admissions": "admissions.csv",
@@ -43,6 +46,10 @@ CHOICES = {
         quasi=("age", "sex", "smoking"),
         sensitive=("DEATH_EVENT", "diabetes", "ejection_fraction"),
     ),
+    "gbsg": Choices(
+        target="status", patient_id="pid", quasi=("age", "meno"), sensitive=("status", "grade")
+    ),
+    "nafld1": Choices(target="status", patient_id="id", quasi=("age", "male"), drop=("case.id",)),
     "support2": Choices(
         target="hospdead",
         quasi=("age", "sex", "race", "edu", "income"),
@@ -77,4 +84,6 @@ def load(name: str, data_dir: Path | str) -> Table:
 
 
 def draft(name: str, data_dir: Path | str) -> Draft:
-    return compose(Source(path=str(Path(data_dir) / name / FILES[name])), CHOICES[name])
+    return compose(
+        Source(path=os.path.normpath(Path(data_dir) / name / FILES[name])), CHOICES[name]
+    )

@@ -1,6 +1,7 @@
-"""The evidence for the gate's privacy rules. Nothing here raises, or knows a limit."""
+"""The evidence for the gate's privacy rules. Nothing here knows a limit."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from gatekeeper.attacks import alarms, views
 from gatekeeper.attacks.copies import copies
@@ -9,9 +10,9 @@ from gatekeeper.attacks.linkability import linkability
 from gatekeeper.attacks.membership import membership
 from gatekeeper.attacks.rare_values import rare_values
 from gatekeeper.attacks.singling_out import singling_out
-from gatekeeper.core.errors import describe
 from gatekeeper.core.measurement import Finding
-from gatekeeper.measuring.comparison import Comparison, NotApplicable
+from gatekeeper.measuring.attempt import Miss, attempt
+from gatekeeper.measuring.comparison import Comparison
 
 
 def screen(comparison: Comparison) -> tuple[Finding, ...]:
@@ -25,11 +26,20 @@ def audit(comparison: Comparison, alpha: float | None = None) -> tuple[Finding, 
     *matched, rare = _matching_rules(comparison, error, thorough=True)
     return (
         *matched,
-        _attempt("singling_out", lambda: singling_out(comparison.cached(views.released), error)),
-        _attempt("linkability", lambda: linkability(comparison.cached(views.released), error)),
-        _attempt("inference", lambda: inference(comparison.cached(views.released), error)),
+        *(on_average(comparison, r, error) for r in ("singling_out", "linkability", "inference")),
         rare,
     )
+
+
+def on_average(comparison: Comparison, rule: str, alpha: float) -> Finding:
+    """One of the rules that compare the average member with the average non-member."""
+    measures: dict[str, Callable[[views.View, float], Finding]] = {
+        "membership": partial(membership, thorough=True),
+        "singling_out": singling_out,
+        "linkability": linkability,
+        "inference": inference,
+    }
+    return _attempt(rule, lambda: measures[rule](comparison.cached(views.released), alpha))
 
 
 def _matching_rules(comparison: Comparison, alpha: float, *, thorough: bool) -> list[Finding]:
@@ -72,9 +82,7 @@ def _surest(findings: Iterable[Finding]) -> Finding:
 
 
 def _attempt(rule: str, measure: Callable[[], Finding]) -> Finding:
-    try:
-        return measure()
-    except NotApplicable as reason:
-        return Finding(rule=rule, status="not_applicable", reason=str(reason))
-    except Exception as error:  # noqa: BLE001 - a crash is recorded, and can never pass
-        return Finding(rule=rule, status="failed", reason=describe(error))
+    found = attempt(measure)
+    if isinstance(found, Miss):
+        return Finding(rule=rule, status=found.status, reason=found.reason)
+    return found

@@ -15,6 +15,8 @@ def advise(outcome: Outcome, finding: Finding | None) -> str:
         reason = f": {finding.reason.rstrip('.')}" if finding and finding.reason else ""
         return f"This rule was not measured{reason}. What is not measured cannot pass."
     sentences = [_size(outcome, finding)]
+    if finding.reason:
+        return f"{sentences[0]} {finding.reason}"
     if finding.drivers:
         sentences.append(f"Driven by: {', '.join(finding.drivers)}.")
     if outcome.verdict == "inconclusive":

@@ -37,6 +37,7 @@ training = together(
     option("--effort", type=Choice(["quick", "standard", "full"]), help="Default: standard."),
     option("--models", callback=_names, metavar="A,B", help="Default: all."),
     option("--ranking", type=Choice(["auto", "full"]), help="With full, every metric on all."),
+    option("--full-budgets", is_flag=True, help="No race: train every model in full."),
     option("--device", type=Choice(["cpu", "cuda"]), help="For the neural models (default: cpu)."),
 )
 working = together(

@@ -95,7 +95,7 @@ def assess(
     if verdict == "pass":
         if candidate.error or any(m.status == "failed" for m in candidate.measurements):
             verdict = "inconclusive"
-        elif candidate.stage == "screened":
+        elif candidate.stage == "screened" or candidate.provisional:
             verdict = "not_assessed"
 
     cap, budget = policy.caps.epsilon, candidate.budget

@@ -6,39 +6,69 @@ from statistics import NormalDist
 from gatekeeper.core.policy import Policy
 
 HOLDOUT_SHARE = 0.2
-# The tripwires look at the 30 most exposed patients, and a bound needs a few on each side.
+FOLDS = 5  # rehearsals in a round, each with another fifth held out
+MOST_ROUNDS = 8
+# Rehearsals share patients and references, so their mean errs by more than independent ones would.
+SHARED_ERROR = 1.2
+# The alarms look at the 30 most exposed patients, and a bound needs a few on each side.
 FEWEST_ON_A_SIDE = 30
 # Room for bad luck, in standard errors: the worst of a handful of attacks on a harmless file
 # stays below this about nine times in ten.
 _LUCK = 2.0
+_WIDTH = 0.3  # of the room under a limit, what rehearsals aim to leave to the interval
+# The standard error of the predictive lift kept, times √patients, where the real AUC is about 0.85.
+_LIFT_ERROR = 0.95
 _UNREACHABLE = 1_000_000_000
 
 
-def patients_needed(policy: Policy, alpha: float) -> int:
-    """About how many patients, split 80/20, let a faithful and harmless file pass 9 times in 10."""
-    margin = _margin(policy)
-    if margin <= 0:
+def patients_needed(policy: Policy, alpha: float, rehearsed: bool = True) -> int:
+    """About how many patients let a faithful and harmless file pass 9 times in 10.
+
+    An outside file has no recipe, so it is not `rehearsed`.
+    """
+    margin, lift_margin = _margin(policy), 1 - policy.usefulness.lift_kept.limit
+    if min(margin, lift_margin) <= 0:
         return _UNREACHABLE
+    z = NormalDist().inv_cdf(1 - alpha)
     balance = HOLDOUT_SHARE * (1 - HOLDOUT_SHARE)
-    needed = ((NormalDist().inv_cdf(1 - alpha) + _LUCK) / margin) ** 2 / balance
-    return round_up(max(needed, FEWEST_ON_A_SIDE / HOLDOUT_SHARE))
+    for_attacks = ((z + _LUCK) * _narrowing(rehearsed) / margin) ** 2 / balance
+    for_lift = ((z + NormalDist().inv_cdf(0.9)) * _LIFT_ERROR / lift_margin) ** 2
+    return round_up(max(for_attacks, for_lift, FEWEST_ON_A_SIDE / HOLDOUT_SHARE))
 
 
-def can_pass(train_patients: int, holdout_patients: int, policy: Policy, alpha: float) -> bool:
+def can_pass(
+    train_patients: int, holdout_patients: int, policy: Policy, alpha: float, rehearsed: bool = True
+) -> bool:
     """Whether the bounds would fit if no attack did any better than a guess.
 
     A cohort that can pass, but is smaller than `patients_needed`, often will not.
     """
     if min(train_patients, holdout_patients) < FEWEST_ON_A_SIDE:
         return False
-    spread = math.sqrt(1 / train_patients + 1 / holdout_patients)
+    spread = math.sqrt(1 / train_patients + 1 / holdout_patients) * _narrowing(rehearsed)
     return NormalDist().inv_cdf(1 - alpha) * spread <= _margin(policy)
+
+
+def rounds_needed(patients: int, policy: Policy, alpha: float) -> int:
+    """Set by the cohort's size alone: going on until a bound fits would flatter it."""
+    allowed = max(_WIDTH * _margin(policy) / math.sqrt(12), 1e-9)
+    return min(math.ceil((membership_reach(patients, 1, alpha) / allowed) ** 2), MOST_ROUNDS)
+
+
+def membership_reach(patients: int, rounds: int, alpha: float) -> float:
+    """About how far above its estimate an AUC's upper bound lies after so many rounds."""
+    error = math.sqrt(1 / (12 * patients * HOLDOUT_SHARE * (1 - HOLDOUT_SHARE) * FOLDS * rounds))
+    return NormalDist().inv_cdf(1 - alpha) * SHARED_ERROR * error
 
 
 def round_up(patients: float) -> int:
     """To two significant figures, as befits a forecast."""
     step = 10 ** max(len(str(int(patients))) - 2, 0)
     return math.ceil(patients / step) * step
+
+
+def _narrowing(rehearsed: bool) -> float:
+    return SHARED_ERROR / math.sqrt(FOLDS * MOST_ROUNDS) if rehearsed else 1
 
 
 def _margin(policy: Policy) -> float:

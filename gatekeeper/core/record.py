@@ -12,6 +12,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Policy
+from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.request import Effort, Language, Request
 from gatekeeper.core.schema import ColumnType, Role, TaskKind
 from gatekeeper.core.usefulness import Usefulness
@@ -101,6 +102,10 @@ class Candidate(Frozen):
     notes: tuple[str, ...] = ()  # what was repaired in an outside file
     measurements: tuple[Measurement, ...] = ()
     findings: tuple[Finding, ...] = ()
+    effort: Effort | None = None  # its training budget: below the run's if it lost the race
+    rows_asked: int | None = None  # set where it has fewer rows, in order to leak less
+    provisional: bool = False  # it has not met the informed attacker, so it cannot pass
+    rehearsal: Rehearsal | None = None
     seconds: dict[str, float] = {}
 
 

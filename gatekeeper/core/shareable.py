@@ -13,6 +13,7 @@ from gatekeeper.core import usefulness as u
 from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Policy
+from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.rules import rule_named
 
 DECIMALS = 2
@@ -149,6 +150,22 @@ def _candidate(candidate: r.Candidate, policy: Policy) -> r.Candidate:
         changed_cells=at_most(candidate.changed_cells, policy.privacy.smallest_cell.limit),
         measurements=_measurements(candidate.measurements),
         findings=_findings(candidate.findings, policy),
+        effort=candidate.effort,
+        rows_asked=candidate.rows_asked,
+        provisional=candidate.provisional,
+        rehearsal=candidate.rehearsal and _rehearsal(candidate.rehearsal),
+    )
+
+
+def _rehearsal(rehearsal: Rehearsal) -> Rehearsal:
+    return Rehearsal(
+        references=rehearsal.references,
+        rehearsals=rehearsal.rehearsals,
+        rules=rehearsal.rules,
+        contradicted=rehearsal.contradicted,
+        worst_off=_rounded(rehearsal.worst_off),
+        pooled=rehearsal.pooled,
+        remade=rehearsal.remade,
     )
 
 

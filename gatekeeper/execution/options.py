@@ -18,6 +18,7 @@ class Options(Frozen):
     effort: Effort = "standard"
     models: tuple[str, ...] | None = None  # None is all that the policy allows
     ranking: Literal["auto", "full"] = "auto"
+    full_budgets: bool = False  # no race: every model is trained at `effort` from the start
     seed: int = Field(default=0, ge=0, lt=2**31)
     device: Literal["cpu", "cuda"] = "cpu"
     keep_work: bool = False

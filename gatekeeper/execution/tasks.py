@@ -8,10 +8,14 @@ from gatekeeper import __version__
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.record import Control, PrivacyBudget
+from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.request import Effort
 from gatekeeper.core.usefulness import Usefulness
 
-Step = Literal["fit", "adopt", "screen", "attack", "measure", "describe", "control", "baseline"]
+Step = Literal[
+    "fit", "adopt", "screen", "attack", "measure", "score", "rehearse", "conclude",
+    "describe", "control", "baseline",
+]  # fmt: skip
 RECEIVED = "received.parquet"  # in `work/`: an outside file, parsed but not yet cleaned
 
 
@@ -29,7 +33,16 @@ class Recipe(Frozen):
     rung: int = 0
     budget: PrivacyBudget | None = None
     rows: int | None = None
+    rows_asked: int | None = None  # set where `rows` was lowered to leak less
     device: Literal["cpu", "cuda"] = "cpu"
+
+
+class Fold(Frozen):
+    """The patients whom a rehearsal holds out: one of so many equal parts of the cohort."""
+
+    round: int
+    number: int
+    of: int
 
 
 class Task(Frozen):
@@ -41,6 +54,9 @@ class Task(Frozen):
     recipe: Recipe | None = None
     table: str | None = None  # the digest of the synthetic table that the step reads
     alpha: float = 0.05
+    fold: Fold | None = None
+    rules: tuple[str, ...] = ()  # those that rehearsals are to decide
+    scores: tuple[tuple[str, ...], ...] = ()  # digests: of the file, its references, each round
 
     @property
     def key(self) -> str:
@@ -55,10 +71,12 @@ class Result(Frozen):
     disk_full: bool = False
     seconds: float = 0
     table: str | None = None  # the digest of the candidate that the step wrote
+    scores: str | None = None  # the digest of the figures by patient that the step wrote
     rows: int | None = None
     changed_cells: int = 0
     rule_breaks: int = 0
     measurements: tuple[Measurement, ...] = ()
     findings: tuple[Finding, ...] = ()
+    rehearsal: Rehearsal | None = None
     control: Control | None = None
     usefulness: Usefulness | None = None

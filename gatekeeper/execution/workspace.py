@@ -39,6 +39,9 @@ class Workspace:
     def candidate(self, name: str) -> Path:
         return self.folder / "candidates" / f"{name}.parquet"
 
+    def scores(self, digest: str) -> Path:
+        return self.folder / "results" / f"{digest}.npz"
+
     def create(self) -> None:
         self._require_ours()
         self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -67,6 +70,9 @@ class Workspace:
         if result and result.table and task.recipe:
             table = self.candidate(task.recipe.name)
             return result if table.is_file() and sha256_of(table) == result.table else None
+        if result and result.scores:
+            scores = self.scores(result.scores)
+            return result if scores.is_file() and sha256_of(scores) == result.scores else None
         return result
 
     def remember(self, task: Task, result: Result) -> None:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 
+from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate
+from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.execution.pool import Submit
 from gatekeeper.execution.tasks import Recipe, Result, Step, Task
 from gatekeeper.pipeline.events import Event, Listener, Stage
@@ -26,8 +28,8 @@ class CandidateRunner:
     def table_digest(self, name: str) -> str | None:
         return next((result.table for result in self._results[name].values()), None)
 
-    def start(self, step: Step, name: str | None = None) -> Future[Result]:
-        about: dict[str, object] = {"step": step}
+    def start(self, step: Step, name: str | None = None, **details: object) -> Future[Result]:
+        about: dict[str, object] = {"step": step, **details}
         if name:
             about |= {"recipe": self.recipes[name], "table": self.table_digest(name)}
         if step in ("fit", "adopt"):
@@ -38,6 +40,7 @@ class CandidateRunner:
         """Generate and screen each recipe, in the order given."""
         running: dict[Future[Result], tuple[str, Step]] = {}
         for recipe in recipes:
+            # A candidate that is trained further keeps its name, and nothing else.
             self.recipes[recipe.name], self._results[recipe.name] = recipe, {}
             step: Step = "adopt" if recipe.received else "fit"
             running[self.start(step, recipe.name)] = recipe.name, step
@@ -61,6 +64,18 @@ class CandidateRunner:
             result = self._results[name][step] = future.result()
             verb = "attacked" if step == "attack" else "measured"
             self._listener(_event("audit", f"{name} {verb}", name, result, done, len(running)))
+
+    def settle(
+        self, name: str, findings: Sequence[Finding], rehearsal: Rehearsal, seconds: float
+    ) -> None:
+        """Take what the informed attacker and the rehearsals showed."""
+        settled = Result(findings=tuple(findings), rehearsal=rehearsal, seconds=round(seconds, 2))
+        self._results[name]["rehearse"] = settled
+
+    def unrehearsed(self, name: str) -> Candidate:
+        """The candidate as its own file and holdout show it."""
+        results = {step: r for step, r in self._results[name].items() if step != "rehearse"}
+        return _gather(self.recipes[name], results)
 
     def _tell_made(self, name: str, result: Result | None) -> None:
         done = sum(bool(results) for results in self._results.values())
@@ -89,11 +104,11 @@ def _finishing(running: dict[Future[Result], tuple[str, Step]]) -> Iterator[Futu
 
 
 def _gather(recipe: Recipe, results: dict[Step, Result]) -> Candidate:
-    order: tuple[Step, ...] = ("fit", "adopt", "screen", *_AUDIT)
+    order: tuple[Step, ...] = ("fit", "adopt", "screen", *_AUDIT, "rehearse")
     steps = {step: results[step] for step in order if step in results}
     made = next(iter(steps.values()))
     error = next((result.error for result in steps.values() if result.error), None)
-    # The full audit's finding for a rule replaces the screening's.
+    # A later step's finding for a rule replaces an earlier one's.
     findings = {f.rule: f for result in steps.values() for f in result.findings}
     return Candidate(
         name=recipe.name,
@@ -110,5 +125,9 @@ def _gather(recipe: Recipe, results: dict[Step, Result]) -> Candidate:
         notes=recipe.notes,
         measurements=tuple(m for result in steps.values() for m in result.measurements),
         findings=tuple(findings.values()),
+        effort=None if recipe.received else recipe.effort,
+        rows_asked=recipe.rows_asked,
+        provisional="rehearse" not in steps,
+        rehearsal=steps["rehearse"].rehearsal if "rehearse" in steps else None,
         seconds={step: result.seconds for step, result in steps.items()},
     )

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from gatekeeper.core.decision import reached_caps
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.policy import Policy
-from gatekeeper.core.power import can_pass, patients_needed
+from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
 from gatekeeper.core.request import Request
 from gatekeeper.data.cohort import Table, load_cohort
 from gatekeeper.data.column_outlook import column_warnings
@@ -21,7 +22,7 @@ from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.pipeline.analysis_checks import analysis_problems, analysis_warnings
 from gatekeeper.pipeline.policies import load_policy
-from gatekeeper.pipeline.recipes import expected_seconds, first_recipes, shared_alpha
+from gatekeeper.pipeline.recipes import expected_seconds, first_heat, first_recipes, shared_alpha
 from gatekeeper.release import publish
 from gatekeeper.report import branding
 from gatekeeper.site.expiry import signing_warnings
@@ -60,15 +61,17 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
     rows, columns = table.rows.shape
     patients = len(set(table.patient_keys))
     alpha = shared_alpha(checked.recipes, policy)
+    unrehearsed = patients_needed(policy, alpha, rehearsed=False)
     needed = patients_needed(policy, alpha)
-    enough = can_pass(patients - patients // 5, patients // 5, policy, alpha)
+    enough = patients >= needed
+    refits = 2 + FOLDS * rounds_needed(patients, policy, alpha) * (patients < 4 * unrehearsed)
     warnings = [*table.warnings, *analysis_warnings(table, policy, checked.recipes)]
     warnings += column_warnings(table, checked.request, policy.privacy.smallest_cell.limit)
     if not enough:
         warnings.append(
             Problem(
-                cause=f"With {patients:,} patients the attacks cannot be measured precisely enough "
-                f"for the policy {policy.name}, so a run will most likely be inconclusive.",
+                cause=f"With {patients:,} patients the tests are not precise enough "
+                f"for the policy {policy.name}, so a run may well be inconclusive.",
                 fix=f"About {needed:,} patients are needed.",
             )
         )
@@ -103,7 +106,9 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         patients=patients,
         columns=columns,
         candidates=len(checked.recipes),
-        expected_seconds=round(_run_seconds(checked.recipes, rows * 4 // 5, columns, options)),
+        expected_seconds=round(
+            _run_seconds(checked.recipes, rows * 4 // 5, columns, refits, options)
+        ),
         cohort_large_enough=enough,
         patients_needed=needed,
         warnings=tuple(warnings),
@@ -163,10 +168,16 @@ def _require_machine(options: Options) -> None:
             )
 
 
-def _run_seconds(recipes: list[Recipe], rows: int, columns: int, options: Options) -> float:
-    """Rough: training, screening and a few audits, plus start-up and the report."""
+def _run_seconds(
+    recipes: list[Recipe], rows: int, columns: int, refits: int, options: Options
+) -> float:
+    """Rough: training, screening, a few audits and the winner's refits, plus start-up and the report."""
     screening = 1.5 + rows * columns / 80_000
     audits = len(recipes) if options.ranking == "full" else min(4, len(recipes) + 1)
-    training = [expected_seconds(recipe, rows, columns) for recipe in recipes]
-    total = sum(training) + screening * (len(recipes) + 3 * audits)
+    training = [expected_seconds(first_heat(r, recipes, options), rows, columns) for r in recipes]
+    total = (
+        sum(training)
+        + screening * (len(recipes) + 3 * audits)
+        + refits * (median(training) + screening / 2)
+    )
     return 20 + max(total / options.worker_count(), *training)

@@ -1,11 +1,22 @@
 """Which candidates a run makes, from the catalogue of generators and the policy."""
 
+import re
+
+from gatekeeper.core import pooling
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
-from gatekeeper.core.record import PrivacyBudget
+from gatekeeper.core.record import Candidate, EarlierRelease, PrivacyBudget
+from gatekeeper.core.shareable import about
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.generators.catalogue import CATALOGUE
+
+MOST_REHEARSED = 6  # candidates in one run
+_LOWER_EFFORT = {"quick": "quick", "standard": "quick", "full": "standard"}
+_FOR_OUTSIDE_FILES = "boosted"
+# One step to fewer rows keeps at most this share of them, and at least one in so many.
+_LEAST_CUT, _MOST_CUT = 0.8, 10
+_FEWEST_ROWS = 100
 
 
 def first_recipes(policy: Policy, options: Options, rows: int | None) -> list[Recipe]:
@@ -35,25 +46,89 @@ def first_recipes(policy: Policy, options: Options, rows: int | None) -> list[Re
     return recipes
 
 
-def next_rung(recipe: Recipe) -> Recipe | None:
-    """The same model with stronger regularisation, if it has any to give."""
-    rung = recipe.rung + 1
-    if rung > _rungs(recipe):
+def first_heat(recipe: Recipe, recipes: list[Recipe], options: Options) -> Recipe:
+    """A neural model starts the race with the training of the next lower effort."""
+    racing = len(recipes) > 1 and not options.full_budgets and options.ranking != "full"
+    if not racing or not CATALOGUE[recipe.model].neural:
+        return recipe
+    return recipe.model_copy(update={"effort": _LOWER_EFFORT[recipe.effort]})
+
+
+def safer(recipe: Recipe, made: Candidate, training_rows: int, aim: float) -> Recipe | None:
+    """The next recipe for a candidate that leaks, if there is one. `aim` is the AUC to reach.
+
+    Rows beyond the training set's own go first, since they tell a researcher little more. Then
+    comes stronger regularisation, and last a file smaller than the training set.
+    """
+    if recipe.received or made.rows is None or aim <= 0.5:
         return None
-    return recipe.model_copy(update={"name": f"{recipe.model}-refit{rung}", "rung": rung})
+    measured = made.rehearsal.alone_value if made.rehearsal else None
+    measured = measured or next((f.value for f in made.findings if f.rule == "membership"), None)
+    rows = made.rows
+    if measured and measured > aim:
+        guide = pooling.rows_for(aim, measured, made.rows, training_rows)
+        rows = about(round(min(max(guide, made.rows / _MOST_CUT), _LEAST_CUT * made.rows)), 2)
+    if rows < made.rows and _LEAST_CUT * made.rows > training_rows:
+        return _changed(recipe, made, recipe.rung, max(rows, about(training_rows, 2)))
+    if recipe.rung < _rungs(recipe):
+        return _changed(recipe, made, recipe.rung + 1, made.rows)
+    return _changed(recipe, made, recipe.rung, rows) if _FEWEST_ROWS <= rows < made.rows else None
+
+
+def reference_recipe(recipe: Recipe, training_rows: int) -> Recipe:
+    """How the informed attacker makes references: the same way or, for an outside file, ours."""
+    rows = max(recipe.rows or 0, training_rows)  # fewer would only make a reference noisier
+    if recipe.received:
+        return _plain(_FOR_OUTSIDE_FILES, rows).model_copy(update={"effort": "quick"})
+    return recipe.model_copy(update={"name": recipe.model, "rows": rows, "rows_asked": None})
+
+
+def stand_in(release: EarlierRelease, policy: Policy, training_rows: int) -> Recipe | None:
+    """An earlier release's model without regularisation, which is when it leaks most."""
+    if release.model not in CATALOGUE:
+        return None
+    recipe = _plain(release.model, release.rows or 10 * training_rows)
+    if release.epsilon is None:
+        return recipe
+    dp = policy.differential_privacy
+    budget = PrivacyBudget(
+        epsilon=release.epsilon, delta=dp.delta, rows_per_patient=dp.rows_per_patient
+    )
+    return recipe.model_copy(update={"budget": budget})
 
 
 def shared_alpha(recipes: list[Recipe], policy: Policy) -> float:
-    """Bonferroni: 5% divided among every candidate that the run may try, fixed before it starts."""
+    """Bonferroni: 5% divided among all chances to pass that the run may give, fixed beforehand.
+
+    Each candidate and refit has one on its own holdout, and so many of them one in rehearsals.
+    """
+    if recipes[0].received:
+        return 0.05
     if policy.differential_privacy.required:  # no other candidate can be released
         recipes = [recipe for recipe in recipes if recipe.budget] or recipes
-    return 0.05 / (len(recipes) + min(policy.refits, sum(map(_rungs, recipes))))
+    tries = len(recipes) + policy.refits
+    return 0.05 / (tries + min(tries, MOST_REHEARSED))
 
 
 def expected_seconds(recipe: Recipe, rows: int, columns: int) -> float:
     if recipe.received:
         return 0
     return CATALOGUE[recipe.model].expected_seconds(rows, columns, recipe.effort)
+
+
+def _plain(model: str, rows: int) -> Recipe:
+    entry = CATALOGUE[model]
+    return Recipe(name=model, model=model, title=entry.title, module=entry.module, rows=rows)
+
+
+def _changed(recipe: Recipe, made: Candidate, rung: int, rows: int) -> Recipe:
+    name = re.sub(r"(-refit\d+)?(-rows\d+)?$", "", recipe.name, count=1)
+    name += f"-refit{rung}" if rung else ""
+    changes: dict[str, object] = {"name": name, "rung": rung}
+    if recipe.rows_asked or rows != made.rows:
+        asked = recipe.rows_asked or made.rows
+        changes |= {"name": f"{name}-rows{rows}", "rows": rows, "rows_asked": asked}
+    return recipe.model_copy(update=changes)
 
 
 def _rungs(recipe: Recipe) -> int:

@@ -38,7 +38,7 @@ class RunInputs:
             __version__,
             self.request.model_dump_json(exclude={"data": {"path"}, "policy": True}),
             self.policy.model_dump_json(),
-            self.options.model_dump_json(include={"ranking", "seed"}),
+            self.options.model_dump_json(include={"ranking", "seed", "full_budgets"}),
             *(recipe.model_dump_json() for recipe in self.recipes),
             *(_digest(side.rows) for side in (self.cohort_split.train, self.cohort_split.holdout)),
             _digest(pd.DataFrame(self.cohort_split.train.keys)),

@@ -22,9 +22,10 @@ from gatekeeper.pipeline.cohort_split import describe_cohort
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.last_check import decide_and_write
 from gatekeeper.pipeline.public_facts import with_public_facts
-from gatekeeper.pipeline.recipes import expected_seconds, shared_alpha
+from gatekeeper.pipeline.recipes import expected_seconds, first_heat, shared_alpha
+from gatekeeper.pipeline.rehearsals import Rehearser
 from gatekeeper.pipeline.run_inputs import RunInputs
-from gatekeeper.pipeline.selection import select
+from gatekeeper.pipeline.selection import Selection
 from gatekeeper.pipeline.worker_inputs import write_worker_inputs
 from gatekeeper.release import publish
 
@@ -41,7 +42,10 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
     cohort = describe_cohort(inputs.cohort_split, request, cell)
     history = publish.history(inputs.site, inputs.cohort_split.table.source)
     rules, alpha = planned_for(request), shared_alpha(recipes, policy)
-    large_enough = can_pass(cohort.train_patients, cohort.holdout_patients, policy, alpha)
+    rehearsed = not recipes[0].received
+    large_enough = can_pass(
+        cohort.train_patients, cohort.holdout_patients, policy, alpha, rehearsed
+    )
     real_digest = write_worker_inputs(work, inputs.cohort_split, request, cell)
     if inputs.received is not None:
         (work.folder / RECEIVED).touch(mode=0o600)
@@ -60,13 +64,17 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
         runner = CandidateRunner(submit, template, listener)
         if cohort.holdout_rows and not reached_caps(policy, history):
             shape = inputs.cohort_split.train.rows.shape
-            runner.make(sorted(recipes, key=lambda recipe: -expected_seconds(recipe, *shape)))
+            heats = [first_heat(recipe, recipes, inputs.options) for recipe in recipes]
+            runner.make(sorted(heats, key=lambda recipe: -expected_seconds(recipe, *shape)))
             planted, original = runner.start("control"), runner.start("baseline")
             # A refit cannot mend an interval that is too wide.
             refits = policy.refits if large_enough else 0
-            ranking = select(
-                runner, policy, history, rules, refits, inputs.options.ranking == "full"
-            )
+            rehearser = Rehearser(runner, cohort, policy, history, alpha, listener)
+            in_full = inputs.options.ranking == "full"
+            in_race = {recipe.name: recipe for recipe in recipes if recipe not in heats}
+            ranking = Selection(
+                runner, rehearser, policy, history, rules, refits, in_full, in_race
+            ).run()
             control, baseline = planted.result(), original.result()
         candidates = runner.candidates if cohort.holdout_rows else _unmeasured(inputs)
         decided = partial(
@@ -79,7 +87,7 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
             has_holdout=cohort.holdout_rows > 0,
             patients_needed=None
             if large_enough or not cohort.holdout_rows
-            else patients_needed(policy, alpha),
+            else patients_needed(policy, alpha, rehearsed),
         )
         candidates, decision, files, codebook = decide_and_write(
             inputs, work, candidates, decided, runner.table_digest

@@ -68,6 +68,25 @@ def _measure(task: Task) -> Result:
     return Result(measurements=metrics.measure(_comparison(task), _REMAINING))
 
 
+def _score(task: Task) -> Result:
+    from gatekeeper.pipeline.rehearsed_files import score
+
+    return score(task, _comparison(task))
+
+
+def _rehearse(task: Task) -> Result:
+    from gatekeeper.pipeline.rehearsed_files import rehearse
+
+    whole = _real_data(task.work, task.real_digest, task.seed, task.alpha)
+    return rehearse(task, _worker_inputs(task.work, task.real_digest).training, whole)
+
+
+def _conclude(task: Task) -> Result:
+    from gatekeeper.pipeline.rehearsed_findings import conclude
+
+    return conclude(task)
+
+
 def _describe(task: Task) -> Result:
     from gatekeeper.metrics.usefulness import describe
 
@@ -93,6 +112,9 @@ STEPS: dict[Step, Callable[[Task], Result]] = {
     "screen": _screen,
     "attack": _attack,
     "measure": _measure,
+    "score": _score,
+    "rehearse": _rehearse,
+    "conclude": _conclude,
     "describe": _describe,
     "control": _control,
     "baseline": _baseline,

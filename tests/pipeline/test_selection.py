@@ -1,34 +1,52 @@
-"""The loop from screening to a ranking, on a bench that answers from a table."""
+"""The loop from screening to a ranking, with a runner and a rehearser that answer from a table."""
+
+from types import SimpleNamespace
 
 import pytest
 
 from gatekeeper.core.ranking import FEWEST_CANDIDATES
 from gatekeeper.core.record import History
+from gatekeeper.core.rules import rule_set
 from gatekeeper.execution.tasks import Recipe
-from gatekeeper.pipeline.selection import select
+from gatekeeper.pipeline.selection import Selection
 from tests.records import SCREENING, candidate, shipped_policy
 
 QUALITIES = {"a": 0.95, "b": 0.8, "c": 0.6, "d": 0.4, "e": 0.2}
 LEAK = {"singling_out": (0.5, 0.6, 0.7)}
+UNDECIDED = {"membership": (0.5, 0.55, 0.7)}
 
 
-class CandidateRunner:
-    def __init__(self, qualities, leaking=()):
+class Table:
+    """`late` candidates leak only to the informed attacker, and `undecided` ones need rehearsals."""
+
+    aim, cut_short, can_narrow = 0.58, (), True
+    cohort = SimpleNamespace(train_rows=800)
+
+    def __init__(self, qualities, leaking=(), late=(), undecided=()):
         self._qualities, self._leaking = qualities, leaking
+        self._late, self._undecided = late, undecided
         self.recipes = {n: Recipe(name=n, model="ctgan", title=n) for n in qualities}
-        self.audited = []
+        self.audited, self.tested, self.trained = [], [], []
 
     @property
     def candidates(self):
         return [self._candidate(name) for name in self._qualities]
 
+    def make(self, recipes):
+        self.trained += [recipe.name for recipe in recipes]
+
     def audit(self, names):
         self.audited += names
 
+    def test(self, name):
+        self.tested.append(name)
+
     def _candidate(self, name):
-        stage = "audited" if name in self.audited else "screened"
-        leak = LEAK if name in self._leaking else {}
-        return candidate(name, self._qualities[name], stage, **leak)
+        stage, tested = "audited" if name in self.audited else "screened", name in self.tested
+        found = LEAK if name in self._leaking or (tested and name in self._late) else {}
+        found = UNDECIDED if name in self._undecided and not tested else found
+        made = candidate(name, self._qualities[name], stage, **found)
+        return made.model_copy(update={"provisional": not tested})
 
 
 @pytest.fixture(autouse=True)
@@ -36,34 +54,61 @@ def screening(monkeypatch):
     monkeypatch.setattr("gatekeeper.pipeline.selection.SCREENING", tuple(SCREENING))
 
 
-def ranked(runner, policy="controlled-research", measure_all=False):
-    return select(runner, shipped_policy(policy), History(), 0, measure_all)
+def ranked(table, measure_all=False, racing=(), prefer="usefulness"):
+    policy = shipped_policy("controlled-research")
+    if prefer == "privacy":
+        ranking = shipped_policy("public").ranking.model_copy(update={"beyond_noise": False})
+        policy = policy.model_copy(update={"ranking": ranking})
+    in_race = {name: table.recipes[name] for name in racing}
+    rules = rule_set(unasked=["estimates"])
+    return Selection(table, table, policy, History(), rules, 0, measure_all, in_race).run()
 
 
 def test_a_trusted_shortcut_audits_only_its_first_choice():
-    runner = CandidateRunner(QUALITIES)
-    assert ranked(runner).method == "pc1" and runner.audited == ["a"]
+    table = Table(QUALITIES)
+    assert ranked(table).method == "pc1" and table.audited == table.tested == ["a"]
 
 
 def test_the_policy_says_which_end_is_wanted():
-    runner = CandidateRunner(QUALITIES)
-    assert ranked(runner, "public").method == "pc1" and runner.audited == ["e"]
+    table = Table(QUALITIES)
+    assert ranked(table, prefer="privacy").method == "pc1" and table.audited == ["e"]
 
 
 def test_the_shortcut_goes_on_until_a_candidate_passes():
-    runner = CandidateRunner(QUALITIES, leaking={"a", "b"})
-    assert ranked(runner).method == "pc1" and runner.audited == ["a", "b", "c"]
+    table = Table(QUALITIES, leaking={"a"}, late={"b"})
+    assert ranked(table).method == "pc1" and table.audited == ["a", "b", "c"]
+    assert table.tested == ["b", "c"]
 
 
-def test_the_fallback_audits_everyone_still_standing():
+def test_the_fallback_audits_everyone_still_standing_and_rehearses_the_best():
     few = dict(list(QUALITIES.items())[: FEWEST_CANDIDATES - 1])
-    runner = CandidateRunner(few)
-    ranking = ranked(runner)
+    table = Table(few)
+    ranking = ranked(table)
     assert (ranking.method, ranking.cause) == ("full", "too_few_candidates")
-    assert runner.audited == list(few) == list(ranking.order)
+    assert table.audited == list(few) == list(ranking.order) and table.tested == ["a"]
 
 
 def test_the_full_ranking_measures_every_candidate():
-    runner = CandidateRunner(QUALITIES, leaking={"a"})
-    assert ranked(runner, measure_all=True).cause == "requested"
-    assert runner.audited == list(QUALITIES)
+    table = Table(QUALITIES, leaking={"a"})
+    assert ranked(table, measure_all=True).cause == "requested"
+    assert table.audited == list(QUALITIES)
+
+
+@pytest.mark.parametrize(("can_narrow", "tested"), [(True, "a"), (False, "b")])
+def test_an_undecided_candidate_stands_while_rehearsals_can_decide_it(can_narrow, tested):
+    table = Table(QUALITIES, undecided={"a"})
+    table.can_narrow = can_narrow
+    ranked(table)
+    assert table.tested == [tested]
+
+
+def test_only_those_who_can_still_win_are_trained_further():
+    table = Table(QUALITIES | {"b": 0.94})
+    ranked(table, racing="bcd")
+    assert table.trained == ["b"]
+
+
+def test_the_race_resumes_when_the_leader_fails():
+    table = Table(QUALITIES, late={"a"})
+    ranked(table, racing="bcd")
+    assert table.trained == ["b", "c"] and table.tested == ["a", "b"]

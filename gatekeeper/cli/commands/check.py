@@ -29,7 +29,9 @@ def check(request: Path, **given: Any) -> Reply:
     ]
     if outlook.cohort_large_enough:
         lines.append(
-            f"The cohort is large enough: the policy needs about {outlook.patients_needed:,}."
+            f"The cohort is large enough to be judged: that takes about "
+            f"{outlook.patients_needed:,} patients, if the data predict the target well. "
+            "Whether a model leaks too much shows only in the run."
         )
     lines += [f"Warning: {warning}" for warning in outlook.warnings]
     return Reply({"status": "ok", **outlook.model_dump(mode="json")}, "\n".join(lines))

@@ -1,0 +1,50 @@
+"""How membership evidence adds up over files, and how it falls with fewer rows.
+
+An AUC is taken as two normal distributions a distance d apart: AUC = Φ(d / √2). Independent files
+add their d². Files about the same patients repeat each other's errors, and so add less.
+"""
+
+import math
+from collections.abc import Iterable
+from statistics import NormalDist
+
+from gatekeeper.core.measurement import Finding
+
+# A file's evidence grows with its rows, and has half of its limit at this many a training row.
+_HALF_AT = 1.5
+
+
+def pooled_auc(aucs: Iterable[float]) -> float:
+    return NormalDist().cdf(math.sqrt(sum(_distance(auc) ** 2 for auc in aucs)))
+
+
+def room_left(limit: float, earlier: Iterable[float]) -> float:
+    """The highest AUC that one more file may have. 0.5 where there is no room."""
+    left = _distance(limit) ** 2 - _distance(pooled_auc(earlier)) ** 2
+    return NormalDist().cdf(math.sqrt(max(left, 0)))
+
+
+def with_earlier(alone: Finding, earlier: list[float], limit: float) -> Finding:
+    """Earlier releases count at their upper bounds, so they cannot raise the lower one."""
+    if not earlier or alone.value is None or alone.upper is None:
+        return alone
+    upper = max(pooled_auc([alone.upper, *earlier]), alone.upper)
+    value = min(max(pooled_auc([alone.value, *earlier]), alone.value), upper)
+    reason = None
+    if alone.upper <= limit < upper:
+        reason = (
+            "The file alone is within the limit, but not once it is pooled with the earlier "
+            "releases of these patients."
+        )
+    return alone.model_copy(update={"value": value, "upper": upper, "reason": reason})
+
+
+def rows_for(wanted: float, measured: float, rows: int, training_rows: int) -> float:
+    """About how many rows bring a file's AUC from `measured` down to `wanted`. Only a guide."""
+    reached = rows / (rows + _HALF_AT * training_rows)
+    share = reached * min(_distance(wanted) / max(_distance(measured), 1e-9), 1) ** 2
+    return _HALF_AT * training_rows * share / (1 - share)
+
+
+def _distance(auc: float) -> float:
+    return NormalDist().inv_cdf(min(max(auc, 0.5), 1 - 1e-9))

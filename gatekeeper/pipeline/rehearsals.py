@@ -1,0 +1,201 @@
+"""The last test of a candidate: the informed attacker, rehearsals where needed, and pooling."""
+
+import math
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gatekeeper.core import pooling
+from gatekeeper.core.gate import Outcome, judge
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.policy import Policy
+from gatekeeper.core.power import FOLDS, SHARED_ERROR, can_pass, membership_reach, rounds_needed
+from gatekeeper.core.record import Cohort, History
+from gatekeeper.core.rehearsal import (
+    REHEARSED_RULES,
+    Rehearsal,
+    contradicts,
+    out_of_reach,
+    worst_of_both,
+)
+from gatekeeper.execution.tasks import Fold, Recipe, Result
+from gatekeeper.pipeline.candidate_runner import CandidateRunner
+from gatekeeper.pipeline.events import Event, Listener
+from gatekeeper.pipeline.recipes import MOST_REHEARSED, reference_recipe, stand_in
+
+
+class _NotShown(Exception):
+    """The bound on membership cannot be given. The message says why."""
+
+
+@dataclass(eq=False)
+class Rehearser:
+    runner: CandidateRunner
+    cohort: Cohort
+    policy: Policy
+    history: History
+    alpha: float
+    listener: Listener
+    _rehearsed: set[str] = field(default_factory=set)
+    cut_short: set[str] = field(default_factory=set)
+
+    @property
+    def rounds(self) -> int:
+        return rounds_needed(self.cohort.patients, self.policy, self.alpha)
+
+    @property
+    def can_narrow(self) -> bool:
+        """Whether one more candidate's undecided rules could be settled by rehearsals."""
+        sides = self.cohort.train_patients, self.cohort.holdout_patients
+        return (
+            self.cohort.split_by != "supplied"
+            and len(self._rehearsed) < MOST_REHEARSED
+            and can_pass(*sides, self.policy, self.alpha)
+        )
+
+    @property
+    def aim(self) -> float:
+        """The membership AUC at which a file would pass beside the earlier releases."""
+        if isinstance(self._earlier, str):
+            return 0.5
+        room = pooling.room_left(self.policy.privacy.membership.limit, self._earlier)
+        return room - 1.2 * membership_reach(self.cohort.patients, self.rounds, self.alpha)
+
+    def test(self, name: str, to_the_end: bool = False) -> None:
+        """Unless `to_the_end`, rehearsals stop once the candidate is unlikely to pass."""
+        started = time.monotonic()
+        self.cut_short.discard(name)
+        try:
+            findings, rehearsal = self._measure(name, to_the_end)
+        except _NotShown as reason:
+            findings = [Finding(rule="membership", status="failed", reason=str(reason))]
+            rehearsal = Rehearsal()
+            self.listener(Event("audit", f"{name}: {reason}", level="warning"))
+        self.runner.settle(name, findings, rehearsal, time.monotonic() - started)
+
+    def _measure(self, name: str, to_the_end: bool) -> tuple[list[Finding], Rehearsal]:
+        if isinstance(self._earlier, str):
+            raise _NotShown(self._earlier)
+        candidate = self.runner.unrehearsed(name)
+        recipe = self.runner.recipes[name].model_copy(update={"rows": candidate.rows})
+        own = {finding.rule: finding for finding in candidate.findings}
+        started = [self._start_halves(recipe), [self.runner.start("score", name)]]
+        halves, file = (self._wait(name, "informed attacker", futures) for futures in started)
+        findings, rehearsal = self._conclude(own, [file, halves], ())
+
+        missed = self._missed(findings)
+        open_ = all(o.verdict != "fail" and o.rule in REHEARSED_RULES for o in missed)
+        if missed and open_ and (self.can_narrow or name in self._rehearsed):
+            rules = tuple(
+                r for r in REHEARSED_RULES if r in {"membership", *(o.rule for o in missed)}
+            )
+            rounds: list[tuple[str, ...]] = []
+            # One round first, to see whether the others are worth their time.
+            for batch in filter(None, (range(1), range(1, self.rounds))):
+                if not to_the_end and self._hopeless(findings, len(rounds)):
+                    self.cut_short.add(name)
+                    break
+                self._rehearsed.add(name)
+                rounds += self._rounds(recipe, rules, batch)
+                findings, rehearsal = self._conclude(own, [file, halves, *rounds], rules)
+        return list(findings.values()), rehearsal
+
+    def _missed(self, findings: dict[str, Finding]) -> list[Outcome]:
+        outcomes = judge(findings.values(), self.policy)
+        return [o for o in outcomes if o.rule in findings and o.verdict != "pass"]
+
+    def _hopeless(self, findings: dict[str, Finding], rounds_done: int) -> bool:
+        # The file's own split counts as one rehearsal that shares nothing.
+        narrowing = math.sqrt((rounds_done or SHARED_ERROR**2 / FOLDS) / self.rounds)
+        return any(
+            out_of_reach(findings[o.rule], o.limit, narrowing) for o in self._missed(findings)
+        )
+
+    def _conclude(
+        self, own: dict[str, Finding], scores: Sequence[tuple[str, ...]], rules: tuple[str, ...]
+    ) -> tuple[dict[str, Finding], Rehearsal]:
+        """Every rule's finding, given these measured files."""
+        result = self._concluded(scores, rules)
+        assert result.rehearsal and not isinstance(self._earlier, str)
+        own = own | {"membership": worst_of_both(own["membership"], *result.rehearsal.own)}
+        findings, contradicted = dict(own), []
+        for rehearsed in result.findings:
+            on_file = own[rehearsed.rule]
+            if contradicts(on_file, rehearsed):
+                contradicted.append(rehearsed.rule)
+            elif on_file.status == "measured" or rehearsed.rule == "lift_kept":
+                described = on_file.model_dump(include={"drivers", "sampled_rows"})
+                patients = rehearsed.patients or on_file.patients
+                findings[rehearsed.rule] = rehearsed.model_copy(
+                    update=described | {"patients": patients}
+                )
+        alone, limit = findings["membership"], self.policy.privacy.membership.limit
+        findings["membership"] = pooling.with_earlier(alone, self._earlier, limit)
+        return findings, result.rehearsal.model_copy(
+            update={
+                "own": tuple(own[rule] for rule in rules),
+                "contradicted": tuple(contradicted),
+                "alone_value": alone.value,
+                "alone_upper": alone.upper,
+                "pooled": len(self.history.releases),
+                "remade": sum(r.membership_upper is None for r in self.history.releases),
+            }
+        )
+
+    @cached_property
+    def _earlier(self) -> list[float] | str:
+        """The bounds of the releases that the worst-off patient may be in, or why there are none."""
+        bounds = []
+        for release in self.history.releases:
+            recipe = stand_in(release, self.policy, self.cohort.train_rows)
+            try:
+                bounds.append(release.membership_upper or self._bound_of(recipe))
+            except _NotShown as reason:
+                return (
+                    f"These patients were in a release of {release.date}, for which the ledger has "
+                    f"no bound against the informed attacker. {reason}"
+                )
+        return sorted(bounds, reverse=True)[: self.history.release_count]
+
+    def _bound_of(self, recipe: Recipe | None) -> float:
+        if recipe is None:
+            raise _NotShown("Its model is not known, so it cannot be rehearsed either.")
+        halves = self._wait(recipe.name, "informed attacker", self._start_halves(recipe))
+        rounds = self._rounds(recipe, ("membership",), range(self.rounds))
+        (finding,) = self._concluded([(), halves, *rounds], ("membership",)).findings
+        if finding.upper is None:
+            raise _NotShown(f"Rehearsing its model failed: {finding.reason}")
+        return finding.upper
+
+    def _start_halves(self, recipe: Recipe) -> list[Future[Result]]:
+        reference = reference_recipe(recipe, self.cohort.train_rows)
+        folds = (Fold(round=0, number=number, of=2) for number in range(2))
+        return [self.runner.start("rehearse", recipe=reference, fold=fold) for fold in folds]
+
+    def _rounds(
+        self, recipe: Recipe, rules: tuple[str, ...], which: range
+    ) -> list[tuple[str, ...]]:
+        folds = [Fold(round=1 + r, number=n, of=FOLDS) for r in which for n in range(FOLDS)]
+        futures = [self.runner.start("rehearse", recipe=recipe, fold=f, rules=rules) for f in folds]
+        digests = self._wait(recipe.name, "rehearsals", futures)
+        return [digests[start : start + FOLDS] for start in range(0, len(digests), FOLDS)]
+
+    def _concluded(self, scores: Sequence[tuple[str, ...]], rules: tuple[str, ...]) -> Result:
+        result = self.runner.start("conclude", scores=tuple(scores), rules=rules).result()
+        if result.error:
+            raise _NotShown(f"The informed attack failed: {result.error}")
+        return result
+
+    def _wait(self, name: str, what: str, futures: Sequence[Future[Result]]) -> tuple[str, ...]:
+        digests = []
+        for done, future in enumerate(futures, start=1):
+            result = future.result()
+            if result.scores is None:
+                for waiting in futures:
+                    waiting.cancel()
+                raise _NotShown(f"A refit on other patients failed: {result.error}")
+            digests.append(result.scores)
+            self.listener(Event("audit", f"{name}: {what}", done, len(futures)))
+        return tuple(digests)

@@ -1,0 +1,111 @@
+"""The informed attacker, rehearsals and pooling in whole runs, on made-up generators."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gatekeeper.core.record import Candidate, EarlierRelease, History
+from gatekeeper.core.rehearsal import Rehearsal
+from gatekeeper.data.simulate import write_demo
+from gatekeeper.execution.options import Options
+from gatekeeper.execution.tasks import Fold, Result
+from gatekeeper.measuring.comparison import RealData
+from gatekeeper.pipeline.policies import load_policy
+from gatekeeper.pipeline.recipes import first_heat, first_recipes, safer
+from gatekeeper.pipeline.rehearsed_files import resplit
+from gatekeeper.report import pages
+from tests.pipeline.ward import fresh, verdicts
+
+
+@pytest.fixture
+def ward(ward, monkeypatch):
+    """Without the metrics, which decide nothing here."""
+    execute = ward.execute
+    idle = ("measure", "baseline", "describe")
+    monkeypatch.setattr(ward, "execute", lambda t: Result() if t.step in idle else execute(t))
+    return ward
+
+
+def membership(run, name="fresh"):
+    return next(f for f in run.record.candidate(name).findings if f.rule == "membership")
+
+
+def after(monkeypatch, *releases):
+    known = {"run_id": "r", "date": "2025-01-01", "recipient": "R", "policy": "p"}
+    earlier = tuple(EarlierRelease(**known, shared_patients=9, **each) for each in releases)
+    history = History(releases=earlier, release_count=len(earlier))
+    monkeypatch.setattr("gatekeeper.release.publish.history", lambda *_, **__: history)
+
+
+def test_a_cohort_too_small_for_one_split_is_decided_by_rehearsals(ward):
+    write_demo(ward.folder / "small", 700, 0).with_name(ward.data.name).replace(ward.data)
+    ward.models(fresh=fresh)
+    run = ward.run(policy=ward.policy(usefulness={"lift_kept": {"limit": 0.3, "source": "Test"}}))
+    rehearsal = run.record.candidate("fresh").rehearsal
+    assert run.status == "released" and rehearsal.rehearsals == 10
+    own = rehearsal.own[0]
+    assert own.upper > 0.6 > membership(run).upper and not rehearsal.contradicted
+    assert {"informed", "calibrated"} < set(membership(run).parts)
+    assert "rehearsed 10 times" in pages.html(run.record)
+
+
+def test_earlier_releases_count_and_can_leave_no_room(ward, monkeypatch):
+    ward.models(fresh=fresh)
+    after(monkeypatch, {"membership_upper": 0.58}, {"membership_upper": 0.58})
+    run = ward.run()
+    found, rehearsal = membership(run), run.record.candidate("fresh").rehearsal
+    assert verdicts(run) == {"fresh": "inconclusive"} and "pooled" in found.reason
+    assert rehearsal.alone_upper < 0.6 < found.upper and rehearsal.pooled == 2
+
+
+def test_an_earlier_release_that_cannot_be_bounded_refuses_with_the_reason(ward, monkeypatch):
+    ward.models(fresh=fresh)
+    after(monkeypatch, {"model": "external", "rows": 100})
+    run = ward.run()
+    assert run.status == "refused" and "2025-01-01" in membership(run).reason
+
+
+def test_a_recipe_that_fails_on_other_patients_lets_nothing_out(ward):
+    ward.models(fresh=lambda job: fresh(job) if len(job.train) > 2000 else 1 / 0)
+    run = ward.run()
+    assert run.status == "refused" and "refit on other patients" in membership(run).reason
+
+
+def test_a_round_holds_out_each_patient_once_with_all_their_rows(tmp_path):
+    owners = np.repeat(np.arange(23), 2)
+    rows = pd.DataFrame({"owner": owners})
+    whole = RealData(
+        schema=None, smallest_cell=5, seed=0, scratch=tmp_path,
+        train=rows[:30], holdout=rows[30:],
+        train_patients=owners[:30], holdout_patients=owners[30:],
+    )
+    splits = [resplit(whole, Fold(round=1, number=number, of=5)) for number in range(5)]
+    assert sorted(np.hstack([split.holdout.owner for split in splits])) == list(owners)
+    for split in splits:
+        assert list(split.train.owner) == list(split.train_patients)
+        assert not set(split.train_patients) & set(split.holdout_patients)
+
+
+def test_the_ladder_gives_up_spare_rows_then_detail_then_rows():
+    (recipe,) = first_recipes(load_policy("public"), Options(models=["boosted"]), 10_000)
+    names = []
+    for measured in (0.7, 0.62, 0.61, 0.6):
+        made = Candidate(
+            **recipe.model_dump(include={"name", "model", "title", "rows"}),
+            stage="audited",
+            rehearsal=Rehearsal(alone_value=measured),
+        )
+        recipe = safer(recipe, made, training_rows=1000, aim=0.57)
+        names.append(recipe.name.removeprefix("boosted-"))
+    assert names == ["rows1000", "refit1-rows1000", "refit2-rows1000", "refit2-rows360"]
+    assert recipe.rows_asked == 10_000 and safer(recipe, made, 1000, aim=0.5) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "effort"),
+    [({}, "quick"), ({"full_budgets": True}, "standard"), ({"effort": "full"}, "standard")],
+)
+def test_neural_models_start_the_race_one_effort_lower(options, effort):
+    options = Options(models=["ctgan", "boosted"], **options)
+    recipes = first_recipes(load_policy("public"), options, None)
+    assert [first_heat(r, recipes, options).effort for r in recipes] == [effort, options.effort]
