@@ -18,6 +18,10 @@ Effort = Literal["quick", "standard", "full"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Statement = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 
+# It becomes part of a file's name.
+TableName = Annotated[Text, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,49}$")]
+MAIN_TABLE = "main"
+
 
 class Database(Frozen):
     # The URL holds a password, so a request only names the variable that holds the URL.
@@ -127,7 +131,40 @@ class Output(Frozen):
     rows: int | None = Field(default=None, gt=0, le=5_000_000)
 
 
-class Request(Frozen):
+class Link(Frozen):
+    """How a child table's rows name their patient, or their row of another table."""
+
+    column: Text | tuple[Text, ...]  # several for a composite key
+    to: Text = MAIN_TABLE
+    key: Text | tuple[Text, ...] | None = None  # what the other table calls them, if it differs
+    orphans: Literal["refuse", "drop"] = "refuse"  # rows that name nobody
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,) if isinstance(self.column, str) else self.column
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.key,) if isinstance(self.key, str) else self.key or self.columns
+
+
+class Timing(Frozen):
+    """How a table's rows lie in time. Each list is worked out from the data if unset."""
+
+    time: Text | None = None
+    constant: tuple[Text, ...] | None = None  # the same in all rows of a patient, or of a stay
+    after: tuple[Text, ...] | None = None  # columns that no time precedes, such as the birth
+    until: tuple[Text, ...] | None = None  # columns that no time exceeds, such as the death
+
+
+class ChildTable(Timing):
+    data: Source
+    link: Link
+    columns: dict[str, ColumnSpec]
+    rules: tuple[ClinicalRule, ...] = ()
+
+
+class Request(Timing):
     version: Literal[1] = 1
     data: Source
     columns: dict[str, ColumnSpec]
@@ -146,6 +183,12 @@ class Request(Frozen):
     simulated: bool = False
     language: Language = "en"
     output: Output = Output()
+    tables: dict[TableName, ChildTable] = {}
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether patients are released with their histories."""
+        return bool(self.time or self.tables)
 
     @model_validator(mode="before")
     @classmethod

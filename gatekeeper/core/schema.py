@@ -33,6 +33,15 @@ class Domain(Frozen):
     codes: tuple[float, ...] = ()  # those of a quantity's codes that may appear beside its range
 
 
+class Summary(Frozen):
+    """What a column says of a patient's history in a linked table."""
+
+    table: str
+    measure: str
+    column: str | None = None
+    kind: str | None = None  # only the rows of this kind, such as one laboratory test
+
+
 class Column(Frozen):
     name: str
     type: ColumnType
@@ -41,6 +50,7 @@ class Column(Frozen):
     public: Domain = Domain()
     kind: Kind | None = None
     period: Period | None = None  # of a coarsened date, which is always the start of one
+    summary: Summary | None = None  # set for a column that is attacked but not released
 
     @property
     def is_categorical(self) -> bool:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,9 @@ from gatekeeper.data.reading.cells import counted
 from gatekeeper.data.reading.source_labels import ColumnLabels
 from gatekeeper.data.reading.sources import read_sheet
 
+if TYPE_CHECKING:
+    from gatekeeper.data.linked.reading import LinkedCohort
+
 MOST_CLASSES = 100
 
 
@@ -38,6 +42,9 @@ class Table:
     warnings: tuple[Problem, ...]
     labels: dict[str, ColumnLabels]  # of an SPSS, Stata or SAS source, by column
     source: source_rows.SourceRows  # for the ledger
+    as_read: pd.DataFrame  # every row and column, so that other tables can be linked to them
+    kept: np.ndarray  # which of those are in `rows`
+    linked: "LinkedCohort | None" = None  # with it, `rows` holds one row a patient
 
 
 def load_cohort(request: Request) -> Table:
@@ -117,6 +124,8 @@ def as_table(
             request.patient_id,
             released,
         ),
+        as_read=parsed.rows,
+        kept=~leaving,
     )
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from gatekeeper.core.errors import InputError, Problem
-from gatekeeper.core.request import Request
+from gatekeeper.core.request import OptOut, Request, Source
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -54,11 +54,19 @@ def load_request(path: Path | str) -> Request:
     folder = Path(path).absolute().parent
     changes: dict[str, Any] = {}
     for key in ("data", "opt_out"):
-        if (place := getattr(request, key)) is not None and place.path is not None:
-            changes[key] = place.model_copy(update={"path": str(folder / place.path)})
+        if (place := getattr(request, key)) is not None:
+            changes[key] = _placed(place, folder)
+    changes["tables"] = {
+        name: table.model_copy(update={"data": _placed(table.data, folder)})
+        for name, table in request.tables.items()
+    }
     if request.policy.lower().endswith((".yaml", ".yml")) or "/" in request.policy:
         changes["policy"] = str(folder / request.policy)
     return request.model_copy(update=changes)
+
+
+def _placed(place: Source | OptOut, folder: Path) -> Source | OptOut:
+    return place.model_copy(update={"path": str(folder / place.path)}) if place.path else place
 
 
 def _parse(path: Path) -> object:

@@ -37,14 +37,14 @@ class Draft:
 
 def compose(source: Source, choices: Choices) -> Draft:
     """Raises InputError instead of drafting a request that could not run."""
-    parsed = _parse(source, choices)
+    parsed = parse_for_draft(source, choices)
     predicted, analyses = from_formulas(choices.analysis, choices.target, list(parsed.types))
     choices = replace(choices, target=predicted)
     InputError.raise_if_any(_problems(choices, list(parsed.types)))
     outcomes = {predicted, *(analysis.outcomes[-1] for analysis in analyses)}
     suggested = suggest_columns(parsed)
     settled = {
-        name: _settle(name, found, choices, name in outcomes) for name, found in suggested.items()
+        name: settle(name, found, choices, name in outcomes) for name, found in suggested.items()
     }
     if predicted and (target := settled[predicted]).spec.role not in RELEASED_ROLES:
         raise InputError(
@@ -86,7 +86,7 @@ def compose(source: Source, choices: Choices) -> Draft:
     )
 
 
-def _parse(source: Source, choices: Choices) -> Parsed:
+def parse_for_draft(source: Source, choices: Choices) -> Parsed:
     """A column that stays behind keeps its type if it has one, but may be unreadable."""
     try:
         return parse(source)
@@ -117,7 +117,7 @@ def _problems(choices: Choices, names: list[str]) -> Iterator[Problem]:
         )
 
 
-def _settle(name: str, found: Suggestion, choices: Choices, is_outcome: bool) -> Suggestion:
+def settle(name: str, found: Suggestion, choices: Choices, is_outcome: bool) -> Suggestion:
     """What a person said outranks a suggestion, except that it cannot release an identifier."""
 
     def given(role: Role, reason: str = found.reason) -> Suggestion:

@@ -1,0 +1,155 @@
+"""A request for patients with their histories: the main table's draft, with its tables added."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.request import MAIN_TABLE, ChildTable, Link, Request, Source
+from gatekeeper.core.schema import RELEASED_ROLES, Role
+from gatekeeper.data.draft.compose import Choices, Draft, compose, parse_for_draft, settle
+from gatekeeper.data.linked.histories import PATIENT, LinkedTable
+from gatekeeper.data.linked.keys import keys_of
+from gatekeeper.data.linked.reading import load_patients
+from gatekeeper.data.linked.tables import naming
+from gatekeeper.data.propose import propose_rules
+from gatekeeper.data.propose.columns import suggest_columns
+from gatekeeper.data.propose.kinds import refine_kinds
+from gatekeeper.data.propose.links import Described, propose_link, propose_time
+
+
+@dataclass(frozen=True)
+class Linking:
+    """What a person has said about visits and tables, each by the table's name."""
+
+    tables: Mapping[str, Source] = field(default_factory=dict)
+    times: Mapping[str, str] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)
+
+
+def compose_linked(source: Source, choices: Choices, linking: Linking) -> Draft:
+    """A column that `choices` names may be in any of the tables."""
+    if linking == Linking():
+        return compose(source, choices)
+    tables, reasons = {}, {}
+    for name, place in {MAIN_TABLE: source, **linking.tables}.items():
+        with naming(name):
+            parsed = parse_for_draft(place, choices)
+        own = replace(choices, patient_id=None, one_row_per_patient=True)
+        found = {c: settle(c, s, own, False) for c, s in suggest_columns(parsed).items()}
+        tables[name] = Described(parsed.rows, {column: s.spec for column, s in found.items()})
+        if name != MAIN_TABLE:
+            reasons |= {f"{name}.{column}": s.reason for column, s in found.items() if s.reason}
+    _require_names(linking, tables)
+    draft = compose(source, _for_main(choices, tables))
+    if not (patient_id := draft.request.patient_id):
+        raise InputError(
+            "Visits and linked tables need a patient id, and no column looks like one.",
+            "Name it with --patient-id.",
+        )
+    tables[MAIN_TABLE] = replace(tables[MAIN_TABLE], columns=draft.request.columns)
+    links = {}
+    for name in linking.tables:
+        with naming(name):
+            links[name] = propose_link(name, tables, patient_id, linking.links.get(name))
+    tables = {name: _with_roles(name, tables, links, linking, patient_id) for name in tables}
+
+    def time_of(name: str, link: Sequence[str]) -> str | None:
+        owners = keys_of(tables[name].rows, link)
+        ordered = name != MAIN_TABLE or owners.duplicated().any()
+        return linking.times.get(name) or (propose_time(tables[name], owners) if ordered else None)
+
+    children = {
+        name: ChildTable(
+            data=linking.tables[name],
+            link=link.model_copy(update={"orphans": "drop"}),
+            time=time_of(name, link.columns),
+            columns=tables[name].columns,
+        )
+        for name, link in links.items()
+    }
+    columns = tables[MAIN_TABLE].columns
+    rules = tuple(
+        rule
+        for rule in draft.request.rules
+        if all(columns[name].role in RELEASED_ROLES for name in rule.names)
+    )
+    main = {"time": time_of(MAIN_TABLE, [patient_id]), "columns": columns, "rules": rules}
+    request, warnings = _completed(draft.request.model_copy(update=main | {"tables": children}))
+    return Draft(request, draft.reasons | reasons, tuple(dict.fromkeys(draft.warnings + warnings)))
+
+
+def _require_names(linking: Linking, tables: dict[str, Described]) -> None:
+    for flag, named in (("--time", linking.times), ("--link", linking.links)):
+        for name, column in named.items():
+            if name not in tables:
+                raise InputError(f"{flag} names a table `{name}`.", "Add it with --table.")
+            if column not in tables[name].columns:
+                raise InputError(
+                    f"The table `{name}` has no column `{column}`.",
+                    "`gatekeeper inspect` lists the columns.",
+                )
+
+
+def _for_main(choices: Choices, tables: dict[str, Described]) -> Choices:
+    elsewhere = {column for table in tables.values() for column in table.columns}
+    elsewhere -= set(tables[MAIN_TABLE].columns)
+
+    def own(names: Sequence[str]) -> list[str]:
+        return [name for name in names if name not in elsewhere]
+
+    return replace(
+        choices, quasi=own(choices.quasi), sensitive=own(choices.sensitive), drop=own(choices.drop)
+    )
+
+
+def _with_roles(
+    name: str,
+    tables: dict[str, Described],
+    links: dict[str, Link],
+    linking: Linking,
+    patient_id: str,
+) -> Described:
+    """Keys are withheld, and a time that was named is not, however much it looks like one."""
+    columns, time = dict(tables[name].columns), linking.times.get(name)
+    roles: dict[str, Role] = {}
+    if time and columns[time].role == "identifier":
+        roles[time] = "other"
+    keys = [key for link in links.values() if link.to == name for key in link.keys if key != time]
+    link = links.get(name)
+    roles |= dict.fromkeys([*keys, *(link.columns if link else ())], "identifier")
+    if link and link.keys == (patient_id,):
+        roles[link.columns[0]] = "patient_id"
+    else:
+        roles |= {c: "patient_id" for c in columns if c.casefold() == patient_id.casefold()}
+    for column, role in roles.items():
+        plain = {} if role == "other" else {"kind": None, "coarsen": None}
+        columns[column] = columns[column].model_copy(update={"role": role, **plain})
+    return replace(tables[name], columns=columns)
+
+
+def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
+    """With what the joined tables show: constants, bounds, kinds of value and rules."""
+    table = load_patients(request)
+    assert table.linked
+    histories, children = table.linked.histories, {}
+    for name, child in request.tables.items():
+        rows, layout = histories.rows[name], histories.table(name)
+        values, patients = rows[layout.table_schema.names], rows[PATIENT].to_numpy()
+        orphaned = any(f"`{name}`" in w.cause and "orphan" in w.cause for w in table.warnings)
+        children[name] = child.model_copy(
+            update={
+                "link": child.link.model_copy(update={} if orphaned else {"orphans": "refuse"}),
+                "columns": refine_kinds(child.columns, values, patients),
+                "rules": tuple(propose_rules(values, patients, layout.table_schema)),
+                **_timing(layout),
+            }
+        )
+    update = {"tables": children, **_timing(histories.tables[0])}
+    return request.model_copy(update=update), table.warnings
+
+
+def _timing(table: LinkedTable) -> dict[str, tuple[str, ...]]:
+    if not table.repeats:
+        return {}
+    bounds = {"after": table.after, "until": table.until} if table.time else {}
+    return {"constant": table.constant, **bounds}

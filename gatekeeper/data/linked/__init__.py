@@ -1,0 +1,1 @@
+"""Patients with their histories: visits, and the tables that are linked to them."""

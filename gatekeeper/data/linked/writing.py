@@ -1,0 +1,110 @@
+"""Histories as the tables of a release, joined by ids that no real patient has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.schema import Column, Schema
+from gatekeeper.data.cohort import Table
+from gatekeeper.data.linked.histories import OWNER, PATIENT, Histories, LinkedTable
+from gatekeeper.data.reading.labels import patient_key
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    columns: tuple[str, ...]
+    stem: str
+    parent_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ReleasedTable:
+    stem: str  # the file's name without its suffix
+    rows: pd.DataFrame
+    schema: Schema
+    source: Table
+    primary_key: tuple[str, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+
+
+def released_tables(
+    table: Table, rows: pd.DataFrame, histories: Histories | None
+) -> list[ReleasedTable]:
+    """The main table first."""
+    if table.linked is None or histories is None:
+        return [ReleasedTable("synthetic", rows, table.schema, table)]
+    prefix = _unused_prefix(table.identifiers)
+    framed: dict[str, pd.DataFrame] = {}
+    for part in histories.tables:
+        framed[part.name] = _with_ids(part, histories, framed, prefix)
+    released = []
+    for part in histories.tables:
+        if part.name == part.file:
+            parts = [framed[other.name] for other in histories.tables if other.file == part.file]
+            whole = pd.concat([frame for frame in parts if len(frame)] or parts[:1])
+            if len(parts) > 1:
+                whole = whole.sort_values([PATIENT, *filter(None, [part.time])], kind="stable")
+            whole = whole[list(part.header)].reset_index(drop=True)
+            released.append(_released(part, whole, histories, table.linked.read[part.file]))
+    return released
+
+
+def stem_of(name: str) -> str:
+    return "synthetic" if name == MAIN_TABLE else f"synthetic_{name}"
+
+
+def _unused_prefix(identifiers: frozenset[str]) -> str:
+    taken = {patient_key(written).rstrip("0123456789") for written in identifiers}
+    prefix = "S"
+    while prefix.casefold() in taken:
+        prefix += "Y"
+    return prefix
+
+
+def _with_ids(
+    table: LinkedTable, histories: Histories, framed: dict[str, pd.DataFrame], prefix: str
+) -> pd.DataFrame:
+    rows = histories.rows[table.name]
+
+    def ids(numbers: np.ndarray, count: int) -> np.ndarray:
+        width = len(str(count))
+        return np.array([f"{prefix}{n:0{width}}" for n in range(1, count + 1)], object)[numbers]
+
+    columns = {
+        name: ids(np.arange(len(rows)), len(rows)) for name in table.key if name not in rows
+    }
+    for own, theirs in table.link.items():
+        columns[own] = np.full(len(rows), None)
+        if table.parent:
+            places = rows[OWNER] if table.owner else histories.first_rows[rows[PATIENT]]
+            columns[own] = framed[table.parent][theirs].to_numpy()[places]
+    if table.patient_id:
+        columns[table.patient_id] = ids(rows[PATIENT].to_numpy(), len(histories.first_rows))
+    return rows.assign(**columns)
+
+
+def _released(
+    table: LinkedTable, rows: pd.DataFrame, histories: Histories, source: Table
+) -> ReleasedTable:
+    columns = {name: Column(name=name, type="text", role="identifier") for name in table.header}
+    foreign_keys = []
+    if table.parent:
+        parent = histories.table(table.parent)
+        for own, theirs in table.link.items():
+            if theirs == parent.time:
+                columns[own] = parent.table_schema.column(theirs).model_copy(update={"name": own})
+        if table.owner or not parent.repeats:
+            own_columns, their_columns = tuple(table.link), tuple(table.link.values())
+            foreign_keys.append(ForeignKey(own_columns, stem_of(parent.name), their_columns))
+    columns |= {column.name: column for column in table.table_schema.columns}
+    key = table.key if table.repeats else (str(table.patient_id),)
+    return ReleasedTable(
+        stem=stem_of(table.name),
+        rows=rows,
+        schema=table.table_schema.model_copy(update={"columns": tuple(columns.values())}),
+        source=source,
+        primary_key=() if table.repeats and key == (table.patient_id,) else key,
+        foreign_keys=tuple(foreign_keys),
+    )

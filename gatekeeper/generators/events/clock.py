@@ -1,0 +1,126 @@
+"""When visits take place. Times are whole steps of the data's own grid, counted from an origin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.data.clean import as_numbers
+from gatekeeper.generators.events.examples import Examples, Settings
+from gatekeeper.generators.events.labels import LabelModel, fit_labels
+from gatekeeper.generators.events.numbers import ScoreModel, fit_scores
+from gatekeeper.generators.events.scale import NumberScale, fit_scale, grid_of
+from gatekeeper.generators.events.state import State
+
+# A visit may fall on a landmark, such as the index day, or on the last day of follow-up.
+_ANY_TIME, _ON_LANDMARK, _AT_END = range(3)
+
+
+@dataclass(frozen=True)
+class Axis:
+    step: float = 1
+    origin: str | None = None  # an owner's column, such as the admission
+    usual: float = 0  # the origin of an owner who has none
+
+    def origins(self, owners: pd.DataFrame) -> np.ndarray:
+        own = as_numbers(owners[self.origin]) if self.origin else np.full(len(owners), np.nan)
+        return np.rint(np.nan_to_num(own, nan=self.usual) / self.step)
+
+
+def fit_axis(
+    times: np.ndarray, of: np.ndarray, candidates: pd.DataFrame, patients: np.ndarray, cell: int
+) -> Axis:
+    """The origin is the owners' column that their visits follow most closely, if any."""
+    step = grid_of(times, patients[of], cell) or 10 ** np.floor(np.log10(np.ptp(times) or 1) - 6)
+    typical = pd.Series(times).groupby(of).median()
+
+    def scatter(name: str | None) -> float:
+        origins = as_numbers(candidates[name])[typical.index] if name else 0
+        offsets = (typical - origins).fillna(np.inf)
+        return float((offsets - offsets.median()).abs().quantile(0.8)) * (1.5 if name else 1)
+
+    origin = min([None, *candidates], key=lambda name: np.nan_to_num(scatter(name), nan=np.inf))
+    usual = np.nanmedian(as_numbers(candidates[origin])) if origin else np.median(times)
+    return Axis(step, origin, float(usual) if origin or np.abs(usual) > np.ptp(times) else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Interval:
+    scale: NumberScale
+    model: ScoreModel
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    landmark: float
+    way: LabelModel
+    intervals: tuple[_Interval | None, _Interval | None]  # from the origin, and from the last visit
+
+    def next_times(
+        self, state: State, owners: np.ndarray, features: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Later than the last visit and within the bounds, or NaN where no time is left."""
+        outlook, last = state.outlook, state.time[owners]
+        first, left = np.isnan(last), outlook.visits[owners] - state.begun[owners]
+        pace = max(self.intervals[1].scale.step, 1) if self.intervals[1] else 1
+        low = np.where(first, outlook.earliest[owners], last + pace)
+        end = outlook.latest[owners]
+        high = np.maximum(end - pace * (left - 1), low)  # room for the visits still to come
+        features = _with_landmark(features, last, self.landmark)
+        times, start = np.full(len(owners), np.nan), np.nan_to_num(last)
+        for rows, interval in zip((first, ~first), self.intervals, strict=True):
+            if interval and rows.any():
+                least, most = low[rows] - start[rows], high[rows] - start[rows]
+                within = (interval.scale.scores(least, 0), interval.scale.scores(most, 1))
+                within[0][within[0] < -3.2], within[1][within[1] > 3.2] = -np.inf, np.inf
+                drawn = np.rint(
+                    interval.scale.numbers(interval.model.draw(features[rows], rng, within))
+                )
+                share = rng.random(len(drawn)) / left[rows]
+                squeezed = least + pace * np.floor(share * (most - least + pace) / pace)
+                times[rows] = start[rows] + np.where((drawn < least) | (drawn > most), squeezed, drawn)
+        way = self.way.draw(features, _situation(last, left, self.landmark), rng)
+        times[(way == _ON_LANDMARK) & (low <= self.landmark) & (self.landmark <= high)] = (
+            self.landmark
+        )
+        times = np.where((way == _AT_END) & (left == 1), end, times)
+        return np.where(low <= end, times, np.nan)
+
+
+def fit_clock(
+    times: np.ndarray,
+    last: np.ndarray,
+    left: np.ndarray,
+    ends: np.ndarray,
+    examples: Examples,
+    settings: Settings,
+) -> Clock:
+    """Each example is a visit, with the time of the one before and the visits left before it."""
+    counts = pd.Series(times).value_counts()
+    stands_out = len(counts) > 20 and counts.iloc[0] >= 3 * counts.iloc[2] + 4 * settings.smallest_cell
+    landmark = float(counts.index[0]) if stands_out else np.nan
+    ways = np.select([times == landmark, times == ends], [_ON_LANDMARK, _AT_END], _ANY_TIME)
+    if len(counts) <= 20 or (ways == _AT_END).sum() < 0.02 * (left == 1).sum():
+        ways[ways == _AT_END] = _ANY_TIME
+    examples = Examples(_with_landmark(examples.features, last, landmark), examples.patients)
+    way = fit_labels(ways, _situation(last, left, landmark), examples, settings, offers=2)
+
+    def interval(rows: np.ndarray) -> _Interval | None:
+        ordinary = rows & (ways == _ANY_TIME)
+        rows = ordinary if ordinary.sum() >= 4 * settings.smallest_cell else rows
+        spans = (times - np.nan_to_num(last))[rows]
+        scale = fit_scale(spans, examples.patients[rows], settings.smallest_cell)
+        if scale is None:
+            return None
+        scores = scale.scores(spans, np.random.default_rng(settings.seed).random(len(spans)))
+        return _Interval(scale, fit_scores(scores, examples.take(rows), settings))
+
+    return Clock(landmark, way, (interval(np.isnan(last)), interval(~np.isnan(last))))
+
+
+def _situation(last: np.ndarray, left: np.ndarray, landmark: float) -> np.ndarray:
+    return np.where(np.isnan(last), 0, np.where(last < landmark, 1, 2)) * 2 + (left == 1)
+
+
+def _with_landmark(features: np.ndarray, last: np.ndarray, landmark: float) -> np.ndarray:
+    return np.column_stack([features, np.arcsinh(landmark - last).astype(np.float32)])

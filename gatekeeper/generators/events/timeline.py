@@ -1,0 +1,149 @@
+"""The tables that share their owners and a clock, as one timeline from outset to last visit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.schema import Column, Domain
+from gatekeeper.data.clean import as_numbers, bounds_on_grid, from_numbers
+from gatekeeper.data.linked.histories import OWNER, PATIENT, LinkedTable
+from gatekeeper.generators.events.clock import Axis, fit_axis
+from gatekeeper.generators.events.examples import Settings
+from gatekeeper.generators.events.outset import Context, OwnerColumns, context_of, fit_owner_columns
+from gatekeeper.generators.events.state import Outlook
+from gatekeeper.generators.events.tracks import Track, lay_out
+from gatekeeper.generators.events.walk import Drawn, Walk, fit_walk
+
+Domains = dict[str, dict[str, Domain]]  # by table and column
+
+_ANY = Column(name=" any visits", type="integer")
+_VISITS = Column(name=" visits", type="integer")
+_AT_ONCE = 50_000  # owners, to bound the memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    """Where a timeline's visits may lie."""
+
+    tables: list[LinkedTable]
+    domains: Domains
+    axis: Axis
+    context: Context
+
+    def outlook(self, owners: pd.DataFrame) -> Outlook:
+        """The timeline is as wide as the widest of its tables."""
+        lows, highs = zip(*(self.bounds(table, owners) for table in self.tables), strict=True)
+        origins, step = self.axis.origins(owners), self.axis.step
+        return Outlook(
+            self.context.of(owners).features,
+            np.nan_to_num(owners[_VISITS.name].to_numpy(dtype=float)).astype(int),
+            np.ceil(np.min(lows, axis=0) / step - 1e-6) - origins,
+            np.floor(np.max(highs, axis=0) / step + 1e-6) - origins,
+        )
+
+    def bounds(self, table: LinkedTable, owners: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        if not table.time:
+            return np.zeros(len(owners)), np.full(len(owners), 1e9)
+        column, domain = table.table_schema.column(table.time), self.domains[table.name][table.time]
+        low, high = (np.full(len(owners), bound) for bound in bounds_on_grid(column, domain))
+        for name in (*table.after, *[table.time] * (table.name == MAIN_TABLE)):
+            low = np.fmax(low, as_numbers(owners[_held_as(table, name)]))
+        for name in table.until:
+            high = np.fmin(high, as_numbers(owners[_held_as(table, name)]))
+        return low, high
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    frame: _Frame
+    outset: tuple[OwnerColumns, OwnerColumns]  # whether there are visits; how many, and constants
+    walk: Walk
+
+    def draw(self, owners: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+        """Each table's rows, in order."""
+        owners = self.outset[0].draw(owners, rng)
+        places = np.flatnonzero(owners[_ANY.name] == 1)
+        parts: dict[str, list[pd.DataFrame]] = {table.name: [] for table in self.frame.tables}
+        for batch in np.array_split(places, len(places) // _AT_ONCE + 1):
+            some = self.outset[1].draw(owners.iloc[batch].reset_index(drop=True), rng)
+            drawn = self.walk.draw(self.frame.outlook(some), some, rng)
+            for track, new in zip(self.walk.tracks.tracks, drawn, strict=True):
+                rows = self._rows(track, new, some)
+                parts[track.table.name].append(rows.assign(**{OWNER: batch[rows[OWNER]]}))
+        return {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
+
+    def _rows(self, track: Track, new: Drawn, owners: pd.DataFrame) -> pd.DataFrame:
+        table, axis = track.table, self.frame.axis
+        times = np.round((new.times + axis.origins(owners)[new.owners]) * axis.step, 12)
+        columns = track.coding.decode(new.values, times)
+        if table.time:
+            columns[table.time] = from_numbers(times, table.table_schema.column(table.time))
+        if table.kind and track.kind:
+            columns[table.kind] = track.kind.decode(new.kinds)
+        for name in (*table.constant, PATIENT):
+            columns[name] = owners[_held_as(table, name)].to_numpy()[new.owners]
+        low, high = (bound[new.owners] for bound in self.frame.bounds(table, owners))
+        rows = pd.DataFrame(columns | {OWNER: new.owners})[(low <= times) & (times <= high)]
+        return rows.sort_values(OWNER, kind="stable")
+
+
+def fit_timeline(
+    tables: list[LinkedTable],
+    rows: list[pd.DataFrame],
+    owners: pd.DataFrame,
+    given: list[Column],
+    domains: Domains,
+    settings: Settings,
+) -> Timeline | None:
+    """None if too few patients have any of these rows for them to be shown."""
+    cell, patients = settings.smallest_cell, owners[PATIENT].to_numpy()
+    of = np.concatenate([frame[OWNER].to_numpy() for frame in rows])
+    if len(np.unique(patients[of])) < 2 * cell:
+        return None
+    tracks = lay_out(tables, rows, cell)
+    times = [track.times(frame) for track, frame in zip(tracks.tracks, rows, strict=True)]
+    axis = _axis(tables, np.concatenate(times), of, owners, given, cell)
+    origins = axis.origins(owners)
+    steps = [np.rint(t / axis.step) - origins[f[OWNER]] for t, f in zip(times, rows, strict=True)]
+    moments = pd.DataFrame({OWNER: of, "time": np.concatenate(steps)}).drop_duplicates()
+    visits = np.bincount(moments[OWNER], minlength=len(owners)).astype(float)
+    owners = owners.assign(**{_ANY.name: np.minimum(visits, 1), _VISITS.name: visits})
+    settled = [_VISITS]
+    for table, frame in zip(tables, rows, strict=True):
+        for name in (name for name in table.constant if name not in table.inherited):
+            held = table.table_schema.column(name).model_copy(update={"name": _held_as(table, name)})
+            owners[held.name] = frame.drop_duplicates(OWNER).set_index(OWNER)[name]
+            settled.append(held)
+    outset = (
+        fit_owner_columns([_ANY], given, owners, settings),
+        fit_owner_columns(settled, given, owners[visits > 0], settings),
+    )
+    frame = _Frame(tables, domains, axis, context_of([*given, *settled], owners, cell))
+    walk = fit_walk(tracks, rows, steps, axis.step, frame.outlook(owners), owners, settings)
+    return Timeline(frame, outset, walk)
+
+
+def _axis(
+    tables: list[LinkedTable],
+    times: np.ndarray,
+    of: np.ndarray,
+    owners: pd.DataFrame,
+    given: list[Column],
+    cell: int,
+) -> Axis:
+    table, patients = tables[0], owners[PATIENT].to_numpy()
+    if not table.time:
+        return Axis()
+    alike = [c.name for c in given if owners[c.name].dtype.kind != "O"]
+    temporal = table.table_schema.column(table.time).is_temporal
+    alike = [name for name in alike if (owners[name].dtype.kind == "M") == temporal]
+    axis = fit_axis(times, of, owners[alike], patients, cell)
+    return Axis(axis.step, table.time) if table.name == MAIN_TABLE else axis
+
+
+def _held_as(table: LinkedTable, name: str) -> str:
+    """The owners' column for it. A table's own constant may share its name with another."""
+    own = name in table.constant and name not in table.inherited
+    return f" {table.name}: {name}" if own else name
