@@ -39,7 +39,9 @@ def main() -> None:
         print(markdown())
 
 
-def run_table(table: str, data: Path, place: Path, seed: int = 0, sample: int | None = None, **flags: str) -> dict[str, Any]:
+def run_table(
+    table: str, data: Path, place: Path, seed: int = 0, sample: int | None = None, **flags: str
+) -> dict[str, Any]:
     flags = USUAL | flags
     key = "/".join([f"{table}-{sample}" if sample else table, *flags.values(), str(seed)])
     folder = place / key.replace("/", "_")
@@ -90,7 +92,9 @@ def _released(record: Record) -> dict[str, Any] | None:
         "detection": round(record.usefulness.detection_auc or 0, 4),
         "member": _figures(record.candidate(name))["member"],
         "strongest_member": next(
-            round(f.value or 0, 4) for f in record.candidate(name).findings if f.rule == "membership"
+            round(f.value or 0, 4)
+            for f in record.candidate(name).findings
+            if f.rule == "membership"
         ),
     }
 

@@ -26,7 +26,10 @@ def implausible(
     real: pd.DataFrame, released: pd.DataFrame, schema: Schema, smallest_cell: int
 ) -> tuple[Implausible, ...]:
     found = (
-        (column.name, tuple(_oddities(real[column.name], released[column.name], column, smallest_cell)))
+        (
+            column.name,
+            tuple(_oddities(real[column.name], released[column.name], column, smallest_cell)),
+        )
         for column in schema.columns
     )
     return tuple(Implausible(column=name, oddities=odd) for name, odd in found if odd)

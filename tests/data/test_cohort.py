@@ -86,7 +86,10 @@ def test_a_grown_and_a_lost_column_are_named_together(request_):
 
 
 def test_training_rows_under_new_ids_are_no_holdout(request_, tmp_path):
-    table, rows = load_cohort(request_), pd.read_csv(request_.data.path).drop_duplicates("patient_id")
+    table, rows = (
+        load_cohort(request_),
+        pd.read_csv(request_.data.path).drop_duplicates("patient_id"),
+    )
     rows[:60].assign(patient_id=range(60)).to_csv(tmp_path / "holdout.csv", index=False)
     with pytest.raises(InputError, match="60 patients of the holdout are also .* under other ids"):
         read_holdout(request_, tmp_path / "holdout.csv", table)

@@ -205,7 +205,9 @@ def test_other_ids_with_rows_equal_by_chance_stay_apart(site):
 SAME_OR_IN_DOUBT = {
     "new measurements, ten years on": numbered(ward(1).assign(age=ward().age + 10, sex=ward().sex)),
     "only the age agrees": numbered(ward(1).assign(age=ward().age)),
-    "the sex is coded otherwise": numbered(flags().drop(columns="age").assign(sex=ward().sex < "G")),
+    "the sex is coded otherwise": numbered(
+        flags().drop(columns="age").assign(sex=ward().sex < "G")
+    ),
     "only the old": numbered(flags().assign(age=ward().age))[ward().age > 70],
     "nothing to compare": numbered(flags().drop(columns="age")),
     "too few to tell": numbered(ward(1, 20)),
@@ -226,7 +228,11 @@ def test_hospital_numbers_are_never_taken_for_a_coincidence(site):
 def test_the_keys_of_a_table_without_ids_are_those_of_version_1(site):
     rows = pd.DataFrame({"a": [0, 1, 1], "y": [1, 0, 0], "exported": "May"})
     source = site.read(rows)[1].source
-    assert list(source.whole_rows(source.columns)) == ['row:4330ebe19bd591d1:0', 'row:4330ebe19bd591d1:1', 'row:4330ebe19bd591d1:2']
+    assert list(source.whole_rows(source.columns)) == [
+        "row:4330ebe19bd591d1:0",
+        "row:4330ebe19bd591d1:1",
+        "row:4330ebe19bd591d1:2",
+    ]
 
 
 @pytest.mark.parametrize("keep_folder", [True, False])

@@ -75,9 +75,14 @@ def test_a_round_holds_out_each_patient_once_with_all_their_rows(tmp_path):
     owners = np.repeat(np.arange(23), 2)
     rows = pd.DataFrame({"owner": owners})
     whole = RealData(
-        schema=None, smallest_cell=5, seed=0, scratch=tmp_path,
-        train=rows[:30], holdout=rows[30:],
-        train_patients=owners[:30], holdout_patients=owners[30:],
+        schema=None,
+        smallest_cell=5,
+        seed=0,
+        scratch=tmp_path,
+        train=rows[:30],
+        holdout=rows[30:],
+        train_patients=owners[:30],
+        holdout_patients=owners[30:],
     )
     splits = [resplit(whole, Fold(round=1, number=number, of=5)) for number in range(5)]
     assert sorted(np.hstack([split.holdout.owner for split in splits])) == list(owners)

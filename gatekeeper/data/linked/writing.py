@@ -72,9 +72,7 @@ def _with_ids(
         width = len(str(count))
         return np.array([f"{prefix}{n:0{width}}" for n in range(1, count + 1)], object)[numbers]
 
-    columns = {
-        name: ids(np.arange(len(rows)), len(rows)) for name in table.key if name not in rows
-    }
+    columns = {name: ids(np.arange(len(rows)), len(rows)) for name in table.key if name not in rows}
     for own, theirs in table.link.items():
         columns[own] = np.full(len(rows), None)
         if table.parent:

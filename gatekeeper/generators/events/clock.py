@@ -78,7 +78,9 @@ class Clock:
                 )
                 share = rng.random(len(drawn)) / left[rows]
                 squeezed = least + pace * np.floor(share * (most - least + pace) / pace)
-                times[rows] = start[rows] + np.where((drawn < least) | (drawn > most), squeezed, drawn)
+                times[rows] = start[rows] + np.where(
+                    (drawn < least) | (drawn > most), squeezed, drawn
+                )
         way = self.way.draw(features, _situation(last, left, self.landmark), rng)
         times[(way == _ON_LANDMARK) & (low <= self.landmark) & (self.landmark <= high)] = (
             self.landmark
@@ -97,7 +99,9 @@ def fit_clock(
 ) -> Clock:
     """Each example is a visit, with the time of the one before and the visits left before it."""
     counts = pd.Series(times).value_counts()
-    stands_out = len(counts) > 20 and counts.iloc[0] >= 3 * counts.iloc[2] + 4 * settings.smallest_cell
+    stands_out = (
+        len(counts) > 20 and counts.iloc[0] >= 3 * counts.iloc[2] + 4 * settings.smallest_cell
+    )
     landmark = float(counts.index[0]) if stands_out else np.nan
     ways = np.select([times == landmark, times == ends], [_ON_LANDMARK, _AT_END], _ANY_TIME)
     if len(counts) <= 20 or (ways == _AT_END).sum() < 0.02 * (left == 1).sum():

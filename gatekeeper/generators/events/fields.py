@@ -63,7 +63,9 @@ def field_of(
     if len(counts) <= _FEW_VALUES and not column.is_temporal:
         return Field(column, counts.index.astype(float), {})
     numbers = as_numbers(cells)
-    scales = {kind: fit_scale(numbers[rows], patients[rows], cell) for kind, rows in by_group(kinds)}
+    scales = {
+        kind: fit_scale(numbers[rows], patients[rows], cell) for kind, rows in by_group(kinds)
+    }
     return Field(column, None, {kind: scale for kind, scale in scales.items() if scale})
 
 

@@ -26,7 +26,9 @@ class LabelModel:
     rest: np.ndarray
     rest_ends: np.ndarray
 
-    def draw(self, features: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(
+        self, features: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
         anyone = len(self.chances) - 1
         groups = np.minimum(groups, anyone)
         labels, waiting = np.empty(len(groups), int), np.arange(len(groups))
@@ -45,7 +47,9 @@ class LabelModel:
         return labels
 
     def _others(self, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.rest[np.searchsorted(self.rest_ends, groups + rng.uniform(1e-9, 1, len(groups)))]
+        return self.rest[
+            np.searchsorted(self.rest_ends, groups + rng.uniform(1e-9, 1, len(groups)))
+        ]
 
 
 def fit_labels(
@@ -54,7 +58,9 @@ def fit_labels(
     """Labels and groups are numbered from 0. Where no label is common, it is always 0."""
     size, anyone = int(labels.max(initial=0)) + 1, int(groups.max(initial=0)) + 1
     cell = settings.smallest_cell
-    overall = np.bincount(labels, minlength=size) * (holders(labels, examples.patients, size) >= cell)
+    overall = np.bincount(labels, minlength=size) * (
+        holders(labels, examples.patients, size) >= cell
+    )
     ranked = np.argsort(-overall, kind="stable")[: max(np.count_nonzero(overall), 1)]
     overall = overall / overall.sum() if overall.any() else np.eye(1, size)[0]
     offered, others = np.split(ranked, [min(offers, len(ranked) - 1)])

@@ -85,7 +85,9 @@ def fit_rows(
     models = []
 
     def learn(place: int, setting: Setting) -> np.ndarray:
-        models.append(fit_field(coding.fields[place], values[:, place], setting, patients, settings))
+        models.append(
+            fit_field(coding.fields[place], values[:, place], setting, patients, settings)
+        )
         return values[:, place]
 
     _in_turn(coding, known, learn)

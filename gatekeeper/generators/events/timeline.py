@@ -113,7 +113,9 @@ def fit_timeline(
     settled = [_VISITS]
     for table, frame in zip(tables, rows, strict=True):
         for name in (name for name in table.constant if name not in table.inherited):
-            held = table.table_schema.column(name).model_copy(update={"name": _held_as(table, name)})
+            held = table.table_schema.column(name).model_copy(
+                update={"name": _held_as(table, name)}
+            )
             owners[held.name] = frame.drop_duplicates(OWNER).set_index(OWNER)[name]
             settled.append(held)
     outset = (

@@ -81,7 +81,9 @@ def lay_out(tables: list[LinkedTable], rows: list[pd.DataFrame], cell: int) -> T
             events[track_of == place],
             np.minimum(firsts[track_of == place, None] + np.arange(len(coding.fields)), series),
         )
-        for place, (table, kind, coding) in enumerate(zip(tables, kind_fields, codings, strict=True))
+        for place, (table, kind, coding) in enumerate(
+            zip(tables, kind_fields, codings, strict=True)
+        )
     )
     return Tracks(tracks, np.append(-1, track_of[order]), np.append(0, kind_of[order]), series)
 

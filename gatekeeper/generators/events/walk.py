@@ -88,7 +88,9 @@ def fit_walk(
     sampled = rng.random(patients.max() + 1) < settings.events / len(sequence)
     sequence = sequence[sampled[patients[sequence["owner"]]]]
     # Twice the length, so that a history may run over without being cut in mid-visit.
-    sequence = sequence.assign(turn=sequence.groupby("owner").cumcount()).query("turn < 2 * @longest")
+    sequence = sequence.assign(turn=sequence.groupby("owner").cumcount()).query(
+        "turn < 2 * @longest"
+    )
     who, when, what, row, turn = (
         sequence[name].to_numpy() for name in ("owner", "time", "event", "row", "turn")
     )

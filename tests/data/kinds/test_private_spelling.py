@@ -70,7 +70,9 @@ def test_a_code_without_its_spss_label_rewrites_no_other_row(tmp_path):
 
 
 def test_a_draft_keeps_the_sources_words(tmp_path):
-    rows = pd.DataFrame({"y": ["ja", "nein"] * 300, "diag": ["250.0", "250.00", "486", "E11"] * 150})
+    rows = pd.DataFrame(
+        {"y": ["ja", "nein"] * 300, "diag": ["250.0", "250.00", "486", "E11"] * 150}
+    )
     lines = the_others_rows(drafted(rows, tmp_path)[0], tmp_path).splitlines()
     assert lines[1:3] == [b"ja,250.0", b"nein,250.00"]
 

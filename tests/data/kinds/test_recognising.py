@@ -68,7 +68,11 @@ def test_what_only_looks_like_a_kind_has_none(read, name, cells):
         (["AA", "Aa", "aa", "AA"], None, "ambiguous"),
         ([*RANGE, *["clotted"] * 9], None, "words among its numbers"),
         (["<5", *RANGE], ColumnSpec(type="category"), "seems to hold numbers with limits"),
-        (["<5", *RANGE], ColumnSpec(type="number", kind=Quantity()), "limit that its kind does not"),
+        (
+            ["<5", *RANGE],
+            ColumnSpec(type="number", kind=Quantity()),
+            "limit that its kind does not",
+        ),
     ],
 )
 def test_what_is_unclear_is_said(read, cells, spec, note):

@@ -45,7 +45,9 @@ def test_numbers_stay_between_their_limits(file, files):
 
 
 def test_codes_are_the_sources_own(file, files):
-    assert set(file["diag"]) <= {*CODES, "Other (rare)"} and {"250.0", "250.00"} <= set(file["diag"])
+    assert set(file["diag"]) <= {*CODES, "Other (rare)"} and {"250.0", "250.00"} <= set(
+        file["diag"]
+    )
     assert set(files["boosted"]["marital"]) == {"1", "2", "3", "77", "99"}
 
 
@@ -74,7 +76,9 @@ def test_visits_keep_to_the_clinics_hours(file):
 
 
 def test_dates_as_numbers_are_dates_and_day_cases_keep_their_share(file):
-    admitted, left, born = (pd.to_datetime(file[n]) for n in ("admitted", "left_date", "birth_date"))
+    admitted, left, born = (
+        pd.to_datetime(file[n]) for n in ("admitted", "left_date", "birth_date")
+    )
     assert admitted.dt.year.between(2020, 2023).mean() > 0.95 and (born.dt.dayofyear == 1).all()
     assert (left == admitted).mean() == pytest.approx(0.4, abs=0.06) and (left >= admitted).all()
 

@@ -54,7 +54,9 @@ def test_unrelated_columns_get_no_rule(tmp_path):
 
 def test_shares_that_were_rounded_one_by_one_add_up_nearly(tmp_path):
     shares = (np.random.default_rng(0).dirichlet([5] * 4, 500) * 100).round()
-    rules = drafted(pd.DataFrame(shares, columns=[*"abcd"]).assign(y=[0, 1] * 250), tmp_path)[0].rules
+    rules = drafted(pd.DataFrame(shares, columns=[*"abcd"]).assign(y=[0, 1] * 250), tmp_path)[
+        0
+    ].rules
     assert [(len(r.names), r.tolerance) for r in rules if r.kind == "derived"] == [(4, 2)]
 
 
