@@ -1,13 +1,17 @@
 """What to tell someone whose file did not pass a rule: by how much, why, and what to try."""
 
+from gatekeeper.core.advice import advice_on
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.rules import rule_named
+from gatekeeper.core.rules.remedies import Circumstances
 
 _FIGURES = {"number": "{:.3f}", "share": "{:.1%}", "ratio": "{:.1f}×", "count": "{:,.0f}"}
 
 
-def advise(outcome: Outcome, finding: Finding | None) -> str:
+def advise(
+    outcome: Outcome, finding: Finding | None, circumstances: Circumstances | None = None
+) -> str:
     """A few sentences for the command line. Empty for a rule that passed."""
     if outcome.verdict == "pass":
         return ""
@@ -17,6 +21,9 @@ def advise(outcome: Outcome, finding: Finding | None) -> str:
     sentences = [_size(outcome, finding)]
     if finding.reason:
         return f"{sentences[0]} {finding.reason}"
+    advice = advice_on(outcome, circumstances or Circumstances())
+    if advice.remedies_only:
+        return " ".join([*sentences, *advice.remedies])
     if finding.drivers:
         sentences.append(f"Driven by: {', '.join(finding.drivers)}.")
     if outcome.verdict == "inconclusive":
@@ -25,8 +32,7 @@ def advise(outcome: Outcome, finding: Finding | None) -> str:
             if outcome.patients_needed
             else "That is too close to the limit for more patients to settle it."
         )
-    sentences.append(rule_named(outcome.rule).advice)
-    return " ".join(sentences)
+    return " ".join([*sentences, rule_named(outcome.rule).advice, *advice.remedies])
 
 
 def _size(outcome: Outcome, finding: Finding) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from gatekeeper.cli.advice import advise
 from gatekeeper.cli.reply import Reply
+from gatekeeper.core.advice import circumstances_of
 from gatekeeper.core.record import Candidate, Record
 from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.pipeline.run import Run
@@ -115,10 +116,10 @@ def _advice(record: Record) -> list[str]:
         )
     nearest = nearest_miss(record.candidates, decision.assessments)
     if nearest and "no_holdout" not in decision.obstacles:
-        findings = {finding.rule: finding for finding in record.candidate(nearest).findings}
-        advice += [
-            f"{nearest}, {outcome.rule}: {advise(outcome, findings.get(outcome.rule))}"
-            for outcome in decision.assessments[nearest].outcomes
-            if outcome.verdict != "pass"
-        ]
+        candidate = record.candidate(nearest)
+        findings = {finding.rule: finding for finding in candidate.findings}
+        for outcome in decision.assessments[nearest].outcomes:
+            finding = findings.get(outcome.rule)
+            if said := advise(outcome, finding, circumstances_of(record, candidate, finding)):
+                advice.append(f"{nearest}, {outcome.rule}: {said}")
     return advice

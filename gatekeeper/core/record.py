@@ -45,6 +45,7 @@ class ColumnTreatment(Frozen):
     coarsened: str | None = None
     pooled_categories: int = 0  # categories under the cell size
     changed_cells: int = 0  # training cells pooled or top-coded
+    two_valued: bool = False  # so that it cannot be coarsened; in the dossier only
 
 
 class PublicFacts(Frozen):

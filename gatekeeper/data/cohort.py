@@ -112,6 +112,7 @@ def as_table(
                 type=spec.type,
                 role=spec.role,
                 coarsened=str(spec.coarsen) if spec.coarsen and name in rows else None,
+                two_valued=name in rows and pd.Series(rows[name]).nunique() <= 2,
             )
             for name, spec in specs.items()
         ),

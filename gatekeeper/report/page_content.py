@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gatekeeper.core.advice import Advice, advice_on, circumstances_of
 from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
@@ -101,6 +102,10 @@ def _figure(unit: str, figure: float, decimals: int, formats: Formats) -> str:
     if unit == "share":
         return formats.percent(figure, max(decimals - 2, 0))
     return formats.number(figure, decimals) + ("×" if unit == "ratio" else "")
+
+
+def advice_for(record: Record, candidate: Candidate, result: RuleResult) -> Advice:
+    return advice_on(result.outcome, circumstances_of(record, candidate, result.finding))
 
 
 def subject(record: Record) -> Candidate | None:

@@ -93,6 +93,7 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
         distribution=partial(plots.distribution, formats=formats),
         forest=partial(forest, formats=formats),
         kept_shares=kept_shares,
+        advice_for=page_content.advice_for,
         plotted=page_content.plotted,
         rule_bar=plots.rule_bar,
         effect_bars=plots.effect_bars,

@@ -1,4 +1,6 @@
-from gatekeeper.core.rules.rule import Rule, _
+from gatekeeper.core.rules.remedies import COARSEN
+from gatekeeper.core.rules.rule import Rule
+from gatekeeper.core.rules.words import _
 
 RULE = Rule(
     name="inference",
@@ -17,6 +19,7 @@ RULE = Rule(
         "The file reveals more about its own patients’ sensitive values than about those of "
         "similar people."
     ),
-    advice=_("Drop the sensitive column, or drop or simplify the columns that predict it."),
+    advice=_("Drop the sensitive column, or the columns that predict it."),
+    remedies=(COARSEN,),
     legal_risk="inference",
 )

@@ -1,4 +1,6 @@
-from gatekeeper.core.rules.rule import Rule, _
+from gatekeeper.core.rules.remedies import RAISE_EPSILON, TRAIN_LONGER
+from gatekeeper.core.rules.rule import Rule
+from gatekeeper.core.rules.words import _
 
 RULE = Rule(
     name="lift_kept",
@@ -14,10 +16,8 @@ RULE = Rule(
     failed=_(
         "A model built on the file would serve real patients too poorly to justify a release."
     ),
-    advice=_(
-        "Run at a higher effort or with more patients, and check that the real data predict the "
-        "target at all."
-    ),
+    advice=_("Use more patients, and check that the real data predict the target at all."),
+    remedies=(TRAIN_LONGER, RAISE_EPSILON),
     unit="share",
     ideal=1,
     meaningful=(0, 1),

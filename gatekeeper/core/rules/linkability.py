@@ -1,4 +1,6 @@
-from gatekeeper.core.rules.rule import Rule, _
+from gatekeeper.core.rules.remedies import COARSEN
+from gatekeeper.core.rules.rule import Rule
+from gatekeeper.core.rules.words import _
 
 RULE = Rule(
     name="linkability",
@@ -13,6 +15,7 @@ RULE = Rule(
         "The file gives little or no help in joining what two other sources know about one patient."
     ),
     failed=_("The file helps to join what two other sources know about one patient."),
-    advice=_("Release fewer quasi-identifiers, or coarsen them."),
+    advice=_("Release fewer quasi-identifiers."),
+    remedies=(COARSEN,),
     legal_risk="linkability",
 )

@@ -1,4 +1,6 @@
-from gatekeeper.core.rules.rule import Rule, _
+from gatekeeper.core.rules.remedies import FEWER_ROWS, LOWER_EPSILON, REFIT
+from gatekeeper.core.rules.rule import Rule
+from gatekeeper.core.rules.words import _
 
 RULE = Rule(
     name="membership",
@@ -14,10 +16,8 @@ RULE = Rule(
         "Someone who holds a patient’s record can tell too well whether it was used to make the "
         "file."
     ),
-    advice=_(
-        "Use more patients or fewer columns, allow more refits, or try a differentially private "
-        "model."
-    ),
+    advice=_("Use more patients or fewer columns."),
+    remedies=(FEWER_ROWS, REFIT, LOWER_EPSILON),
     ideal=0.5,
     meaningful=(0.5, 0.99),
     legal_risk="inference",

@@ -1,4 +1,6 @@
-from gatekeeper.core.rules.rule import Rule, _
+from gatekeeper.core.rules.remedies import COARSEN
+from gatekeeper.core.rules.rule import Rule
+from gatekeeper.core.rules.words import _
 
 RULE = Rule(
     name="outliers",
@@ -10,9 +12,8 @@ RULE = Rule(
         "There is no clear sign that patients with a rare combination of values can be recognised."
     ),
     failed=_("Patients with a rare combination of values can be recognised in the file."),
-    advice=_(
-        "Raise the smallest cell, or coarsen or drop the columns in which patients stand out."
-    ),
+    advice=_("Raise the smallest cell, or drop the columns in which patients stand out."),
+    remedies=(COARSEN,),
     unit="ratio",
     ideal=1,
     meaningful=(1, 100),

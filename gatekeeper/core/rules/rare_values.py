@@ -1,4 +1,5 @@
-from gatekeeper.core.rules.rule import Rule, _
+from gatekeeper.core.rules.rule import Rule
+from gatekeeper.core.rules.words import _
 
 RULE = Rule(
     name="rare_values",

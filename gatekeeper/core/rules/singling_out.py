@@ -1,4 +1,6 @@
-from gatekeeper.core.rules.rule import Rule, _
+from gatekeeper.core.rules.remedies import COARSEN
+from gatekeeper.core.rules.rule import Rule
+from gatekeeper.core.rules.words import _
 
 RULE = Rule(
     name="singling_out",
@@ -14,6 +16,7 @@ RULE = Rule(
         "other."
     ),
     failed=_("The file helps to find descriptions that fit one patient and no other."),
-    advice=_("Coarsen exact values: ages into bands, dates into months, codes into groups."),
+    advice=_("Release fewer columns that describe a person."),
+    remedies=(COARSEN,),
     legal_risk="singling_out",
 )
