@@ -45,6 +45,13 @@ def enter(
                 "Nothing was released.",
                 "Run the command again for a signed report on that.",
             )
+        unseen = {r.run_id for r in now.releases} - {r.run_id for r in record.history.releases}
+        if unseen and record.candidate(selected).rehearsal:  # only then does its report pool them
+            raise InputError(
+                "Meanwhile another run has approved a file about these patients, which this run's "
+                "bound on membership does not cover. Nothing was released.",
+                "Run the command again. It resumes, and judges the two files together.",
+            )
     cohort, marks = recogniser.store()
     facts = RunFacts(
         status=status,

@@ -1,0 +1,61 @@
+"""Another release of the same patients, entered after a run has read the ledger."""
+
+import pytest
+
+from gatekeeper.core.errors import InputError
+from gatekeeper.core.record import Ranking
+from gatekeeper.core.rehearsal import Rehearsal
+from gatekeeper.ledger import patients, recording
+from gatekeeper.ledger.store import open_ledger
+from gatekeeper.release.later_releases import recheck
+from tests.records import candidate, make_record
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    (tmp_path / "ledger.sqlite").touch()
+    with open_ledger(tmp_path / "ledger.sqlite", b"s" * 32) as ledger:
+        yield ledger
+
+
+def decided(ledger, run_id, upper, keys, status="released"):
+    made = candidate("boosted", membership=(0.5, 0.5, upper))
+    return make_record(
+        status,
+        run_id=run_id,
+        history=patients.history(ledger, keys),
+        candidates=(made.model_copy(update={"rehearsal": Rehearsal(alone_upper=upper)}),),
+        ranking=Ranking(method="full", order=("boosted",)),
+    )
+
+
+def test_a_run_is_not_entered_after_a_release_that_its_bound_does_not_cover(ledger, tmp_path):
+    cohorts = {"first": ["1", "2"], "overlapping": ["2", "3"], "apart": ["4"]}
+    records = {name: decided(ledger, name, 0.52, keys) for name, keys in cohorts.items()}
+
+    def enter(name):
+        recording.enter(ledger, records[name], cohorts[name], tmp_path, name)
+
+    enter("first")
+    enter("apart")
+    with pytest.raises(InputError, match="does not cover"):
+        enter("overlapping")
+    assert list(ledger.runs()) == ["first", "apart"]
+    records["overlapping"] = decided(ledger, "overlapping", 0.52, cohorts["overlapping"])
+    enter("overlapping")
+    assert "overlapping" in ledger.runs()
+
+
+def test_sign_off_pools_a_waiting_file_with_later_releases(ledger, tmp_path):
+    def enter(name, upper, keys, status="released"):
+        record = decided(ledger, name, upper, keys, status)
+        recording.enter(ledger, record, keys, tmp_path, name)
+        return record
+
+    waiting = enter("public", 0.54, ["1", "2"], "awaiting_signoff")
+    enter("others", 0.59, ["3"])
+    enter("slight", 0.52, ["2"])
+    recheck(waiting, ledger)
+    enter("telling", 0.54, ["2"])
+    with pytest.raises(InputError, match="Since this report was sealed"):
+        recheck(waiting, ledger)
