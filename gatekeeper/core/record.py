@@ -59,8 +59,21 @@ class PublicFacts(Frozen):
     unconfirmed_rules: int = 0  # in the request, but not marked public, and so not applied
 
 
+class TableFacts(Frozen):
+    """One of a cohort's linked tables."""
+
+    name: str
+    rows: int
+    owner: str | None = None  # the table that its rows belong to; None for the patient
+    repeats: bool = True  # false for a main table with one row a patient
+    time: str | None = None
+    constant: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    until: tuple[str, ...] = ()
+
+
 class Cohort(Frozen):
-    rows: int  # after opt-outs
+    rows: int  # after opt-outs; of linked data one a patient, as in all the counts of rows here
     patients: int
     opted_out: int | None  # patients; None without a list
     train_rows: int
@@ -70,7 +83,8 @@ class Cohort(Frozen):
     split_by: Literal["patient_id", "row", "supplied"]
     target: str | None = None
     task: TaskKind | None = None
-    columns: tuple[ColumnTreatment, ...]
+    columns: tuple[ColumnTreatment, ...]  # a child table's are named `table.column`
+    tables: tuple[TableFacts, ...] = ()  # of linked data, the main table first
     clinical_rules: tuple[str, ...] = ()  # as formulas over column names, without any value
     public_facts: PublicFacts | None = None  # where the report is about a DP candidate
     rule_forms: tuple[RuleForm | None, ...] = ()  # one for each of those

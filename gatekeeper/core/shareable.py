@@ -103,6 +103,15 @@ def _cohort(cohort: r.Cohort, cell: int) -> r.Cohort:
             )
             for column in cohort.columns
         ),
+        tables=tuple(
+            r.TableFacts(
+                rows=about(table.rows, cell),
+                **table.model_dump(
+                    include={"name", "owner", "repeats", "time", "constant", "after", "until"}
+                ),
+            )
+            for table in cohort.tables
+        ),
         clinical_rules=cohort.clinical_rules,
         public_facts=cohort.public_facts,
         rule_forms=cohort.rule_forms,

@@ -19,6 +19,7 @@ from gatekeeper.data.clean import POOLED
 from gatekeeper.data.coarsen import coarsen
 from gatekeeper.data.cohort import Table, as_table, as_written, id_problems
 from gatekeeper.data.optout import read_opt_outs
+from gatekeeper.data.optout_list import Line
 from gatekeeper.data.parse import Parsed, parse_sheet
 from gatekeeper.data.reading.cells import counted
 from gatekeeper.data.reading.labels import TRUTH, patient_key
@@ -28,18 +29,23 @@ _MOST_UNSEEN = 0.2  # of a column's cells, beyond the share of real labels that 
 
 
 def read_holdout(request: Request, path: Path, table: Table) -> Table:
-    needed = [*table.schema.names, *filter(None, [table.patient_id])]
-    parsed, problems = _parse(request, path, needed)
-    _refuse(path, [*problems, *id_problems(parsed, request)])
-    holdout = as_table(parsed, request, table.schema, read_opt_outs(request))
-    rows = _aligned(holdout.rows, table)
-    _refuse(path, list(_mismatches(rows, table)))
-    holdout = replace(holdout, rows=rows)
-    _require_other_patients(table, holdout)
+    holdout = read_like(request, path, table, read_opt_outs(request))
+    require_other_patients(table, holdout)
     return holdout
 
 
-def _require_other_patients(table: Table, holdout: Table) -> None:
+def read_like(request: Request, path: Path, table: Table, opt_outs: list[Line] | None) -> Table:
+    """A file with the ids and released columns of `table`, in its labels."""
+    needed = [*table.schema.names, *filter(None, [table.patient_id])]
+    parsed, problems = _parse(request, path, needed)
+    _refuse(path, [*problems, *id_problems(parsed, request)])
+    holdout = as_table(parsed, request, table.schema, opt_outs)
+    rows = _aligned(holdout.rows, table)
+    _refuse(path, list(_mismatches(rows, table)))
+    return replace(holdout, rows=rows)
+
+
+def require_other_patients(table: Table, holdout: Table) -> None:
     """Members in the holdout would make a leak look like something true of everyone."""
     fix = (
         "The request's data must be just what the generator was trained on, and the holdout "

@@ -28,10 +28,15 @@ _HARMLESS = re.compile(r"[-+/ ]+|[-+]?[\d.,]+([eE][-+]?\d+)?%?|[=@]")
 
 
 def write_release(
-    frame: pd.DataFrame, schema: Schema, output: Output, dialect: Dialect, folder: Path
+    frame: pd.DataFrame,
+    schema: Schema,
+    output: Output,
+    dialect: Dialect,
+    folder: Path,
+    stem: str = "synthetic",
 ) -> Path:
     require_room(output, len(frame))
-    path = folder / f"synthetic.{output.format}"
+    path = folder / f"{stem}.{output.format}"
     if output.format == "csv":
         _write_csv(frame, schema, csv_dialect(output, dialect), path)
     elif output.format == "xlsx":

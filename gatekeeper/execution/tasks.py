@@ -32,6 +32,8 @@ class Recipe(Frozen):
     effort: Effort = "standard"
     rung: int = 0
     budget: PrivacyBudget | None = None
+    # On linked data a private model adds its noise, but no ε holds for the histories.
+    unclaimed_budget: PrivacyBudget | None = None
     rows: int | None = None
     rows_asked: int | None = None  # set where `rows` was lowered to leak less
     device: Literal["cpu", "cuda"] = "cpu"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.schema import Schema
+from gatekeeper.data.linked.histories import Histories
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class RealData(Caching):
     scratch: Path  # the only place where a library may write
     alpha: float = 0.05  # the one-sided error rate of a confidence bound
     identifiers: frozenset[str] = frozenset()  # the source's ids, names and the like
+    # Of linked data, both sides by patient number. The rows above are then one summary a patient.
+    histories: Histories | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +51,7 @@ class Comparison(Caching):
     rows: pd.DataFrame
     differentially_private: bool = False
     as_received: pd.DataFrame | None = None  # an outside file before it was cleaned
+    histories: Histories | None = None  # those that `rows` summarise
 
 
 @dataclass(frozen=True)

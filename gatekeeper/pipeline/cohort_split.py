@@ -1,6 +1,6 @@
 """A cohort as training and holdout patients, and its description for the record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,10 +9,11 @@ import pandas as pd
 
 from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.record import Cohort
-from gatekeeper.core.request import Request
+from gatekeeper.core.record import Cohort, ColumnTreatment, TableFacts
+from gatekeeper.core.request import MAIN_TABLE, Request
 from gatekeeper.data.clean import clean, learn_domains
 from gatekeeper.data.cohort import Table
+from gatekeeper.data.linked.histories import PATIENT, Histories
 from gatekeeper.data.rules import describe
 from gatekeeper.data.split import is_holdout
 
@@ -22,6 +23,7 @@ class Side:
     rows: pd.DataFrame
     keys: np.ndarray  # each row's patient
     patients: np.ndarray  # the same, as integers
+    histories: Histories | None = None  # of linked data, which has one row a patient, in this order
 
     @property
     def patient_count(self) -> int:
@@ -63,13 +65,15 @@ def supplied(table: Table, holdout: Table | None) -> CohortSplit:
 
 def describe_cohort(cohort_split: CohortSplit, request: Request, smallest_cell: int) -> Cohort:
     table, train, holdout = cohort_split.table, cohort_split.train, cohort_split.holdout
-    domains = learn_domains(train.rows, train.patients, table.schema, smallest_cell)
-    changed = clean(train.rows, table.schema, domains).changed
-    pooled = {
-        name: len(set(train.rows[name].dropna()) - set(domain.categories))
-        for name, domain in domains.items()
-        if domain.categories is not None
-    }
+    columns = _treatments(table, train.rows, train.patients, smallest_cell)
+    rules, tables = list(request.rules), tuple(_table_facts(table))
+    if table.linked and train.histories:
+        columns = []
+        for name, read in table.linked.read.items():
+            rows, prefix = train.histories.rows[name], "" if name == MAIN_TABLE else f"{name}."
+            for column in _treatments(read, rows, rows[PATIENT].to_numpy(), smallest_cell):
+                columns.append(column.model_copy(update={"name": prefix + column.name}))
+        rules += [rule for child in request.tables.values() for rule in child.rules]
     return Cohort(
         rows=len(train.rows) + len(holdout.rows),
         patients=train.patient_count + holdout.patient_count,
@@ -81,20 +85,44 @@ def describe_cohort(cohort_split: CohortSplit, request: Request, smallest_cell: 
         split_by=cohort_split.split_by,
         target=table.schema.target,
         task=table.schema.task,
-        columns=tuple(
-            column.model_copy(
-                update={
-                    "pooled_categories": pooled.get(column.name, 0),
-                    "changed_cells": int(changed.get(column.name, 0)),
-                }
-            )
-            for column in table.treatments
-        ),
-        clinical_rules=tuple(map(describe, request.rules)),
-        rule_forms=tuple(map(form_of, request.rules)),
+        columns=tuple(columns),
+        tables=tables,
+        clinical_rules=tuple(map(describe, rules)),
+        rule_forms=tuple(map(form_of, rules)),
         fingerprint=table.fingerprint,
         simulated=request.simulated,
     )
+
+
+def _treatments(
+    table: Table, train: pd.DataFrame, patients: np.ndarray, smallest_cell: int
+) -> list[ColumnTreatment]:
+    domains = learn_domains(train, patients, table.schema, smallest_cell)
+    changed = clean(train, table.schema, domains).changed
+    pooled = {
+        name: len(set(train[name].dropna()) - set(domain.categories))
+        for name, domain in domains.items()
+        if domain.categories is not None
+    }
+    return [
+        column.model_copy(
+            update={
+                "pooled_categories": pooled.get(column.name, 0),
+                "changed_cells": int(changed.get(column.name, 0)),
+            }
+        )
+        for column in table.treatments
+    ]
+
+
+def _table_facts(table: Table) -> Iterator[TableFacts]:
+    if table.linked:
+        histories = table.linked.histories
+        for part in (part for part in histories.tables if part.name == part.file):
+            rows = sum(len(histories.rows[t.name]) for t in histories.tables if t.file == part.file)
+            shared = {"name", "owner", "repeats", "time", "after", "until"}
+            constant = part.constant if part.repeats else ()
+            yield TableFacts(rows=rows, constant=constant, **part.model_dump(include=shared))
 
 
 def _side(table: Table, chosen: np.ndarray, first_patient: int) -> Side:
@@ -103,4 +131,5 @@ def _side(table: Table, chosen: np.ndarray, first_patient: int) -> Side:
     patients = pd.factorize(pd.util.hash_array(keys), sort=True)[0] + first_patient
     content = pd.util.hash_pandas_object(rows, index=False).to_numpy()
     order = np.lexsort((content, patients))
-    return Side(rows.iloc[order].reset_index(drop=True), keys[order], patients[order])
+    histories = table.linked.histories.of(np.flatnonzero(chosen)[order]) if table.linked else None
+    return Side(rows.iloc[order].reset_index(drop=True), keys[order], patients[order], histories)

@@ -6,10 +6,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
-from gatekeeper.core.request import Effort
+from gatekeeper.core.request import MAIN_TABLE, Effort
 from gatekeeper.core.schema import Domain
 from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.data.linked import limits
 from gatekeeper.data.linked.histories import PATIENT, Histories, LinkedTable
 from gatekeeper.generators.events import EventModel, fit_events
 from gatekeeper.generators.events.examples import settings_for
@@ -22,6 +23,7 @@ class TrainingHistories:
     cohort: Histories
     patients: tuple[int, ...] = field(repr=False)
     smallest_cell: int
+    effort: Effort  # the run's, whatever a candidate's own
 
     @cached_property
     def real(self) -> Histories:
@@ -43,36 +45,52 @@ class TrainingHistories:
         confined = clean(rows, table.table_schema, self.domains[table.name]).rows
         return rows.assign(**confined.drop(columns=list(table.inherited)))
 
-
-def draw_histories(
-    training: TrainingHistories, patients: pd.DataFrame, effort: Effort, rung: int, seed: int
-) -> Histories:
-    training, model = _fitted(training, effort, rung, seed)
-
-    def finish(table: LinkedTable, rows: pd.DataFrame) -> pd.DataFrame:
+    def finished(self, table: LinkedTable, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         """A row is left out if only another time, or another constant, makes it keep the rules."""
-        rows, names = training.cleaned(table, rows), table.table_schema.names
-        repaired, _ = clinical.enforce(
-            rows[names], table.table_schema, table.rules, training.domains[table.name], seed
-        )
+        rows, schema = self.cleaned(table, rows), table.table_schema
+        if rows.empty:
+            return rows
+        domains = self.domains[table.name]
+        repaired, _ = clinical.enforce(rows[schema.names], schema, table.rules, domains, seed)
         fixed = [*filter(None, [table.time]), *table.constant]
         before, after = rows[fixed], repaired[fixed]
         unmoved = ((before == after) | (before.isna() & after.isna())).all(axis=1)
         return rows.assign(**repaired)[unmoved]
 
-    return model.draw(patients, finish, seed)
+    def shortened(self, made: Histories) -> Histories:
+        return limits.shortened(made, limits.longest(self.real, self.smallest_cell))
 
 
-def adopt_histories(training: TrainingHistories, received: Histories, seed: int) -> Histories:
-    """An outside file's tables, cleaned and made to keep the clinical rules."""
-    rows = {}
-    for table in received.tables:
-        own, domains = received.rows[table.name], training.domains[table.name]
-        confined = clean(own, table.table_schema, domains).rows
-        if len(own):
-            confined, _ = clinical.enforce(confined, table.table_schema, table.rules, domains, seed)
-        rows[table.name] = own.assign(**confined)
-    return Histories(received.tables, rows)
+def draw_histories(
+    training: TrainingHistories, patients: pd.DataFrame, rung: int, seed: int
+) -> Histories:
+    training, model = _fitted(training, rung, seed)
+    drawn = model.draw(patients, lambda table, rows: training.finished(table, rows, seed), seed)
+    return training.shortened(limits.made_consistent(drawn))
+
+
+def adopt_histories(
+    training: TrainingHistories, received: Histories, patients: pd.DataFrame, seed: int
+) -> Histories:
+    """An outside file's tables, held to all that a drawn one keeps. `patients` are finished."""
+    rows = dict(received.rows)
+    rows[MAIN_TABLE] = rows[MAIN_TABLE].copy()
+    rows[MAIN_TABLE].loc[received.first_rows, patients.columns] = patients.set_axis(
+        received.first_rows
+    )
+    made = limits.made_consistent(Histories(received.tables, rows))
+    for table in (table for table in made.tables if table.repeats):
+        own = made.rows[table.name]
+        finished = training.finished(table, own, seed)
+        if table.name == MAIN_TABLE:
+            firsts = own.iloc[made.first_rows]
+            finished = pd.concat([firsts, finished.drop(index=firsts.index, errors="ignore")])
+        rest = own.drop(index=finished.index)
+        made.rows[table.name] = (
+            pd.concat([finished, rest]).sort_index() if len(rest) else finished.sort_index()
+        )
+        made = limits.made_consistent(made.keeping({table.name: own.index.isin(finished.index)}))
+    return training.shortened(made)
 
 
 def rule_breaks(histories: Histories) -> int:
@@ -85,10 +103,10 @@ def rule_breaks(histories: Histories) -> int:
 
 @lru_cache(maxsize=2)
 def _fitted(
-    training: TrainingHistories, effort: Effort, rung: int, seed: int
+    training: TrainingHistories, rung: int, seed: int
 ) -> tuple[TrainingHistories, EventModel]:
     """The first is returned too, since it has its domains worked out."""
     real = training.real
     rows = {table.name: training.cleaned(table, real.rows[table.name]) for table in real.tables}
-    settings = settings_for(effort, rung, training.smallest_cell, seed)
+    settings = settings_for(training.effort, rung, training.smallest_cell, seed)
     return training, fit_events(Histories(real.tables, rows), training.domains, settings)

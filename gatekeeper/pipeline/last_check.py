@@ -7,8 +7,11 @@ from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, Decision, ReleasedFile
+from gatekeeper.core.request import Request
 from gatekeeper.data.codebook import WrittenTable, build_codebook
 from gatekeeper.data.dialect import Dialect
+from gatekeeper.data.linked.storing import HISTORIES, load_histories
+from gatekeeper.data.linked.writing import ReleasedTable, released_tables
 from gatekeeper.data.private_spelling import as_declared
 from gatekeeper.data.store import read_table
 from gatekeeper.data.write import csv_dialect, write_release
@@ -49,18 +52,31 @@ def _write(
     inputs: RunInputs, work: Workspace, name: str, private: bool
 ) -> list[tuple[WrittenFile, ReleasedFile, WrittenTable]]:
     table, train = inputs.cohort_split.table, inputs.cohort_split.train
-    output, schema, dialect = inputs.request.output, table.schema, table.dialect
-    rows = read_table(work.candidate(name), schema)
+    rows = read_table(work.candidate(name), table.schema)
+    if train.histories:
+        made = load_histories(rows[HISTORIES].iloc[0], train.histories.tables, work.folder)
+        parts = released_tables(table, made, train.histories, inputs.cohort_split.identifiers)
+    else:
+        parts = [ReleasedTable("synthetic", rows, table.schema, table, train.rows, train.patients)]
+    return [_write_table(part, inputs.request, work, private) for part in parts]
+
+
+def _write_table(
+    part: ReleasedTable, request: Request, work: Workspace, private: bool
+) -> tuple[WrittenFile, ReleasedFile, WrittenTable]:
+    output, rows, schema, dialect = request.output, part.rows, part.schema, part.source.dialect
     if private:
-        rows, schema, dialect = as_declared(rows, schema, inputs.request.data)
-    path = write_release(rows, schema, output, dialect, work.folder)
+        rows, schema, dialect = as_declared(rows, schema, request.data)
+    path = write_release(rows, schema, output, dialect, work.folder, part.stem)
     path.chmod(0o600)
-    described = WrittenTable(path, schema, dialect, table)
+    described = WrittenTable(
+        path, schema, dialect, part.source, part.primary_key, part.foreign_keys
+    )
     dialect = csv_dialect(output, dialect) if output.format == "csv" else Dialect()
     entry = ReleasedFile(
         name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)
     )
-    return [(WrittenFile(path, dialect, schema, train.rows, train.patients), entry, described)]
+    return WrittenFile(path, dialect, schema, part.real, part.real_patients), entry, described
 
 
 def _check(inputs: RunInputs, files: list[WrittenFile]) -> Finding:

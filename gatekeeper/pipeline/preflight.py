@@ -13,13 +13,15 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
 from gatekeeper.core.request import Request
-from gatekeeper.data.cohort import Table, load_cohort
+from gatekeeper.data.cohort import Table
 from gatekeeper.data.column_outlook import column_warnings
 from gatekeeper.data.documents import load_request
+from gatekeeper.data.linked.reading import load_patients
 from gatekeeper.data.write import require_room
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
+from gatekeeper.pipeline import linked_checks
 from gatekeeper.pipeline.analysis_checks import analysis_problems, analysis_warnings
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import expected_seconds, first_heat, first_recipes, shared_alpha
@@ -67,6 +69,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
     refits = 2 + FOLDS * rounds_needed(patients, policy, alpha) * (patients < 4 * unrehearsed)
     warnings = [*table.warnings, *analysis_warnings(table, policy, checked.recipes)]
     warnings += column_warnings(table, checked.request, policy.privacy.smallest_cell.limit)
+    warnings += linked_checks.warnings(table, checked.request, policy.privacy.smallest_cell.limit)
     if not enough:
         warnings.append(
             Problem(
@@ -100,14 +103,16 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
                 fix="`gatekeeper ledger list` shows the earlier runs.",
             )
         )
+    parts = table.linked.read.values() if table.linked else [table]
     return Outlook(
         policy=policy.name,
-        rows=rows,
+        rows=sum(len(part.rows) for part in parts),
         patients=patients,
-        columns=columns,
+        columns=sum(len(part.schema.columns) for part in parts),
         candidates=len(checked.recipes),
         expected_seconds=round(
             _run_seconds(checked.recipes, rows * 4 // 5, columns, refits, options)
+            + linked_checks.extra_seconds(table, len(checked.recipes), refits, options)
         ),
         cohort_large_enough=enough,
         patients_needed=needed,
@@ -124,10 +129,13 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
         if name := options.policy or (request and request.policy):
             policy = load_policy(name)
             recipes = first_recipes(policy, options, request.output.rows if request else None)
+            if request and request.is_linked:
+                recipes = linked_checks.without_guarantee(recipes, policy)
     with _noting(problems):
-        table = request and load_cohort(request)
+        table = request and load_patients(request)
         if request and table:
-            require_room(request.output, request.output.rows or len(table.rows) * 4 // 5)
+            rows = request.output.rows or len(table.rows) * 4 // 5
+            require_room(request.output, round(rows * linked_checks.most_rows_a_patient(table)))
     if table and policy:
         problems += analysis_problems(table, policy)
     with _noting(problems):
@@ -171,7 +179,7 @@ def _require_machine(options: Options) -> None:
 def _run_seconds(
     recipes: list[Recipe], rows: int, columns: int, refits: int, options: Options
 ) -> float:
-    """Rough: training, screening, a few audits and the winner's refits, plus start-up and the report."""
+    """Rough: training, screening, a few audits, the winner's refits, start-up and the report."""
     screening = 1.5 + rows * columns / 80_000
     audits = len(recipes) if options.ranking == "full" else min(4, len(recipes) + 1)
     training = [expected_seconds(first_heat(r, recipes, options), rows, columns) for r in recipes]

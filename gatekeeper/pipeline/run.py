@@ -106,10 +106,8 @@ def _decided_record(work: Workspace, digest: str) -> Record | None:
     record = read_if_whole(work.record, Record)
     if record is None or record.inputs != digest:
         return None
-    if record.file:
-        file = work.folder / record.file.name
-        return record if file.is_file() and sha256_of(file) == record.file.sha256 else None
-    return record
+    files = {work.folder / file.name: file.sha256 for file in record.data_files}
+    return record if all(p.is_file() and sha256_of(p) == d for p, d in files.items()) else None
 
 
 def _publish(inputs: RunInputs, folder: Path, record: Record, listener: Listener) -> None:

@@ -12,6 +12,8 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.request import Request
 from gatekeeper.data.external_file import read_holdout, read_synthetic
+from gatekeeper.data.linked.histories import Histories
+from gatekeeper.data.linked.reading import read_linked_holdout, read_linked_synthetic
 from gatekeeper.data.split import is_holdout
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
@@ -30,17 +32,20 @@ class RunInputs:
     cohort_split: CohortSplit
     recipes: list[Recipe]
     options: Options
-    received: pd.DataFrame | None = None
+    received: pd.DataFrame | Histories | None = None
 
     def digest(self) -> str:
         """Of everything that can change the outcome. Keyed, so that it confirms no guess."""
+        sides, no_path = (self.cohort_split.train, self.cohort_split.holdout), {"data": {"path"}}
         parts = [
             __version__,
-            self.request.model_dump_json(exclude={"data": {"path"}, "policy": True}),
+            self.request.model_dump_json(
+                exclude={**no_path, "policy": True, "tables": {"__all__": no_path}}
+            ),
             self.policy.model_dump_json(),
             self.options.model_dump_json(include={"ranking", "seed", "full_budgets"}),
             *(recipe.model_dump_json() for recipe in self.recipes),
-            *(_digest(side.rows) for side in (self.cohort_split.train, self.cohort_split.holdout)),
+            *(_digest(side.histories or side.rows) for side in sides),
             _digest(pd.DataFrame(self.cohort_split.train.keys)),
         ]
         return hmac.new(
@@ -71,10 +76,10 @@ def inputs_to_audit(
             f"The file was made from data that include {table.opted_out} patients who opted out.",
             "Have it made again from data without them.",
         )
-    cohort_split = supplied(
-        table, read_holdout(checked.request, holdout, table) if holdout else None
-    )
-    rows, notes = read_synthetic(checked.request, synthetic, table)
+    read_held = read_linked_holdout if table.linked else read_holdout
+    read_made = read_linked_synthetic if table.linked else read_synthetic
+    cohort_split = supplied(table, read_held(checked.request, holdout, table) if holdout else None)
+    rows, notes = read_made(checked.request, synthetic, table)
     recipe = Recipe(
         name="external", model="external", title="Outside file", received=_digest(rows), notes=notes
     )
@@ -83,5 +88,7 @@ def inputs_to_audit(
     )
 
 
-def _digest(rows: pd.DataFrame) -> str:
+def _digest(rows: pd.DataFrame | Histories) -> str:
+    if isinstance(rows, Histories):
+        return rows.digest()
     return hashlib.sha256(pd.util.hash_pandas_object(rows, index=False).to_numpy()).hexdigest()

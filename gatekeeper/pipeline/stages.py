@@ -13,9 +13,8 @@ from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.record import Candidate, Ranking, Record, Terms
 from gatekeeper.core.rules import planned_for
 from gatekeeper.core.selection_rules import nearest_miss
-from gatekeeper.data.store import write_table
 from gatekeeper.execution.pool import open_pool
-from gatekeeper.execution.tasks import RECEIVED, Result, Task
+from gatekeeper.execution.tasks import Result, Task
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.pipeline.candidate_runner import CandidateRunner
 from gatekeeper.pipeline.cohort_split import describe_cohort
@@ -46,10 +45,9 @@ def build_record(inputs: RunInputs, work: Workspace, listener: Listener) -> Reco
     large_enough = can_pass(
         cohort.train_patients, cohort.holdout_patients, policy, alpha, rehearsed
     )
-    real_digest = write_worker_inputs(work, inputs.cohort_split, request, cell)
-    if inputs.received is not None:
-        (work.folder / RECEIVED).touch(mode=0o600)
-        write_table(inputs.received, inputs.cohort_split.table.schema, work.folder / RECEIVED)
+    real_digest = write_worker_inputs(
+        work, inputs.cohort_split, request, cell, inputs.options.effort, inputs.received
+    )
     template = Task(
         step="control",
         work=work.folder,

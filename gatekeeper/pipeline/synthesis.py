@@ -13,16 +13,18 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.errors import GatekeeperError
-from gatekeeper.core.request import Request
+from gatekeeper.core.request import Effort, Request
 from gatekeeper.core.schema import Domain, Schema
 from gatekeeper.core.shareable import about
 from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.data.linked.histories import Histories
+from gatekeeper.data.linked.summaries import summarised
 from gatekeeper.data.patient_weight import counted_rows
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.generators.job import Job
 from gatekeeper.generators.recoding import generate_recoded
-from gatekeeper.pipeline import keeping_effects
+from gatekeeper.pipeline import drawing_histories, keeping_effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,23 @@ class TrainingSet:
     smallest_cell: int
     rows: pd.DataFrame  # as parsed
     patients: np.ndarray  # one integer a row
+    # Of linked data, by patient number. A row is then a patient's own columns and their summaries.
+    cohort_histories: Histories | None = None
+    effort: Effort = "standard"  # the run's, whatever a candidate's own
+
+    @cached_property
+    def histories(self) -> drawing_histories.TrainingHistories | None:
+        """Those of `patients` alone."""
+        return self.cohort_histories and drawing_histories.TrainingHistories(
+            self.cohort_histories, tuple(self.patients), self.smallest_cell, self.effort
+        )
+
+    @cached_property
+    def patient_table(self) -> "TrainingSet":
+        """Without the histories and their summaries."""
+        columns = tuple(column for column in self.schema.columns if not column.summary)
+        schema = self.schema.model_copy(update={"columns": columns})
+        return replace(self, schema=schema, rows=self.rows[schema.names], cohort_histories=None)
 
     @cached_property
     def domains(self) -> dict[str, Domain]:
@@ -52,9 +71,16 @@ class Synthetic:
     rows: pd.DataFrame
     changed_cells: int
     rule_breaks: int
+    histories: Histories | None = None  # those that `rows` summarise
 
 
 def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
+    if training.histories:
+        patients = synthesise(recipe, training.patient_table, seed)
+        drawn = drawing_histories.draw_histories(
+            training.histories, patients.rows, recipe.rung, seed
+        )
+        return _with_histories(patients, drawn, training)
     private, rows = recipe.budget is not None, training.rows
     # Rounded, since the exact sizes of two releases could be subtracted.
     wanted = recipe.rows or about(len(rows), training.smallest_cell)
@@ -72,7 +98,7 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
         effort=recipe.effort,
         smallest_cell=training.smallest_cell,
         rung=recipe.rung,
-        budget=recipe.budget,
+        budget=recipe.budget or recipe.unclaimed_budget,
         device=recipe.device,
     )
     sample = generate_recoded(
@@ -90,6 +116,32 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
         rows=kept,
         changed_cells=math.ceil(made.changed_cells * wanted / len(made.rows)),
         rule_breaks=clinical.violations(kept, training.schema, training.request.rules),
+    )
+
+
+def adopt(
+    rows: pd.DataFrame,
+    histories: Histories | None,
+    recipe: Recipe,
+    training: TrainingSet,
+    seed: int,
+) -> Synthetic:
+    """An outside file, finished like a model's rows."""
+    if not (histories and training.histories):
+        return finish(rows, recipe, training, training.domains, seed)
+    patients = adopt(rows, None, recipe, training.patient_table, seed)
+    kept = drawing_histories.adopt_histories(training.histories, histories, patients.rows, seed)
+    return _with_histories(patients, kept, training)
+
+
+def _with_histories(patients: Synthetic, histories: Histories, training: TrainingSet) -> Synthetic:
+    """The summaries are capped like the real ones that they meet, so that a copy stays equal."""
+    rows = clean(summarised(histories, training.schema), training.schema, training.domains).rows
+    return replace(
+        patients,
+        rows=rows.assign(**histories.patient_rows),
+        rule_breaks=drawing_histories.rule_breaks(histories),
+        histories=histories,
     )
 
 

@@ -10,9 +10,13 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.request import Request
+from gatekeeper.core.request import Effort, Request
 from gatekeeper.core.schema import Schema
+from gatekeeper.data.linked.histories import Histories, LinkedTable, joined
+from gatekeeper.data.linked.storing import HISTORIES, load_histories, store_histories
+from gatekeeper.data.linked.summaries import summarised, with_summaries
 from gatekeeper.data.store import read_table, write_table
+from gatekeeper.execution.tasks import RECEIVED
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import sha256_of, write_atomically
 from gatekeeper.pipeline.cohort_split import CohortSplit
@@ -24,28 +28,50 @@ class _Stored(Frozen):
     smallest_cell: int
     identifiers: tuple[str, ...]
     request: Request
+    # Of linked data, whose schema ends in the summaries of a patient's history:
+    tables: tuple[LinkedTable, ...] = ()
+    effort: Effort = "standard"
 
 
 def write_worker_inputs(
-    work: Workspace, cohort_split: CohortSplit, request: Request, smallest_cell: int
+    work: Workspace,
+    cohort_split: CohortSplit,
+    request: Request,
+    smallest_cell: int,
+    effort: Effort = "standard",
+    received: pd.DataFrame | Histories | None = None,
 ) -> str:
     """Returns a digest of all that a candidate or a measurement depends on."""
-    table = cohort_split.table
+    table, histories = cohort_split.table, cohort_split.train.histories
+    schema = with_summaries(histories, smallest_cell) if histories else table.schema
+
+    def flat(rows: pd.DataFrame | Histories) -> pd.DataFrame:
+        if isinstance(rows, Histories):
+            return summarised(rows, schema).assign(
+                **{HISTORIES: store_histories(rows, work.folder)}
+            )
+        return rows
+
+    if received is not None:
+        (work.folder / RECEIVED).touch(mode=0o600)
+        write_table(flat(received), schema, work.folder / RECEIVED)
     digest = hashlib.sha256()
     for name, side in (("train", cohort_split.train), ("holdout", cohort_split.holdout)):
         path = work.folder / f"{name}.parquet"
-        rows = side.rows.assign(**{table.patient_id: side.keys}) if table.patient_id else side.rows
+        rows = flat(side.histories if side.histories and len(side.rows) else side.rows)
+        rows = rows.assign(**{table.patient_id: side.keys}) if table.patient_id else rows
         path.touch(mode=0o600)
-        write_table(rows, table.schema, path)
+        write_table(rows, schema, path)
         digest.update(sha256_of(path).encode() + side.patients.tobytes())
     arrays = io.BytesIO()
     np.savez(arrays, train=cohort_split.train.patients, holdout=cohort_split.holdout.patients)
     write_atomically(work.folder / "patients.npz", arrays.getvalue())
     stored = _Stored(
-        table_schema=table.schema,
+        table_schema=schema,
         smallest_cell=smallest_cell,
         identifiers=tuple(sorted(cohort_split.identifiers)),
         request=request,
+        **({"tables": histories.tables, "effort": effort} if histories else {}),
     )
     write_atomically(work.folder / "inputs.json", stored.model_dump_json().encode())
     digest.update(stored.model_dump_json(exclude={"request"}).encode())
@@ -76,7 +102,24 @@ class WorkerInputs:
             smallest_cell=self.stored.smallest_cell,
             rows=self.read(self.folder / "train.parquet"),
             patients=self.patients("train"),
+            cohort_histories=self.cohort_histories,
+            effort=self.stored.effort,
         )
+
+    @cached_property
+    def cohort_histories(self) -> Histories | None:
+        """Both sides, by patient number."""
+        sides = (self.histories(self.folder / f"{side}.parquet") for side in ("train", "holdout"))
+        return joined(parts) if (parts := [side for side in sides if side]) else None
+
+    def histories(self, path: Path) -> Histories | None:
+        """Those that the file's rows summarise, if the data is linked."""
+        if not self.stored.tables:
+            return None
+        rows = read_table(path, self.schema)
+        if rows.empty:
+            return None
+        return load_histories(rows[HISTORIES].iloc[0], self.stored.tables, self.folder)
 
     def patients(self, side: str) -> np.ndarray:
         with np.load(self.folder / "patients.npz", allow_pickle=False) as arrays:

@@ -5,13 +5,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from gatekeeper.core.errors import GatekeeperError
+from gatekeeper.data.linked.storing import HISTORIES, store_histories
 from gatekeeper.data.store import write_table
 from gatekeeper.execution.tasks import RECEIVED, Recipe, Result, Step, Task
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import rename_durably, sha256_of
 from gatekeeper.measuring.comparison import Comparison, RealData
 from gatekeeper.metrics import catalogue as metrics
-from gatekeeper.pipeline.synthesis import Synthetic, finish, synthesise
+from gatekeeper.pipeline.synthesis import Synthetic, adopt, synthesise
 from gatekeeper.pipeline.worker_inputs import WorkerInputs
 
 # These share their searches with the gate's rules, so they are measured in the same task.
@@ -26,14 +27,17 @@ def _fit(task: Task) -> Result:
 
 def _adopt(task: Task) -> Result:
     inputs = _worker_inputs(task.work, task.real_digest)
-    rows, training = inputs.read(task.work / RECEIVED), inputs.training
-    return _store(task, finish(rows, _recipe(task), training, training.domains, task.seed))
+    rows, histories = inputs.read(task.work / RECEIVED), inputs.histories(task.work / RECEIVED)
+    return _store(task, adopt(rows, histories, _recipe(task), inputs.training, task.seed))
 
 
 def _store(task: Task, made: Synthetic) -> Result:
     work, name = Workspace(task.work), _recipe(task).name
     partial = work.scratch / f"{name}.parquet"
-    write_table(made.rows, _worker_inputs(task.work, task.real_digest).schema, partial)
+    named = {HISTORIES: store_histories(made.histories, task.work)} if made.histories else {}
+    write_table(
+        made.rows.assign(**named), _worker_inputs(task.work, task.real_digest).schema, partial
+    )
     digest = sha256_of(partial)
     rename_durably(partial, work.candidate(name))
     return Result(
@@ -46,22 +50,24 @@ def _store(task: Task, made: Synthetic) -> Result:
 
 def _screen(task: Task) -> Result:
     from gatekeeper.attacks.findings import screen
+    from gatekeeper.attacks.linked_rows import with_linked_rows
     from gatekeeper.metrics.floors import floor_findings
 
     comparison = _comparison(task)
+    findings = with_linked_rows(screen(comparison), comparison, thorough=False)
     return Result(
-        findings=(*screen(comparison), *floor_findings(comparison)),
+        findings=(*findings, *floor_findings(comparison)),
         measurements=metrics.measure(comparison, metrics.SCREENING),
     )
 
 
 def _attack(task: Task) -> Result:
     from gatekeeper.attacks.findings import audit
+    from gatekeeper.attacks.linked_rows import with_linked_rows
 
     comparison = _comparison(task)
-    return Result(
-        findings=audit(comparison), measurements=metrics.measure(comparison, _WITH_ATTACKS)
-    )
+    findings = with_linked_rows(audit(comparison), comparison, thorough=True)
+    return Result(findings=findings, measurements=metrics.measure(comparison, _WITH_ATTACKS))
 
 
 def _measure(task: Task) -> Result:
@@ -145,6 +151,7 @@ def _real_data(folder: Path, digest: str, seed: int, alpha: float) -> RealData:
         scratch=Workspace(folder).scratch,
         alpha=alpha,
         identifiers=frozenset(inputs.stored.identifiers),
+        histories=inputs.cohort_histories,
     )
 
 
@@ -164,4 +171,5 @@ def _load_comparison(task: Task) -> Comparison:
         rows=inputs.read(path),
         differentially_private=recipe.budget is not None,
         as_received=inputs.read(task.work / RECEIVED) if recipe.received else None,
+        histories=inputs.histories(path),
     )

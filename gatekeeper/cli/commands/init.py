@@ -30,6 +30,14 @@ if TYPE_CHECKING:
 @option("--quasi", multiple=True, metavar="COL", help="An outsider may know it. Repeatable.")
 @option("--sensitive", multiple=True, metavar="COL", help="It must not be inferred. Repeatable.")
 @option("--drop", multiple=True, metavar="COL", help="Leave it out. Repeatable.")
+@option("--table", multiple=True, metavar="NAME=FILE", help="A linked table. Repeatable.")
+@option(
+    "--time",
+    multiple=True,
+    metavar="[NAME=]COL",
+    help="What orders a patient's rows, in DATA or in the table NAME. Repeatable.",
+)
+@option("--link", multiple=True, metavar="NAME=COL", help="Default: a column that holds ids.")
 @option("--policy", default="controlled-research", metavar="NAME|FILE", show_default=True)
 @option("--force", is_flag=True, help="Replace FILE if it exists.")
 @flags.reading
@@ -37,18 +45,21 @@ def init(out: Path, force: bool, **given: Any) -> Reply:
     """Draft a request for a table."""
     from gatekeeper.core.errors import InputError
     from gatekeeper.core.request import Source
-    from gatekeeper.data.draft import Choices, compose, render
+    from gatekeeper.data.draft import Choices, Linking, compose_linked, render
     from gatekeeper.pipeline.policies import load_policy
 
     if given["patient_id"] and given["one_row_per_patient"]:
         raise click.UsageError("--patient-id and --one-row-per-patient exclude each other.")
-    if out.exists() and out.samefile(given["path"]):
+    source = flags.as_model(Source, given)
+    linking = Linking.from_flags(source, given["table"], given["time"], given["link"])
+    files = [Path(place.path) for place in (source, *linking.tables.values()) if place.path]
+    if out.exists() and any(file.exists() and out.samefile(file) for file in files):
         raise InputError(f"{out} is the data itself.", "Name another file for the request.")
     if out.exists() and not force:
         raise InputError(f"{out} exists already.", "Name another file, or pass --force.")
     load_policy(given["policy"])
     choices = Choices(**{name: given[name] for name in Choices.__dataclass_fields__})
-    draft = compose(flags.as_model(Source, given), choices)
+    draft = compose_linked(source, choices, linking)
     out.parent.mkdir(parents=True, exist_ok=True)
     text = render(draft, out.parent)
     with out.open("w" if force else "x", encoding="utf-8") as file:
@@ -58,23 +69,31 @@ def init(out: Path, force: bool, **given: Any) -> Reply:
 
 def _reply(draft: "Draft", out: Path) -> Reply:
     from gatekeeper.core.schema import RELEASED_ROLES
+    from gatekeeper.data.draft.linked import described_links
     from gatekeeper.data.rules import describe
 
     request = draft.request
+    specs = request.columns | {
+        f"{name}.{column}": spec
+        for name, table in request.tables.items()
+        for column, spec in table.columns.items()
+    }
+    rules = [rule for table in (request, *request.tables.values()) for rule in table.rules]
     columns = [
         {"name": name, "type": spec.type, "role": spec.role, "reason": draft.reasons.get(name, "")}
-        for name, spec in request.columns.items()
+        for name, spec in specs.items()
     ]
     lines = [f"Wrote {out}."]
     for role, title in {"quasi": "Quasi-identifiers", "sensitive": "Sensitive"}.items():
         names = [column["name"] for column in columns if column["role"] == role]
         lines.append(f"{title}: {', '.join(names) or 'none'}")
     for name, reason in draft.reasons.items():
-        fate = "Coarsened" if request.columns[name].role in RELEASED_ROLES else "Not released"
+        fate = "Coarsened" if specs[name].role in RELEASED_ROLES else "Not released"
         lines.append(f"{fate}: {name} ({reason})")
     lines += [
+        *described_links(request),
         *(f"Analysis: {analysis}" for analysis in request.analyses),
-        f"Clinical rules that hold in the data: {len(request.rules)}",
+        f"Clinical rules that hold in the data: {len(rules)}",
         *(f"Warning: {warning}" for warning in draft.warnings),
         "Next: read it, and state the purpose, recipient, legal basis and ethics reference.",
         f"Then: gatekeeper check {shlex.quote(str(out))}",
@@ -84,7 +103,7 @@ def _reply(draft: "Draft", out: Path) -> Reply:
         "request": str(out),
         "patient_id": request.patient_id,
         "columns": columns,
-        "rules": [describe(rule) for rule in request.rules],
+        "rules": [describe(rule) for rule in rules],
         "warnings": [warning.model_dump() for warning in draft.warnings],
     }
     return Reply(document, "\n".join(lines))

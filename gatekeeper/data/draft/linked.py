@@ -1,10 +1,12 @@
 """A request for patients with their histories: the main table's draft, with its tables added."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from pydantic import TypeAdapter, ValidationError
+
 from gatekeeper.core.errors import InputError, Problem
-from gatekeeper.core.request import MAIN_TABLE, ChildTable, Link, Request, Source
+from gatekeeper.core.request import MAIN_TABLE, ChildTable, Link, Request, Source, TableName
 from gatekeeper.core.schema import RELEASED_ROLES, Role
 from gatekeeper.data.draft.compose import Choices, Draft, compose, parse_for_draft, settle
 from gatekeeper.data.linked.histories import PATIENT, LinkedTable
@@ -15,6 +17,7 @@ from gatekeeper.data.propose import propose_rules
 from gatekeeper.data.propose.columns import suggest_columns
 from gatekeeper.data.propose.kinds import refine_kinds
 from gatekeeper.data.propose.links import Described, propose_link, propose_time
+from gatekeeper.data.reading.sources import read_sheet
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,70 @@ class Linking:
     tables: Mapping[str, Source] = field(default_factory=dict)
     times: Mapping[str, str] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_flags(
+        cls, main: Source, tables: Sequence[str], times: Sequence[str], links: Sequence[str]
+    ) -> "Linking":
+        """A further table is read with the main one's settings, except for its place in a file."""
+        files = _pairs("--table", tables)
+        try:
+            TypeAdapter(list[TableName]).validate_python(list(files))
+        except ValidationError:
+            raise InputError(
+                "A table's name becomes part of a file's name, and this one cannot.",
+                "Use at most 50 letters, digits, hyphens and underscores.",
+            ) from None
+        if MAIN_TABLE in files:
+            raise InputError(f"`{MAIN_TABLE}` is the name of DATA itself.", "Choose another name.")
+        sources = {
+            name: main.model_copy(update={"path": path, "sheet": None, "header_row": None})
+            for name, path in files.items()
+        }
+        named = [time if "=" in time and tables else f"{MAIN_TABLE}={time}" for time in times]
+        return cls(
+            {name: _on_own_sheet(name, source) for name, source in sources.items()},
+            _pairs("--time", named),
+            _pairs("--link", links),
+        )
+
+
+def described_links(request: Request) -> Iterator[str]:
+    """A line for each table, for a person to check."""
+    tables: dict[str, Request | ChildTable] = {MAIN_TABLE: request, **request.tables}
+    for name, table in tables.items():
+        facts = {
+            "ordered by": [table.time] if table.time else [],
+            "not before": table.after,
+            "not after": table.until,
+            "constant:": table.constant,
+        }
+        if isinstance(table, ChildTable):
+            facts = {f"linked to {table.link.to} by": table.link.columns, **facts}
+        if told := [f"{words} {', '.join(names)}" for words, names in facts.items() if names]:
+            yield f"Table {name}: {'; '.join(told)}"
+
+
+def _pairs(flag: str, given: Sequence[str]) -> dict[str, str]:
+    pairs = {name: value for name, _, value in (text.partition("=") for text in given)}
+    if not all(pairs.values()) or len(pairs) < len(given):
+        raise InputError(
+            f"{flag} lacks a table's name, or names a table twice.",
+            f"Write it as {flag} NAME={'FILE' if flag == '--table' else 'COL'}, once a table.",
+        )
+    return pairs
+
+
+def _on_own_sheet(name: str, source: Source) -> Source:
+    """Of a workbook, the sheet that is named like the table, if there is one."""
+    if not str(source.path).lower().endswith((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")):
+        return source
+    named = source.model_copy(update={"sheet": name})
+    try:
+        read_sheet(named, {})
+    except InputError:
+        return source
+    return named
 
 
 def compose_linked(source: Source, choices: Choices, linking: Linking) -> Draft:

@@ -3,11 +3,13 @@
 import os
 import re
 from pathlib import Path
+from textwrap import indent
 
 import yaml
 
 from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.clinical_rules import ClinicalRule
+from gatekeeper.core.request import ChildTable, ColumnSpec, Request, Source, Timing
 from gatekeeper.data.draft.compose import Draft
 
 _TEMPLATE = """\
@@ -52,6 +54,14 @@ one_row_per_patient: {one_row_per_patient}
 # A differentially private file keeps only the rules that are known without the data: add
 # `public: true` to each of those.
 rules:{rules}
+{linked}"""
+_LINKED = """
+# Patients are released with their histories, under new ids. For each table:
+#   time       orders a patient's rows
+#   constant   columns that stay the same for a patient, or for the row that the table is linked to
+#   after      columns that no time precedes, such as the birth
+#   until      columns that no time exceeds, such as the end of follow-up
+#   link       how a row names its patient or, with `to`, its row of another table
 """
 _ANALYSES = """\
 # Regressions whose result the file has to keep, listed under the key `analyses`. For example:
@@ -64,26 +74,51 @@ _LONGEST_KEY = 1000  # YAML finds the colon after a longer key only if `?` annou
 def render(draft: Draft, folder: Path) -> str:
     """The text of a request file that will lie in `folder`."""
     request = draft.request
-    fields = request.model_dump(exclude={"data", "columns", "rules", "analyses"})
-    data = request.data.model_dump(exclude_defaults=True, exclude={"path"})
-    if request.data.path:
-        data = {"path": _relative(request.data.path, folder)} | data
+    fields = request.model_dump(exclude={"data", "columns", "rules", "analyses", "tables"})
+    data = _place(request.data, folder)
     if request.policy.lower().endswith((".yaml", ".yml")) or "/" in request.policy:
         fields["policy"] = f"./{_relative(request.policy, folder)}"
-    columns = [
-        f"  {_key(name)}: "
-        + _flow({"type": spec.type, "role": spec.role} | spec.model_dump(exclude_defaults=True))
-        + (f"  # {draft.reasons[name]}" if name in draft.reasons else "")
-        for name, spec in request.columns.items()
-    ]
     analyses = "".join(map(_entry, request.analyses))
     return _TEMPLATE.format(
         **{key: _flow(value) for key, value in fields.items()},
         data="\n".join(f"  {key}: {_flow(value)}" for key, value in data.items()),
-        columns="\n".join(columns),
+        columns=_columns(request.columns, draft.reasons),
+        linked=_linked(request, draft.reasons, folder) if request.is_linked else "",
         analyses=_ANALYSES + (f"\nanalyses:{analyses}" if analyses else ""),
         rules="".join(map(_entry, request.rules)) or " []",
     )
+
+
+def _place(source: Source, folder: Path) -> dict[str, object]:
+    data = source.model_dump(exclude_defaults=True, exclude={"path"})
+    return {"path": _relative(source.path, folder)} | data if source.path else data
+
+
+def _columns(columns: dict[str, ColumnSpec], reasons: dict[str, str], prefix: str = "") -> str:
+    return "\n".join(
+        f"  {_key(name)}: "
+        + _flow({"type": spec.type, "role": spec.role} | spec.model_dump(exclude_defaults=True))
+        + (f"  # {reasons[prefix + name]}" if prefix + name in reasons else "")
+        for name, spec in columns.items()
+    )
+
+
+def _linked(request: Request, reasons: dict[str, str], folder: Path) -> str:
+    def timing(table: Timing) -> str:
+        fields = table.model_dump(include=set(Timing.model_fields), exclude_none=True)
+        return "".join(f"{key}: {_flow(value)}\n" for key, value in fields.items())
+
+    def child(name: str, table: ChildTable) -> str:
+        body = (
+            f"data: {_flow(_place(table.data, folder))}\n"
+            f"link: {_flow(table.link.model_dump(exclude_defaults=True))}\n{timing(table)}"
+            f"columns:\n{_columns(table.columns, reasons, f'{name}.')}\n"
+            f"rules:{''.join(map(_entry, table.rules)) or ' []'}\n"
+        )
+        return indent(f"{_key(name)}:\n{indent(body, '  ')}", "  ")
+
+    tables = "".join(child(name, table) for name, table in request.tables.items())
+    return _LINKED + timing(request) + (f"tables:\n{tables}" if tables else "")
 
 
 def _relative(path: str, folder: Path) -> str:

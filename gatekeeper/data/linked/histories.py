@@ -4,11 +4,12 @@ A row's owner is what it belongs to: its patient, or a row of another table, suc
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.core.frozen import Frozen
@@ -38,7 +39,7 @@ class LinkedTable(Frozen):
 
     patient_id: str | None = None
     parent: str | None = None  # the table that `link` points into
-    link: dict[str, str] = {}  # its own columns, and the parent's that they repeat
+    link: dict[str, str] = Field(default_factory=dict)  # its columns, and the parent's like them
     key: tuple[str, ...] = ()  # its columns that other tables point to
     header: tuple[str, ...] = ()  # the released file's columns
 
@@ -47,6 +48,12 @@ class LinkedTable(Frozen):
         """The columns that are drawn anew for each row, apart from its time and kind."""
         fixed = (self.time, self.kind, *self.constant)
         return [name for name in self.table_schema.names if name not in fixed]
+
+    @property
+    def own_schema(self) -> Schema:
+        """Without the columns that repeat the owner's, which are checked there."""
+        columns = self.table_schema.columns
+        return Schema(columns=tuple(c for c in columns if c.name not in self.inherited))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +77,10 @@ class Histories:
         names = self.tables[0].table_schema.names
         return self.rows[MAIN_TABLE][names].iloc[self.first_rows].reset_index(drop=True)
 
+    def counts(self, name: str) -> np.ndarray:
+        """By patient, their rows in a table."""
+        return np.bincount(self.rows[name][PATIENT], minlength=len(self.first_rows))
+
     def owners(self, name: str | None) -> pd.DataFrame:
         """A table's rows, or the patients, with the further columns of all that they belong to."""
         if name is None:
@@ -81,12 +92,19 @@ class Histories:
 
     def of(self, patients: np.ndarray) -> "Histories":
         """These distinct patients alone, numbered in the order given."""
+        return self._chosen(patients, {})
+
+    def keeping(self, wanted: Mapping[str, np.ndarray]) -> "Histories":
+        """Only the flagged rows of these tables, and what belongs to them."""
+        return self._chosen(np.arange(len(self.first_rows)), wanted)
+
+    def _chosen(self, patients: np.ndarray, wanted: Mapping[str, np.ndarray]) -> "Histories":
         numbers: dict[str | None, np.ndarray] = {None: _places(patients, len(self.first_rows))}
         chosen = {}
         for table in self.tables:
             rows = self.rows[table.name]
             owners = numbers[table.owner][rows[OWNER]]
-            kept = np.flatnonzero(owners >= 0)
+            kept = np.flatnonzero((owners >= 0) & wanted.get(table.name, True))
             kept = kept[np.argsort(owners[kept], kind="stable")]
             numbers[table.name] = _places(kept, len(rows))
             links = {PATIENT: numbers[None][rows[PATIENT]][kept], OWNER: owners[kept]}

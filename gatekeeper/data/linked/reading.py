@@ -1,6 +1,6 @@
 """A linked request's data as one row a patient, with every patient's history beside it."""
 
-from collections.abc import Mapping
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,11 +9,14 @@ import numpy as np
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import MAIN_TABLE, Request
 from gatekeeper.data.cohort import Table, load_cohort
-from gatekeeper.data.external_file import read_holdout
+from gatekeeper.data.external_file import read_like, require_other_patients
 from gatekeeper.data.linked.histories import Histories
 from gatekeeper.data.linked.joining import Joined, join
 from gatekeeper.data.linked.shape import shaped, timing_problems
 from gatekeeper.data.linked.tables import about, naming, table_requests
+from gatekeeper.data.optout import read_opt_outs
+from gatekeeper.data.optout_list import Line
+from gatekeeper.data.reading.cells import counted
 
 
 @dataclass(frozen=True)
@@ -47,21 +50,33 @@ def load_patients(request: Request) -> Table:
     return _by_patient(replace(joined, tables=tuple(tables)), read)
 
 
-def read_outside(request: Request, main: Path, named: Mapping[str, Path], real: Table) -> Table:
-    """Files made elsewhere, laid out like `real`. Unless named, a child lies beside `main`."""
+def read_linked_holdout(request: Request, path: Path, real: Table) -> Table:
+    holdout = _read_outside(request, path, real, read_opt_outs(request))
+    require_other_patients(real, holdout)
+    return holdout
+
+
+def read_linked_synthetic(
+    request: Request, path: Path, real: Table
+) -> tuple[Histories, tuple[str, ...]]:
+    """An outside file's histories, and what a reader should know of them."""
+    made = _read_outside(request, path, real, None)
+    assert made.linked
+    notes = ["Its ids were replaced, and only the request's released columns were assessed."]
+    if shared := len(set(made.patient_keys) & set(real.patient_keys)):
+        notes.append(f"{counted(shared, 'id')} in it equal real ones: do not pass on the original.")
+    return made.linked.histories, (*notes, *(warning.cause for warning in made.warnings))
+
+
+def _read_outside(request: Request, main: Path, real: Table, opt_outs: list[Line] | None) -> Table:
+    """Files made elsewhere, laid out like `real`. Each child lies beside `main`."""
     assert real.linked
-    InputError.raise_if_any(
-        Problem(
-            cause=f"The request has no table `{name}`.",
-            fix=f"Its tables are: {', '.join(request.tables) or 'none'}.",
-        )
-        for name in named
-        if name not in request.tables
-    )
-    read = {}
-    for name, own in table_requests(request).items():
-        path = main if name == MAIN_TABLE else named.get(name) or _sibling(main, name)
-        read[name] = read_holdout(own, path, real.linked.read[name])
+    read = {
+        name: read_like(own, main, real.linked.read[name], opt_outs)
+        if name == MAIN_TABLE
+        else read_like(own, _sibling(main, name), real.linked.read[name], None)
+        for name, own in table_requests(request).items()
+    }
     try:
         return _by_patient(join(request, read, like=real.linked.histories.tables), read)
     except InputError as error:
@@ -85,6 +100,7 @@ def _sibling(main: Path, name: str) -> Path:
 def _by_patient(joined: Joined, read: dict[str, Table]) -> Table:
     main, histories = read[MAIN_TABLE], Histories(joined.tables, joined.rows)
     children = {name: table for name, table in read.items() if name != MAIN_TABLE}
+    prints = " ".join(table.fingerprint for table in read.values())
     return replace(
         main,
         rows=histories.patient_rows,
@@ -94,5 +110,6 @@ def _by_patient(joined: Joined, read: dict[str, Table]) -> Table:
             *(about(name, warning) for name, table in read.items() for warning in table.warnings),
             *joined.warnings,
         ),
+        fingerprint=hashlib.sha256(prints.encode()).hexdigest() if children else prints,
         linked=LinkedCohort(histories, read),
     )

@@ -1,10 +1,13 @@
-"""Histories in `work/`, each set in a folder that is named by its digest."""
+"""Histories in `work/`, each set in a folder that is named by the digest of its files."""
 
+import hashlib
+import tempfile
 from pathlib import Path
 
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.data.linked.histories import Histories, LinkedTable
 from gatekeeper.data.store import read_table, write_table
+from gatekeeper.files import rename_durably, sha256_of
 
 # The column of a candidate's summary rows that names its histories, so one digest covers both.
 HISTORIES = " histories"
@@ -12,23 +15,31 @@ HISTORIES = " histories"
 
 def store_histories(histories: Histories, work: Path) -> str:
     """Returns the name to load them by."""
-    digest = histories.digest()
-    folder = work / "histories" / digest
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for place, table in enumerate(histories.tables):
-        write_table(histories.rows[table.name], table.table_schema, folder / f"{place}.parquet")
+    with tempfile.TemporaryDirectory(dir=work) as staging:
+        paths = _paths(Path(staging), histories.tables)
+        for table, path in zip(histories.tables, paths, strict=True):
+            write_table(histories.rows[table.name], table.table_schema, path)
+        digest = _digest(paths)
+        folder = work / "histories" / digest
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for path in paths:
+            rename_durably(path, folder / path.name)
     return digest
 
 
 def load_histories(digest: str, tables: tuple[LinkedTable, ...], work: Path) -> Histories:
-    folder = work / "histories" / digest
-    rows = {
-        table.name: read_table(folder / f"{place}.parquet", table.table_schema)
-        for place, table in enumerate(tables)
-    }
-    histories = Histories(tables, rows)
-    if histories.digest() != digest:
+    paths = _paths(work / "histories" / digest, tables)
+    if not all(path.is_file() for path in paths) or _digest(paths) != digest:
         raise GatekeeperError(
             "The histories in work/ were changed during the run.", "Delete work/ and run again."
         )
-    return histories
+    rows = {t.name: read_table(path, t.table_schema) for t, path in zip(tables, paths, strict=True)}
+    return Histories(tables, rows)
+
+
+def _paths(folder: Path, tables: tuple[LinkedTable, ...]) -> list[Path]:
+    return [folder / f"{place}.parquet" for place in range(len(tables))]
+
+
+def _digest(paths: list[Path]) -> str:
+    return hashlib.sha256("".join(map(sha256_of, paths)).encode()).hexdigest()

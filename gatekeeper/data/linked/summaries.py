@@ -7,7 +7,6 @@ when it is jittered. So a copied history stays close to its source, however ordi
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 
-import numpy as np
 import pandas as pd
 
 from gatekeeper.core.request import MAIN_TABLE

@@ -25,30 +25,38 @@ class ReleasedTable:
     rows: pd.DataFrame
     schema: Schema
     source: Table
+    real: pd.DataFrame  # the training rows that it stands for
+    real_patients: np.ndarray
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
 
 
 def released_tables(
-    table: Table, rows: pd.DataFrame, histories: Histories | None
+    table: Table, histories: Histories, real: Histories, identifiers: frozenset[str]
 ) -> list[ReleasedTable]:
     """The main table first."""
-    if table.linked is None or histories is None:
-        return [ReleasedTable("synthetic", rows, table.schema, table)]
-    prefix = _unused_prefix(table.identifiers)
+    assert table.linked
+    prefix = _unused_prefix(identifiers)
     framed: dict[str, pd.DataFrame] = {}
     for part in histories.tables:
         framed[part.name] = _with_ids(part, histories, framed, prefix)
     released = []
     for part in histories.tables:
         if part.name == part.file:
-            parts = [framed[other.name] for other in histories.tables if other.file == part.file]
-            whole = pd.concat([frame for frame in parts if len(frame)] or parts[:1])
-            if len(parts) > 1:
-                whole = whole.sort_values([PATIENT, *filter(None, [part.time])], kind="stable")
-            whole = whole[list(part.header)].reset_index(drop=True)
-            released.append(_released(part, whole, histories, table.linked.read[part.file]))
+            rows = _whole(part, histories.tables, framed)[list(part.header)]
+            released.append(_released(part, rows, real, table.linked.read[part.file]))
     return released
+
+
+def _whole(
+    table: LinkedTable, tables: tuple[LinkedTable, ...], rows: dict[str, pd.DataFrame]
+) -> pd.DataFrame:
+    """A table's rows, together with those of its file that have an empty link."""
+    parts = [rows[other.name] for other in tables if other.file == table.file]
+    whole = pd.concat([frame for frame in parts if len(frame)] or parts[:1])
+    if len(parts) > 1:
+        whole = whole.sort_values([PATIENT, *filter(None, [table.time])], kind="stable")
+    return whole.reset_index(drop=True)
 
 
 def stem_of(name: str) -> str:
@@ -84,12 +92,12 @@ def _with_ids(
 
 
 def _released(
-    table: LinkedTable, rows: pd.DataFrame, histories: Histories, source: Table
+    table: LinkedTable, rows: pd.DataFrame, real: Histories, source: Table
 ) -> ReleasedTable:
     columns = {name: Column(name=name, type="text", role="identifier") for name in table.header}
     foreign_keys = []
     if table.parent:
-        parent = histories.table(table.parent)
+        parent = real.table(table.parent)
         for own, theirs in table.link.items():
             if theirs == parent.time:
                 columns[own] = parent.table_schema.column(theirs).model_copy(update={"name": own})
@@ -98,11 +106,17 @@ def _released(
             foreign_keys.append(ForeignKey(own_columns, stem_of(parent.name), their_columns))
     columns |= {column.name: column for column in table.table_schema.columns}
     key = table.key if table.repeats else (str(table.patient_id),)
+    trained = _whole(table, real.tables, real.rows)
+    checked = table.table_schema if table.name == MAIN_TABLE else table.own_schema
     return ReleasedTable(
         stem=stem_of(table.name),
         rows=rows,
-        schema=table.table_schema.model_copy(update={"columns": tuple(columns.values())}),
+        schema=table.table_schema.model_copy(
+            update={"columns": tuple(map(columns.get, table.header))}
+        ),
         source=source,
+        real=trained[checked.names],
+        real_patients=trained[PATIENT].to_numpy(),
         primary_key=() if table.repeats and key == (table.patient_id,) else key,
         foreign_keys=tuple(foreign_keys),
     )

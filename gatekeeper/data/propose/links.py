@@ -46,7 +46,7 @@ def propose_link(
     if not found:
         raise InputError(
             "No column links it to the other tables: none holds their ids.",
-            f"Export it with the patient id `{patient_id}`, or name its link with --link {name}=COL.",
+            f"Add the patient id `{patient_id}`, or name the link with --link {name}=COL.",
         )
 
     def fineness(link: Link) -> tuple[bool, int, int]:

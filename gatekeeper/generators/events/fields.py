@@ -22,7 +22,7 @@ _GAP, _FRESH, _REPEATED, _AGED = range(4)
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """Labels are numbered from 1, the commonest first. Numbers have a scale for each kind of row."""
+    """Labels are numbered from 1, the commonest first. Numbers have a scale a kind of row."""
 
     column: Column
     labels: pd.Index | None
