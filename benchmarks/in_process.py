@@ -25,7 +25,7 @@ from gatekeeper.execution.tasks import Result, Task
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.generators.catalogue import CATALOGUE, Generator
 from gatekeeper.generators.job import Job, Sample
-from gatekeeper.pipeline import stages
+from gatekeeper.pipeline import plan, stages
 from gatekeeper.pipeline.cohort_split import split
 from gatekeeper.pipeline.events import ignore
 from gatekeeper.pipeline.preflight import Checked, gather
@@ -71,8 +71,8 @@ def decide(
     history = History(releases=earlier, release_count=len(earlier))
     with (
         patch.object(pool, "_local", _here),
-        patch.object(stages, "shared_alpha", lambda *_: shared_alpha(whole.recipes, whole.policy)),
-        patch.object(stages.publish, "history", lambda *_: history),
+        patch.object(plan, "shared_alpha", lambda *_: shared_alpha(whole.recipes, whole.policy)),
+        patch.object(plan.publish, "history", lambda *_: history),
     ):
         return stages.build_record(inputs, work, ignore), work
 

@@ -1,6 +1,7 @@
 """Writing the chosen candidate's files, and giving it up if their bytes fail the last check."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from gatekeeper.attacks.written_files import WrittenFile, check_written
 from gatekeeper.core.codebook import Codebook
@@ -20,7 +21,15 @@ from gatekeeper.files import sha256_of
 from gatekeeper.measuring.attempt import Miss, attempt
 from gatekeeper.pipeline.run_inputs import RunInputs
 
-Files = tuple[ReleasedFile, ...]
+
+@dataclass(frozen=True)
+class Approval:
+    """The decision as it stands after the last check, with the files if one was approved."""
+
+    candidates: list[Candidate]
+    decision: Decision
+    files: tuple[ReleasedFile, ...] = ()
+    codebook: Codebook | None = None
 
 
 def decide_and_write(
@@ -29,7 +38,7 @@ def decide_and_write(
     candidates: Sequence[Candidate],
     decide: Callable[[Sequence[Candidate]], Decision],
     audited_digest: Callable[[str], str | None],
-) -> tuple[list[Candidate], Decision, Files, Codebook | None]:
+) -> Approval:
     """A file that fails, or cannot be checked, is deleted, and the next candidate has its turn."""
     standing = list(candidates)
     while name := (decision := decide(standing)).selected:
@@ -41,11 +50,11 @@ def decide_and_write(
         finding = _check(inputs, [file for file, _, _ in written])
         if finding.upper == 0:
             codebook = build_codebook([table for _, _, table in written], inputs.request.output)
-            return standing, decision, tuple(entry for _, entry, _ in written), codebook
+            return Approval(standing, decision, tuple(entry for _, entry, _ in written), codebook)
         for file, _, _ in written:
             file.path.unlink()
         standing = [_overruled(c, finding) if c.name == name else c for c in standing]
-    return standing, decision, (), None
+    return Approval(standing, decision)
 
 
 def _write(

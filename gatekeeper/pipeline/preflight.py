@@ -13,6 +13,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
 from gatekeeper.core.request import Request
+from gatekeeper.core.rules.remedies import MORE_ROWS, Circumstances
 from gatekeeper.data.cohort import Table
 from gatekeeper.data.column_outlook import column_warnings
 from gatekeeper.data.documents import load_request
@@ -76,6 +77,15 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
                 cause=f"With {patients:,} patients the tests are not precise enough "
                 f"for the policy {policy.name}, so a run may well be inconclusive.",
                 fix=f"About {needed:,} patients are needed.",
+            )
+        )
+    asked = checked.request.output.rows
+    if asked and MORE_ROWS.fits(Circumstances(rows_per_real_row=asked / (rows * 4 // 5 or 1))):
+        warnings.append(
+            Problem(
+                cause=f"`output.rows` asks for {asked:,} rows of a table that has {rows:,}. So "
+                "small a file may be refused as not useful.",
+                fix="Raise `output.rows`, or leave it out.",
             )
         )
     unmarked = sum(not rule.public for rule in checked.request.rules)

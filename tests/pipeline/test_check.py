@@ -35,3 +35,9 @@ def test_every_problem_is_named_at_once(ward, capsys):
     assert main(["check", str(ward.request), "--site", str(ward.site), "--models", "gpt"]) == 2
     said = capsys.readouterr().err
     assert all(cause in said for cause in ("simulated_falls.csv", "seal.key", "gpt"))
+
+
+@pytest.mark.parametrize(("rows", "warned"), [(10, 1), (2000, 0)])
+def test_a_file_too_small_to_be_useful_is_raised(ward, rows, warned):
+    ward.edit_request(output={"rows": rows})
+    assert sum("output.rows" in warning.cause for warning in check(ward).warnings) == warned
