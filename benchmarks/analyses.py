@@ -1,11 +1,13 @@
 """Whether synthetic files give the real rows' estimates, analysed as a recipient would.
 
-studies: five public studies, each drafted by `init`, split and synthesised once for each seed.
+studies: five public studies, each drafted by `init` and taken through the gate once for each seed,
+  with one model and the bounds of a run of all twelve.
 coverage: made-up cohorts with a known effect, and the recipient's corrected intervals.
 """
 
-import time
+from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import pandas as pd
@@ -14,20 +16,26 @@ from scipy.special import expit
 from statsmodels.formula import api as formulas
 
 from benchmarks.harness import arguments, save, workshop
+from benchmarks.in_process import decide
 from gatekeeper.core.analysis import Analysis, read_formula
 from gatekeeper.core.request import Request, Source
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.draft import Choices, compose
+from gatekeeper.core.selection_rules import nearest_miss
+from gatekeeper.data.draft import Choices, compose, render
+from gatekeeper.data.store import read_table
+from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
 from gatekeeper.generators.catalogue import CATALOGUE
 from gatekeeper.measuring.comparison import Comparison, RealData
 from gatekeeper.metrics.analyses.agreement import analysis_results, estimates_finding
 from gatekeeper.metrics.usefulness.shrinkage import shrinkage
-from gatekeeper.pipeline.cohort_split import split
+from gatekeeper.pipeline.preflight import Checked, gather
 from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from gatekeeper.site.trial import create_trial_site
 
 CELL = 5
+PATIENTS = 300  # of a made-up cohort
+KINDS = ("linear", "logistic", "cox", "repeated")
 # Each study's file, the analysis as declared, and its right-hand side as the recipient writes it.
 STUDIES = {
     "aids": ("aids/aids.csv", "cox: time, infected ~ trt + age + cd40", "C(trt) + age + cd40"),
@@ -93,9 +101,7 @@ def recipients_fit(analysis: Analysis, terms: str, rows: pd.DataFrame) -> pd.Dat
     return pd.DataFrame({"value": found.params, "error": found.bse}).drop("Intercept")
 
 
-def make(training: TrainingSet, model: str, effort: str, rows: int | None, seed: int) -> Comparison:
-    module = CATALOGUE[model].module
-    recipe = Recipe(name=model, model=model, title=model, module=module, effort=effort, rows=rows)
+def compared(training: TrainingSet, rows: pd.DataFrame) -> Comparison:
     real_data = RealData(
         schema=training.schema,
         train=training.rows,
@@ -103,75 +109,127 @@ def make(training: TrainingSet, model: str, effort: str, rows: int | None, seed:
         train_patients=training.patients,
         holdout_patients=training.patients[:0],
         smallest_cell=CELL,
-        seed=seed,
+        seed=0,
         scratch=Path(),
     )
-    return Comparison(real_data=real_data, rows=synthesise(recipe, training, seed).rows)
+    return Comparison(real_data=real_data, rows=rows)
 
 
-def study(name: str, path: Path, model: str, effort: str, seeds: int) -> dict[str, object]:
-    _, declared, terms = STUDIES[name]
-    request = compose(Source(path=str(path)), Choices(analysis=[declared])).request
-    table, (analysis,) = load_cohort(request), request.analyses
-    whole = recipients_fit(analysis, terms, table.rows)
-    exposure = whole.index.str.contains(analysis.exposure)
-    runs = []
-    for seed in range(seeds):
-        train = split(table, seed.to_bytes(32)).train
-        training = TrainingSet(request, table.schema, CELL, train.rows, train.patients)
-        made = make(training, model, effort, None, seed)
-        real, synthetic = (recipients_fit(analysis, terms, r) for r in (train.rows, made.rows))
-        shuffled = made.rows[analysis.exposure].sample(frac=1, random_state=seed).to_numpy()
-        spoilt = Comparison(
-            real_data=made.real_data, rows=made.rows.assign(**{analysis.exposure: shuffled})
+def make(
+    training: TrainingSet, model: str, effort: str, rows: int | None, seed: int
+) -> pd.DataFrame:
+    module = CATALOGUE[model].module
+    recipe = Recipe(name=model, model=model, title=model, module=module, effort=effort, rows=rows)
+    return synthesise(recipe, training, seed).rows
+
+
+def requested(name: str, data: Path, place: Path) -> Checked:
+    folder = Path(mkdtemp(dir=place))
+    source = Source(path=str(source_file(name, data, folder)))
+    draft = compose(source, Choices(analysis=[STUDIES[name][1]]))
+    (folder / "request.yaml").write_text(render(draft, folder), encoding="utf-8")
+    create_trial_site(folder / "site", hospital="Benchmark")
+    return gather(folder / "request.yaml", folder / "site", Options())
+
+
+def study(name: str, whole: Checked, place: Path, options: Options) -> dict[str, object]:
+    """Distances are in the training rows' standard errors, and for the exposure's worst level."""
+    table, terms, (analysis,) = whole.table, STUDIES[name][2], whole.request.analyses
+    record, work = decide(whole, np.arange(len(table.rows)), place, options, secret=options.seed)
+    chosen = record.decision.selected or nearest_miss(
+        record.candidates, record.decision.assessments
+    )
+    train, rows = (
+        read_table(path, table.schema)
+        for path in (work.folder / "train.parquet", work.candidate(chosen))
+    )
+    training = TrainingSet(whole.request, table.schema, CELL, train, np.arange(len(train)))
+    cohort, real, synthetic = (
+        recipients_fit(analysis, terms, r) for r in (table.rows, train, rows)
+    )
+    exposure = real.index.str.contains(analysis.exposure)
+    findings = {finding.rule: finding for finding in record.candidate(chosen).findings}
+    shuffled = rows[analysis.exposure].sample(frac=1, random_state=options.seed).to_numpy()
+    spoilt = compared(training, rows.assign(**{analysis.exposure: shuffled}))
+    kept = next(group for group in shrinkage(compared(training, rows)) if not group.strong)
+    figures = {
+        "distance": ((synthetic.value - real.value) / real.error)[exposure].abs().max(),
+        "rule": findings["estimates"].value,
+        "rule_when_shuffled": estimates_finding(spoilt).value,
+        "membership": findings["membership"].value,
+        "membership_upper": findings["membership"].upper,
+        "modest_kept": kept.median,
+        "modest_kept_lowest_tenth": kept.lowest_tenth,
+    }
+    if not options.seed:  # what the same model gives when nothing is declared
+        undeclared = table.schema.model_copy(update={"analyses": ()})
+        plain = make(
+            replace(training, schema=undeclared), chosen.split("-")[0], options.effort, None, 0
         )
-        run = {
-            "distance": ((synthetic.value - real.value) / real.error)[exposure].abs().max(),
-            "same_sign": (synthetic.value * real.value > 0)[exposure].all(),
-            "rule": estimates_finding(made).value,
-            "rule_when_shuffled": estimates_finding(spoilt).value,
-            "modest_kept": next((g.median for g in shrinkage(made) if not g.strong), np.nan),
-        }
-        if name in PUBLISHED:
-            run["from_published"] = ((synthetic.value - PUBLISHED[name]) / whole.error).abs().max()
-        runs.append(run)
-    found = pd.DataFrame(runs).astype(float).round(3).to_dict("list")
-    return {"analysis": declared, "whole_cohort": whole.value.round(4).to_dict(), **found}
+        misses = (recipients_fit(analysis, terms, plain).value - real.value) / real.error
+        figures["distance_undeclared"] = misses[exposure].abs().max()
+    if name in PUBLISHED:
+        figures["cohort_from_published"] = (cohort.value - PUBLISHED[name]).abs().max()
+        figures["from_published"] = ((synthetic.value - PUBLISHED[name]) / cohort.error).abs().max()
+    return {
+        "status": record.decision.status,
+        "candidate": chosen,
+        "effort": options.effort,
+        "same_sign": bool((synthetic.value * real.value > 0)[exposure].all()),
+        **{key: None if value is None else round(value, 4) for key, value in figures.items()},
+        "coefficients": {
+            side: fitted.value.round(4).tolist()
+            for side, fitted in (("cohort", cohort), ("training", real), ("file", synthetic))
+        },
+    }
 
 
-def made_up(kind: str, effect: float, patients: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Older patients are treated more often, and fare worse."""
-    age = rng.normal(60, 10, patients).round()
-    treated = (rng.random(patients) < expit((age - 60) / 15)).astype(float)
+def made_up(kind: str, effect: float, rng: np.random.Generator) -> pd.DataFrame:
+    """Older patients are treated more often, fare worse, and have a marker that has no effect."""
+    age = rng.normal(60, 10, PATIENTS).round()
+    treated, marker = (rng.random((2, PATIENTS)) < expit((age - 60) / 15)).astype(float)
     risk = effect * treated + (age - 60) / 20
-    rows = pd.DataFrame({"age": age, "treated": treated})
-    if kind == "linear":
-        return rows.assign(y=(risk + rng.normal(size=patients)).round(2))
+    rows = pd.DataFrame({"age": age, "treated": treated, "marker": marker})
     if kind == "logistic":
-        return rows.assign(y=(rng.random(patients) < expit(risk - 0.5)).astype(float))
-    until, end = rng.exponential(500 / np.exp(risk)), rng.uniform(200, 1000, patients)
-    return rows.assign(days=np.ceil(np.minimum(until, end)), y=(until < end).astype(float))
+        return rows.assign(y=(rng.random(PATIENTS) < expit(risk - 0.5)).astype(float))
+    if kind == "cox":
+        until, end = rng.exponential(500 / np.exp(risk)), rng.uniform(200, 1000, PATIENTS)
+        return rows.assign(days=np.ceil(np.minimum(until, end)), y=(until < end).astype(float))
+    rows = rows.assign(y=risk + rng.normal(size=PATIENTS))
+    if kind == "repeated":  # one to five measurements of each patient
+        rows = rows.loc[rows.index.repeat(rng.integers(1, 6, PATIENTS))]
+        rows = rows.assign(y=rows.y + rng.normal(0, 0.5, len(rows)))
+    return rows.round(2)
 
 
 def coverage(kind: str, effect: float, times: int, cohorts: int) -> dict[str, object]:
-    """`times` is the file's size, as a multiple of the 300 patients behind it."""
-    formula = f"{kind}: {'days, ' if kind == 'cox' else ''}y ~ treated + age"
-    analysis = Analysis.model_validate(read_formula(formula, []))
-    columns = tuple(Column(name=name, type="number") for name in analysis.columns)
+    """How often a 95% interval holds the truth. `times` is the file's rows for each real row."""
+    left = "cox: days, y" if kind == "cox" else f"{kind.replace('repeated', 'linear')}: y"
+    analysis, other = (
+        Analysis.model_validate(read_formula(f"{left} ~ {terms}", []))
+        for terms in ("treated + age", "marker + treated + age")
+    )
+    columns = tuple(Column(name=name, type="number") for name in other.columns)
     schema, request = Schema(columns=columns, analyses=(analysis,)), Request.model_construct()
     covered = []
     for seed in range(cohorts):
-        rng = np.random.default_rng([seed, times, round(100 * effect)])
-        rows = made_up(kind, effect, 300, rng)[schema.names]
-        training = TrainingSet(request, schema, CELL, rows, np.arange(len(rows)))
-        (result,) = analysis_results(make(training, "boosted", "quick", times * len(rows), seed))
+        rng = np.random.default_rng([seed, times, round(100 * effect), KINDS.index(kind)])
+        rows = made_up(kind, effect, rng)[schema.names]
+        patients = rows.index.to_numpy()
+        training = TrainingSet(request, schema, CELL, rows.reset_index(drop=True), patients)
+        file = make(training, "boosted", "quick", times * len(rows), seed)
+        (result,) = analysis_results(compared(training, file))
         real, found = result.contrasts[0].real, result.contrasts[0].synthetic
         miss, reach = abs(found.value - effect), found.upper - found.value
+        marker = recipients_fit(other, "marker + treated + age", file).loc["marker"]
+        general = np.sqrt(1 + len(file) / PATIENTS)
         covered.append(
             {
                 "real_rows": real.lower <= effect <= real.upper,
                 "file_as_it_is": miss <= reach,
                 "file_corrected": miss <= reach * result.error_factor,
+                "undeclared_as_it_is": abs(marker.value) <= 1.96 * marker.error,
+                "undeclared_corrected": abs(marker.value) <= 1.96 * marker.error * general,
             }
         )
     return {"cohorts": cohorts, **pd.DataFrame(covered).mean().round(3).to_dict()}
@@ -187,17 +245,18 @@ def main() -> None:
     parser.add_argument("--cohorts", type=int, default=100)
     options = parser.parse_args()
     if options.part == "coverage":
-        for kind in options.names or ("linear", "logistic", "cox"):
+        for kind in options.names or KINDS:
             for effect, times in ((0, 1), (0, 10), (0.4, 1), (0.4, 10)):
                 found = coverage(kind, effect, times, options.cohorts)
                 save("analyses", f"coverage, {kind}, effect {effect}, {times}x rows", found)
         return
     with workshop(options.keep) as folder:
         for name in options.names or STUDIES:
-            started, path = time.process_time(), source_file(name, options.data, Path(folder))
-            found = study(name, path, options.model, options.effort, options.seeds)
-            found |= {"effort": options.effort, "cpu_seconds": round(time.process_time() - started)}
-            save("analyses", f"{name}, {options.model}", found)
+            whole = requested(name, options.data, Path(folder))
+            for seed in range(options.seeds):
+                run = Options(models=(options.model,), effort=options.effort, seed=seed)
+                found = study(name, whole, Path(folder), run)
+                save("analyses", f"{name}, {options.model}, seed {seed}", found)
 
 
 if __name__ == "__main__":

@@ -54,6 +54,5 @@ def analysis_warnings(table: Table, policy: Policy, recipes: Sequence[Recipe]) -
 
 
 def _fits(analysis: Analysis, table: Table, cell: int) -> list[RealFit]:
-
     schema = table.schema.model_copy(update={"analyses": (analysis,)})
     return real_fits(schema, table.rows, pd.factorize(table.patient_keys)[0], cell)

@@ -8,6 +8,8 @@ from platform import python_version
 
 from gatekeeper import __version__
 from gatekeeper.core.record import Ranking, Record, Terms
+from gatekeeper.core.shareable import about
+from gatekeeper.data.analyses.guidance import with_guidance
 from gatekeeper.execution.tasks import Result
 from gatekeeper.pipeline.last_check import Approval
 from gatekeeper.pipeline.plan import Plan
@@ -41,6 +43,12 @@ def assemble_record(
 ) -> Record:
     request, policy = inputs.request, inputs.policy
     private = any(c.budget for c in approval.candidates if c.name == shown)
+    codebook = approval.codebook
+    if codebook:
+        results = charts.usefulness.analyses if charts.usefulness else ()
+        cell = policy.privacy.smallest_cell.limit
+        patients = None if private else about(plan.cohort.train_patients, cell)
+        codebook = with_guidance(codebook, results, approval.files[0].rows, patients)
     created = datetime.now(UTC).replace(microsecond=0)
     return Record(
         kind="audit" if inputs.recipes[0].received else "run",
@@ -70,7 +78,7 @@ def assemble_record(
         usefulness_of=shown if charts.usefulness else None,
         file=approval.files[0] if approval.files else None,
         files=approval.files,
-        codebook=approval.codebook,
+        codebook=codebook,
         seconds={
             "control": evidence.control.seconds,
             "baseline": evidence.baseline.seconds,

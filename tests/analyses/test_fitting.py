@@ -119,3 +119,15 @@ def test_a_shuffled_exposure_without_an_effect_is_known_by_its_lost_confounding(
     rows["change"] = rows["age"] / 5 + random.normal(size=300)
     shuffled = rows.assign(treated=random.permutation(rows["treated"]))
     assert estimates_finding(comparison(rows, shuffled, LINEAR)).lower > 2
+
+
+def test_of_many_small_levels_only_the_commonest_are_repeated():
+    sizes = [120] * 3 + list(range(30, 10, -1))
+    sites = np.repeat([f"site {99 - index}" for index in range(len(sizes))], sizes)
+    rows = trial(len(sites), 0).assign(
+        age=60 + np.arange(len(sites)) % 7.0, sex=sites.astype(object)
+    )
+    real = real_fits(schema_of(rows, LINEAR), rows, np.arange(len(rows)), 5)[0]
+    terms = [term for term, told in zip(real.design.terms, real.told, strict=True) if told]
+    held = {level for t in terms if t.column == "sex" for level in (t.level, t.reference)}
+    assert held == {f"site {99 - index}" for index in range(12)}

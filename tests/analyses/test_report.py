@@ -1,7 +1,12 @@
+import hashlib
+import json
+
 import pytest
 
 from gatekeeper.core import usefulness as u
+from gatekeeper.core.codebook import Codebook, Package
 from gatekeeper.core.shareable import cut
+from gatekeeper.data.analyses.guidance import with_guidance
 from tests.records import candidate, make_record
 from tests.report.test_pages import text_of
 
@@ -39,14 +44,35 @@ def test_the_recipient_gets_the_estimates_the_correction_and_the_warning():
     assert "new against old 0.50 0.37 to 0.68 0.50 0.37 to 0.68" in text
     assert "per unit 1.0041 1.0030 to 1.0052 no estimate" in text
     assert "Multiply the standard errors of “<i>drug</i>” by 3.07" in text
-    assert "by at least 3.4" in text
+    assert "by at least 3.4" in text and "more rows than there were patients" in text
     assert "Other analyses were not validated" in text and "40 87% 41%" in text
     assert "None" not in text and "predict “" not in text
     assert "mit 3,07" in text_of(record_with(language="de"))
 
 
 def test_without_analyses_no_estimate_is_vouched_for():
-    assert "vouches for no estimate" in text_of(make_record())
+    assert "vouches for no estimate" in text_of(make_record(unasked=("estimates",)))
+
+
+def test_declared_analyses_without_figures_are_not_called_undeclared():
+    text = text_of(make_record(unasked=(), usefulness=None))
+    assert "could not be worked out" in text and "declare it in the request" not in text
+
+
+def test_the_codebook_gives_the_reports_corrections():
+    record, plain = cut(record_with()), Codebook.of(Package(resources=()))
+    found = with_guidance(plain, [RESULT], record.file.rows, record.cohort.train_patients)
+    text = json.loads(found.package.as_file())["description"]
+    assert "`cox: days, fall=1 ~ <i>drug</i>`, multiply those of `<i>drug</i>` by 3.07." in text
+    assert "by at least 3.4" in text
+    assert found.sha256 == hashlib.sha256(found.package.as_file()).hexdigest()
+
+
+def test_a_private_files_codebook_holds_no_figure_from_real_rows():
+    plain = Codebook.of(Package(resources=()))
+    found = with_guidance(plain, [RESULT], 32_000, None)
+    assert found == with_guidance(plain, [], 32_000, None)
+    assert "How to get honest standard errors" in found.package.description
 
 
 @pytest.mark.parametrize(("distance", "status"), [(0.99, "released"), (1.01, "refused")])

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gatekeeper.data.clean import POOLED
 from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.floors import floor_findings
 from gatekeeper.metrics.usefulness import describe
@@ -46,17 +47,45 @@ def test_the_report_gives_the_auc_that_was_gated(tmp_path):
     )
 
 
-def test_a_subgroup_of_a_coded_number_is_named_by_its_code(tmp_path):
-    real = real_data(tmp_path, 800)
-    coded = [side.assign(age=1.0 + (side["age"] > 55)) for side in (real.train, real.holdout)]
-    real = replace(real, train=coded[0], holdout=coded[1])
-    found = subgroups(Comparison(real_data=real, rows=real.train))
-    assert [group.label for group in found if group.column == "age"] == ["1", "2"]
-
-
-def test_common_labels_that_a_chart_has_no_room_for_are_not_called_rare(tmp_path):
-    train = patients(400, 1).assign(ward=[f"W{row % 40}" for row in range(400)])
-    found = distributions(Comparison(real_data=real_data(tmp_path, train=train), rows=train))
-    assert (
-        next(spread for spread in found if spread.column == "ward").categories[-1] == "All others"
+@pytest.mark.parametrize(
+    ("codes", "rare", "labels"),
+    [
+        ((1, 2), 2, ["1", "2"]),
+        ((1, 2), 9, ["1", "≥ 2"]),
+        ((0, 1), 1, ["0", "1"]),
+        ((1_000_001, 1_000_002, 1_000_005), 1_000_005, ["1000001", "1000002", "1000005"]),
+    ],
+)
+def test_a_subgroup_of_a_coded_number_is_named_by_its_code(tmp_path, codes, rare, labels):
+    real = real_data(tmp_path, 800, names=("age", "ward", "fell"))
+    train, holdout = (
+        side.assign(age=np.resize(np.array(codes, float), len(side)))
+        for side in (real.train, real.holdout)
     )
+    train.loc[:1, "age"] = rare
+    real = replace(real, train=train, holdout=holdout)
+    found = subgroups(Comparison(real_data=real, rows=real.train))
+    assert [group.label for group in found if group.column == "age"] == labels
+
+
+COMMON, RARE = ["A", "B"] * 190, [f"R{row}" for row in range(20)]
+MANY = [f"W{row % 38}" for row in range(380)]
+
+
+@pytest.mark.parametrize(
+    ("real", "file", "last", "shares"),
+    [
+        (COMMON + RARE, COMMON + [POOLED] * 20, POOLED, (0.05, 0.05)),
+        (MANY + RARE, MANY + [POOLED] * 20, "All others", (0.725, 0.725)),
+        (COMMON + RARE, COMMON + RARE[:1] * 15 + [POOLED] * 5, "All others", (0.05, 0.05)),
+        (["A", "B"] * 200, ["A"] * 300 + [POOLED] * 100, POOLED, (0, 0.25)),
+    ],
+)
+def test_a_chart_calls_rare_only_what_the_file_does(tmp_path, real, file, last, shares):
+    train = patients(400, 1).assign(ward=real)
+    comparison = Comparison(
+        real_data=real_data(tmp_path, train=train), rows=train.assign(ward=file)
+    )
+    spread = next(spread for spread in distributions(comparison) if spread.column == "ward")
+    assert spread.categories[-1] == last and spread.synthetic_missing is None
+    assert (spread.real[-1], spread.synthetic[-1]) == pytest.approx(shares)

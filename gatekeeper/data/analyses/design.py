@@ -16,6 +16,9 @@ from gatekeeper.data.reading.labels import TRUTH
 
 MOST_CODES = 10  # an exposure of up to so many whole numbers may be a set of codes
 MOST_TERMS = 200
+# k coefficients that a file repeats from n patients tell members from others with an AUC of about
+# Φ(√(k / 2n)). So beyond a column's few commonest levels, a level has to have many patients.
+FEW_LEVELS, MANY_PATIENTS = 12, 100
 _MEANS_EVENT = (
     TRUTH
     | dict.fromkeys(("dead", "died", "death", "deceased", "expired", "event", "verstorben"), 1.0)
@@ -174,7 +177,9 @@ class _Coder:
             return [Term(name, label) for label in common]  # refused for their number
         common = _in_order(common)
         whole = [label for label in common if self._fills_cells((labels == label).to_numpy())]
-        reference = next(iter(whole or common), None)
+        by_size = sorted(whole, key=lambda label: -holders[label])
+        large = {*by_size[:FEW_LEVELS], *(n for n in whole if holders[n] >= MANY_PATIENTS)}
+        reference = next(iter([label for label in whole if label in large] or common), None)
         if name == self.analysis.exposure and self.analysis.reference is not None:
             reference = _spelled(self.analysis.reference, whole)
             if reference is None:
@@ -185,7 +190,7 @@ class _Coder:
                 )
         others = [label for label in common if label != reference]
         others += [POOLED] if len(common) < len(holders) else []
-        return [Term(name, label, reference, whole_cells=label in whole) for label in others]
+        return [Term(name, label, reference, whole_cells=label in large) for label in others]
 
     def _event(self, values: pd.Series) -> str | None:
         analysis, name = self.analysis, values.name

@@ -1,6 +1,7 @@
 """The report's task figures, from the very predictions that the gate judged, and detection."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -85,18 +86,23 @@ def _grouping_columns(real_data: RealData) -> list[int]:
 
 
 def _bands(cells: ShownCells, values: np.ndarray) -> tuple[ShownCells, tuple[str, ...]]:
-    """A category as it is, and likewise a number with a cell for each of its few values. Any other
+    """A category as it is, and likewise a number with few cells, which may be a code. Any other
     number in up to three bands, at the safe edges nearest its thirds."""
     if cells.labels or not cells.edges:
         return cells, cells.labels or ("recorded",)
-    distinct = np.unique(present(values))
-    if len(distinct) == cells.count <= FEW_VALUES:
-        return cells, tuple(f"{value:g}" for value in distinct)
-    thirds = np.nanquantile(values, [1 / 3, 2 / 3])
-    edges = sorted({cells.edges[np.abs(np.array(cells.edges) - at).argmin()] for at in thirds})
-    starts = edges if (distinct % 1).any() else np.ceil(edges)  # whole numbers start at a whole one
-    middle = [f"{starts[0]:g} – < {starts[1]:g}"] if len(edges) == 2 else []
-    return ShownCells(edges=tuple(edges)), (f"< {starts[0]:g}", *middle, f"≥ {starts[-1]:g}")
+    distinct, edges = np.unique(present(values)), np.array(cells.edges)
+    if len(distinct) > FEW_VALUES:
+        thirds = np.nanquantile(values, [1 / 3, 2 / 3])
+        edges = np.unique(edges[np.abs(edges[:, None] - thirds).argmin(axis=0)])
+    bands = ShownCells(edges=tuple(edges))
+    # Whole numbers start at a whole one.
+    starts = [f"{start:.12g}" for start in (edges if (distinct % 1).any() else np.ceil(edges))]
+    ranges = [f"< {starts[0]}", *(f"{a} – < {b}" for a, b in pairwise(starts)), f"≥ {starts[-1]}"]
+    inside = [distinct[bands.of(distinct) == band] for band in range(1, bands.count + 1)]
+    return bands, tuple(
+        f"{held[0]:.12g}" if len(held) == 1 else label
+        for held, label in zip(inside, ranges, strict=True)
+    )
 
 
 def _enough(real_data: RealData, inside: np.ndarray) -> bool:

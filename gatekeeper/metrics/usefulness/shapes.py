@@ -1,14 +1,17 @@
 """Distributions and associations, for the report's plots."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy.stats.contingency import association
 
 from gatekeeper.core.usefulness import Associations, Distribution
+from gatekeeper.data.clean import POOLED
 from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.metrics.tables import crosstab, tables
-from gatekeeper.metrics.usefulness.cells import ShownCells, safe_cells
+from gatekeeper.metrics.usefulness.cells import OTHERS, ShownCells, safe_cells
 
 MOST_ASSOCIATED = 25
 
@@ -19,15 +22,17 @@ def distributions(comparison: Comparison) -> tuple[Distribution, ...]:
     real, synthetic = tables(comparison)
     found = []
     for column, cells in real_data.cached(safe_cells).items():
+        values, name = synthetic[:, column], real_data.schema.names[column]
+        if cells.labels:
+            cells = _with_the_files_rest(cells, comparison.rows[name])
         held = _shares(cells.shown(real.train[:, column]), cells)
-        values = synthetic[:, column]
         # A candidate that copies its training rows would show their few gaps.
         gaps_shown = np.isnan(values).sum() >= real_data.smallest_cell
         codes = cells.of(values)
         made = _shares(codes if gaps_shown else np.where(codes == 0, cells.largest, codes), cells)
         found.append(
             Distribution(
-                column=real_data.schema.names[column],
+                column=name,
                 categories=cells.labels,
                 edges=cells.edges,
                 real=held[1:],
@@ -69,6 +74,18 @@ def by_relevance(comparison: Comparison) -> list[int]:
         for column, cells in comparison.real_data.cached(safe_cells).items()
     }
     return sorted(strength, key=lambda column: (column != real.target, -strength[column]))
+
+
+def _with_the_files_rest(cells: ShownCells, labels: pd.Series) -> ShownCells:
+    """The file's other labels get a cell, called POOLED only if that is what the file calls them.
+
+    A private model pools by its own noisy counts, and may keep a rare label that was declared.
+    """
+    named = tuple(label for label in cells.labels if label not in (POOLED, OTHERS))
+    rest = set(labels.dropna().unique()) - set(named)
+    if not rest or cells.labels[-1] == OTHERS:
+        return cells
+    return replace(cells, labels=(*named, POOLED if rest == {POOLED} else OTHERS))
 
 
 def _shares(coded: np.ndarray, cells: ShownCells) -> tuple[float, ...]:
