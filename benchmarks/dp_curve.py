@@ -3,7 +3,7 @@
     python -m benchmarks.dp_curve --data DIR adult --repeats 3
     python -m benchmarks.dp_curve --table
 
-Each file is made as in a run under `public-dp`, from the unedited draft and four fifths of the rows.
+Each file is made as in a run under `public-dp`, from the unedited draft and 80% of the rows.
 Both classifiers are scikit-learn's gradient boosting at its defaults.
 """
 

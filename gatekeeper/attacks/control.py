@@ -1,30 +1,32 @@
 """The control: a leak planted in this very table, to show that the gate can see one here."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from gatekeeper.attacks.findings import screen
-from gatekeeper.attacks.views import domains
+from gatekeeper.attacks.views import cleaned_cohort, domains
 from gatekeeper.core.record import Control
-from gatekeeper.core.schema import Schema
+from gatekeeper.core.schema import Column, Schema
 from gatekeeper.data.clean import as_numbers, clean, from_numbers
 from gatekeeper.measuring.comparison import Comparison, RealData
 
-_SHARES = (0.1, 0.5, 1.0)
 _JITTER = 0.05
+_MARKS = 4
 
 
-def run_control(real_data: RealData) -> Control:
-    """Screen a file with a tenth of the patients, slightly jittered, among meaningless rows.
+def run_control(real_data: RealData, share: float = 0.1) -> Control:
+    """Screen a file with this share of the patients, slightly jittered, among meaningless rows.
 
-    In a table so coarse that most patients have a twin, a few copies leave no trace. The share
-    then grows until they do, and the report shows how large it had to be.
+    Where most patients have a twin, a copy of their row says next to nothing about them, so there
+    is no such leak to plant. They are then given made-up measurements that tell them apart.
     """
-    for share in _SHARES:
-        findings = screen(Comparison(real_data=real_data, rows=_planted(real_data, share)))
-        if any(finding.rule == "copies" and finding.lower for finding in findings):
-            break
-    return Control(leak="jittered_copies", share=share, findings=findings)
+    leak = "jittered_copies"
+    if _share_with_a_twin(real_data) > 0.5:
+        leak, real_data = "marked_copies", _marked(real_data)
+    findings = screen(Comparison(real_data=real_data, rows=_planted(real_data, share)))
+    return Control(leak=leak, share=share, findings=findings)
 
 
 def jittered(
@@ -38,6 +40,24 @@ def jittered(
             noise = rng.normal(0, size * np.nanstd(numbers), len(numbers))
             moved[column.name] = from_numbers(numbers + noise, column)
     return moved
+
+
+def _share_with_a_twin(real_data: RealData) -> float:
+    """Of the patients, those whose every row is some other patient's too."""
+    cohort = real_data.cached(cleaned_cohort)
+    holders = pd.Series(cohort.patients).groupby(cohort.rows.fingerprints()).transform("nunique")
+    return float((holders > 1).groupby(cohort.patients).all().mean())
+
+
+def _marked(real_data: RealData) -> RealData:
+    rng, schema = np.random.default_rng(real_data.seed), real_data.schema
+    marks = [Column(name=f" mark {number}", type="number") for number in range(_MARKS)]
+    train, holdout = (
+        side.assign(**{mark.name: rng.normal(size=len(side)).round(2) for mark in marks})
+        for side in (real_data.train, real_data.holdout)
+    )
+    schema = schema.model_copy(update={"columns": (*schema.columns, *marks)})
+    return replace(real_data, schema=schema, train=train, holdout=holdout)
 
 
 def _planted(real_data: RealData, share: float) -> pd.DataFrame:

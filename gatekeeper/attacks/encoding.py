@@ -12,6 +12,7 @@ import pandas as pd
 from gatekeeper.core.schema import Column
 from gatekeeper.data.clean import as_numbers
 from gatekeeper.data.patient_weight import counted_rows
+from gatekeeper.data.row_keys import unrepeatable
 from gatekeeper.measuring.comparison import Caching, RealData
 
 GAP = 0  # the level of an empty cell
@@ -105,9 +106,9 @@ def encode_cohort(real_data: RealData, real: pd.DataFrame) -> EncodedCohort:
     by_content = np.argsort(_mix(cells + row_keys[:, None]).sum(axis=0), kind="stable")
     scales = tuple(_scale(real[columns[j].name], columns[j], row_keys) for j in by_content)
 
-    members = pd.factorize(real_data.train_patients)[0]
-    member_count = members.max(initial=-1) + 1
-    owners = np.concatenate([members, member_count + pd.factorize(real_data.holdout_patients)[0]])
+    rows = _encode(scales, real)
+    owners = _people(np.concatenate([real_data.train_patients, real_data.holdout_patients]), rows)
+    member_count = owners[: len(real_data.train_patients)].max(initial=-1) + 1
     # Sorting puts a member ahead of an identical non-member, and the shuffle undoes that.
     sorted_patients = np.argsort(_sums(owners, row_keys), kind="stable")
     shuffled = np.random.default_rng(real_data.seed).permutation(sorted_patients)
@@ -115,13 +116,28 @@ def encode_cohort(real_data: RealData, real: pd.DataFrame) -> EncodedCohort:
     order = np.lexsort((row_keys, patients))
     return EncodedCohort(
         scales=scales,
-        rows=_encode(scales, real).take(order),
+        rows=rows.take(order),
         patients=patients[order],
         member=shuffled < member_count,
         counted=counted_rows(patients[order], real_data.smallest_cell),
         smallest_cell=real_data.smallest_cell,
         seed=real_data.seed,
     )
+
+
+def _people(patients: np.ndarray, rows: Rows) -> np.ndarray:
+    """Numbered as they first appear. Ids with the very same unusual rows are one person.
+
+    Someone who was registered twice would else pass for a natural match, and excuse a copy.
+    """
+    owners = pd.factorize(patients)[0]
+    records = _sums(owners, rows.fingerprints())
+    if len(np.unique(records)) == len(records):
+        return owners
+    cells = {str(j): _mix(_bits(values)) for j, values in enumerate(rows.values.T)}
+    unusual = np.bincount(owners, unrepeatable(cells)) > 0
+    _, firsts, same = np.unique(records, return_index=True, return_inverse=True)
+    return pd.factorize(np.where(unusual, firsts[same], np.arange(len(records)))[owners])[0]
 
 
 def _encode(scales: tuple[LevelScale, ...], frame: pd.DataFrame) -> Rows:

@@ -20,7 +20,7 @@ class View(Caching):
 
 def released(comparison: Comparison) -> View:
     """The file as it would leave. The real rows are cleaned too, so that a copy stays equal."""
-    return _view(comparison.real_data.cached(_cleaned_cohort), comparison.rows)
+    return _view(comparison.real_data.cached(cleaned_cohort), comparison.rows)
 
 
 def as_given(comparison: Comparison) -> tuple[View, ...]:
@@ -78,5 +78,5 @@ def _parsed_cohort(real_data: RealData) -> EncodedCohort:
     return encode_cohort(real_data, _parsed_rows(real_data))
 
 
-def _cleaned_cohort(real_data: RealData) -> EncodedCohort:
+def cleaned_cohort(real_data: RealData) -> EncodedCohort:
     return encode_cohort(real_data, _cleaned_rows(real_data))

@@ -13,7 +13,7 @@ from gatekeeper.pipeline.run import Run
 
 _OBSTACLES = {
     "control_not_caught": "The gate missed a leak that was planted to test it, so nothing can "
-    "pass. This happens with very few patients, or with very few distinct rows.",
+    "pass. This happens with very few patients, or where many of them look alike.",
     "no_holdout": "Without a holdout, a leak cannot be told from what is true of all patients. "
     "Pass --holdout with real patients that the generator never saw.",
     "cohort_too_small": "The cohort is too small for this policy to be shown to hold.",

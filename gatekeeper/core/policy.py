@@ -108,6 +108,8 @@ class Policy(Frozen):
     differential_privacy: DifferentialPrivacy
     ranking: Priorities
     refits: int = Field(default=4, ge=0, le=24)  # the privacy ladder's budget for one run
+    # The share of the patients that the planted leak copies. A gate that misses it passes nothing.
+    control_share: float = Field(default=0.1, ge=0.001, le=0.1)
     caps: Caps = Caps()
     signoff: tuple[SignoffRole, ...] = ()
     valid_days: int = Field(default=365, ge=1, le=36500)

@@ -68,7 +68,7 @@ def worth_refitting(
 
 
 def to_audit(ranking: Ranking, hopeful: Collection[str], screened: Collection[str]) -> list[str]:
-    """Under PC1, the first that could pass, unless it has been audited. Otherwise all that could."""
+    """Under PC1, the first that could pass, unless it has been audited. Else all that could."""
     names = sorted(hopeful)
     if ranking.method == "pc1":
         names = [name for name in ranking.order if name in hopeful][:1]

@@ -279,6 +279,9 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
             synthetic=tuple(map(_all_rounded, pairs.synthetic)),
         ),
         implausible=found.implausible,
+        row_counts=found.row_counts,
+        carry_over=found.carry_over,
+        table_relations=found.table_relations,
         analyses=tuple(map(_analysis, found.analyses)),
         shrinkage=tuple(
             u.Shrinkage(

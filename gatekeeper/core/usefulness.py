@@ -89,6 +89,14 @@ class Associations(Frozen):
     synthetic: tuple[tuple[float, ...], ...]
 
 
+class Correlation(Frozen):
+    """Spearman's, of two columns or of one measurement with its next value."""
+
+    columns: tuple[str, ...]
+    real: float
+    synthetic: float
+
+
 Oddity = Literal["pooled", "gaps", "range", "invented", "hours", "shares"]
 
 
@@ -109,3 +117,7 @@ class Usefulness(Frozen):
     analyses: tuple[AnalysisResult, ...] = ()
     shrinkage: tuple[Shrinkage, ...] = ()
     implausible: tuple[Implausible, ...] | None = None  # None if the columns were not compared
+    # Of linked data:
+    row_counts: tuple[str, ...] = ()  # the distributions that count a patient's rows in a table
+    carry_over: tuple[Correlation, ...] = ()
+    table_relations: tuple[Correlation, ...] = ()

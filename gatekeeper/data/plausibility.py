@@ -96,11 +96,11 @@ def _differ(real: np.ndarray, made: np.ndarray, by: float) -> bool:
 
 
 def _invented(real: np.ndarray, made: np.ndarray) -> bool:
-    """New values, where fresh patients would bring hardly any (Good 1953: as many as occur once)."""
+    """New values, where fresh patients bring hardly any (Good 1953: as many as occur once)."""
     counts = pd.Series(real).value_counts()
     expected = (counts == 1).sum() / len(real)
     new = ~pd.Series(made).isin(counts.index)
-    return bool(len(made) and new.mean() > _NOTABLE + 3 * expected)
+    return bool(len(made) and expected < _LARGE and new.mean() > _NOTABLE + 3 * expected)
 
 
 def _fills_a_hole(real: np.ndarray, made: np.ndarray, cell: int) -> bool:

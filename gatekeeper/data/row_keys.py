@@ -8,8 +8,8 @@ import pandas as pd
 # A hash of each cell, by column.
 CellHashes = Mapping[str, np.ndarray]
 
-# Identical rows are one patient if fewer others than this are expected to match it by chance.
-_CHANCE_TWINS = 0.2
+_MISTAKES = 2  # twins by chance that may be taken for duplicates, in the whole table
+_COMMON = 5  # where the usual row stands so often, equal rows are a pattern and no duplicates
 
 
 def row_keys(cells: CellHashes) -> np.ndarray:
@@ -24,7 +24,7 @@ def row_keys(cells: CellHashes) -> np.ndarray:
     tied = pd.Series(exact).groupby(unordered).transform("nunique").to_numpy() > 1
     numbers = occurrences(exact)
     if numbers.any():
-        numbers[chance_twins(cells) < _CHANCE_TWINS] = 0
+        numbers[unrepeatable(cells)] = 0
     return spelled_keys(np.where(tied, exact, unordered), numbers)
 
 
@@ -57,6 +57,19 @@ def spelled_keys(hashes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return np.array([f"row:{value:016x}:{number}" for value, number in pairs], dtype=object)
 
 
+def unrepeatable(cells: CellHashes) -> np.ndarray:
+    """The rows so unusual that an equal one is a duplicate, and not another patient.
+
+    The allowance is for the whole table. Merging chance twins row by row would leave real patients
+    matching each other less often than fresh ones match them, and any file would look like a copy.
+    """
+    expected = chance_twins(cells)
+    if np.median(_equal(contents(cells))) >= _COMMON:
+        return np.zeros(len(expected), bool)
+    levels, level, counts = np.unique(expected, return_inverse=True, return_counts=True)
+    return (np.cumsum(levels * counts) <= _MISTAKES)[level]
+
+
 def chance_twins(cells: CellHashes) -> np.ndarray:
     """For each row, how many other patients of the table are expected to have the very same one.
 
@@ -72,6 +85,9 @@ def chance_twins(cells: CellHashes) -> np.ndarray:
         neighbours += _equal(exact - _named(name, hashes)) - equal
         odds += (1 - share) / share
         independent *= share
+    # Having no neighbour is partly luck, as the rows with just one show (Good 1953).
+    alone = neighbours == 0
+    neighbours[alone] = min((neighbours == 1).sum() / max(alone.sum(), 1), 1)
     return np.maximum(neighbours / np.maximum(odds, 1), independent)
 
 

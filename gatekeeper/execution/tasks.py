@@ -56,6 +56,7 @@ class Task(Frozen):
     recipe: Recipe | None = None
     table: str | None = None  # the digest of the synthetic table that the step reads
     alpha: float = 0.05
+    share: float = 0.1  # of the patients, whom the control copies
     fold: Fold | None = None
     rules: tuple[str, ...] = ()  # those that rehearsals are to decide
     scores: tuple[tuple[str, ...], ...] = ()  # digests: of the file, its references, each round

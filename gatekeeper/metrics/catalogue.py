@@ -38,6 +38,9 @@ SCREENING: tuple[str, ...] = (
     "nndr_5th",
 )
 
+# Only measured, and then screened too, where there are visits or linked tables.
+OF_HISTORIES = ("rows_per_patient", "carry_over", "table_relations")
+
 # By family and module: each metric's name, title, unit and library.
 _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
     ("fidelity", "metrics.fidelity.columns"): [
@@ -65,6 +68,11 @@ _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
         ("propensity_autogluon", "Propensity, AutoGluon", "AUC", "AutoGluon"),
         ("propensity_xgboost", "Propensity, XGBoost", "AUC", "XGBoost"),
         ("propensity_sklearn", "Propensity, scikit-learn", "AUC", "scikit-learn"),
+    ],
+    ("fidelity", "metrics.fidelity.histories"): [
+        ("rows_per_patient", "Rows for each patient", "score", "SciPy"),
+        ("carry_over", "Carry-over from visit to visit", "distance", "pandas"),
+        ("table_relations", "Relations between tables", "distance", "pandas"),
     ],
     ("utility", "metrics.utility"): [
         ("macro_f1", "Macro F1 (R² for a number)", "score", "AutoGluon"),
@@ -105,9 +113,14 @@ CATALOGUE: dict[str, Metric] = {
 }
 
 
+def screening(linked: bool) -> tuple[str, ...]:
+    return (*SCREENING, *OF_HISTORIES) if linked else SCREENING
+
+
 def measure(comparison: Comparison, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
     """One measurement for each name, or for every metric, whatever becomes of it."""
-    wanted = CATALOGUE if names is None else names
+    left_out = () if comparison.real_data.histories else OF_HISTORIES
+    wanted = [name for name in (CATALOGUE if names is None else names) if name not in left_out]
     comparison = comparison.cached(against_bounded)
     return tuple(_measure(CATALOGUE[name], comparison) for name in wanted)
 

@@ -1,5 +1,6 @@
 """What the record says a differentially private candidate took as public knowledge."""
 
+from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.record import Cohort, PublicFacts
 from gatekeeper.core.request import Request
 from gatekeeper.core.schema import RELEASED_ROLES
@@ -19,5 +20,7 @@ def with_public_facts(cohort: Cohort, request: Request) -> Cohort:
         row_count=request.output.rows is not None,
         unconfirmed_rules=len(request.rules) - len(confirmed),
     )
-    rules = tuple(map(describe, confirmed))
-    return cohort.model_copy(update={"public_facts": facts, "clinical_rules": rules})
+    rules, forms = tuple(map(describe, confirmed)), tuple(map(form_of, confirmed))
+    return cohort.model_copy(
+        update={"public_facts": facts, "clinical_rules": rules, "rule_forms": forms}
+    )

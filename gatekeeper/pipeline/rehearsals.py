@@ -146,7 +146,7 @@ class Rehearser:
 
     @cached_property
     def _earlier(self) -> list[float] | str:
-        """The bounds of the releases that the worst-off patient may be in, or why there are none."""
+        """The bounds of the releases that the worst-off patient may be in, or why none is known."""
         bounds = []
         for release in self.history.releases:
             recipe = stand_in(release, self.policy, self.cohort.train_rows)

@@ -65,8 +65,12 @@ def _train_and_attack(
         return Evidence(_UNRANKED, control=Result(), baseline=Result())
     shape = inputs.cohort_split.train.rows.shape
     heats = [first_heat(recipe, recipes, inputs.options) for recipe in recipes]
+    # The baseline goes first, so that Anonymeter's search is compiled before any audit needs it.
+    baseline, control = (
+        runner.start("baseline"),
+        runner.start("control", share=policy.control_share),
+    )
     runner.make(sorted(heats, key=lambda recipe: -expected_seconds(recipe, *shape)))
-    control, baseline = runner.start("control"), runner.start("baseline")
     # A refit cannot mend an interval that is too wide.
     refits = 0 if plan.patients_needed else policy.refits
     rehearser = Rehearser(runner, plan.cohort, policy, plan.history, plan.alpha, listener)

@@ -17,7 +17,8 @@ from gatekeeper.pipeline.worker_inputs import WorkerInputs
 
 # These share their searches with the gate's rules, so they are measured in the same task.
 _WITH_ATTACKS = [name for name, m in metrics.CATALOGUE.items() if m.library == "Anonymeter"]
-_REMAINING = [n for n in metrics.CATALOGUE if n not in (*_WITH_ATTACKS, *metrics.SCREENING)]
+_SCREENING = metrics.screening(linked=True)
+_REMAINING = [name for name in metrics.CATALOGUE if name not in (*_WITH_ATTACKS, *_SCREENING)]
 
 
 def _fit(task: Task) -> Result:
@@ -57,7 +58,7 @@ def _screen(task: Task) -> Result:
     findings = with_linked_rows(screen(comparison), comparison, thorough=False)
     return Result(
         findings=(*findings, *floor_findings(comparison)),
-        measurements=metrics.measure(comparison, metrics.SCREENING),
+        measurements=metrics.measure(comparison, _SCREENING),
     )
 
 
@@ -102,9 +103,8 @@ def _describe(task: Task) -> Result:
 def _control(task: Task) -> Result:
     from gatekeeper.attacks.control import run_control
 
-    return Result(
-        control=run_control(_real_data(task.work, task.real_digest, task.seed, task.alpha))
-    )
+    real_data = _real_data(task.work, task.real_digest, task.seed, task.alpha)
+    return Result(control=run_control(real_data, task.share))
 
 
 def _baseline(task: Task) -> Result:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from gatekeeper.core.errors import InputError, Problem, VerificationError
 from gatekeeper.core.policy import SignoffRole
-from gatekeeper.release.verify import REPORT, Signed
+from gatekeeper.release.verification import Signed
+from gatekeeper.release.verify import REPORT
 from gatekeeper.signing.certificates import fingerprint, read
 from gatekeeper.signing.examine import Signature, examine
+from gatekeeper.signing.leftovers import holds_leftovers
 from gatekeeper.site.folder import Site
 
 
@@ -45,6 +47,10 @@ def handed_in(
             Problem(cause=f"{path}: {problem.cause}", fix=fix) for problem in examined.problems
         )
         edition = editions[name]
+        if holds_leftovers(pdf, edition.pdf):
+            raise VerificationError(
+                f"{path} holds hidden content, such as a deleted comment or attachment.", fix
+            )
         own = [found for found in examined.signatures if found.role == role]
         others = [found for found in examined.signatures if found.role != role]
         if not own:

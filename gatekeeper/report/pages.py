@@ -97,6 +97,7 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
         plotted=page_content.plotted,
         rule_bar=plots.rule_bar,
         effect_bars=plots.effect_bars,
+        correlation_dots=plots.correlation_dots,
         reach_of=plots.reach_of,
         signed_bar=plots.signed_bar,
         component_map=plots.component_map,

@@ -38,7 +38,8 @@ class _Bundled(URLFetcher):
 def render(record: Record, branding: Branding | None = None) -> bytes:
     document = lay_out(record, branding)
     pdf = _write(document, _attachment("record.json", record, record.created))
-    places = _signature_places(document.pages[0], record.policy.signoff)
+    roles = () if record.decision.status == "refused" else record.policy.signoff
+    places = _signature_places(document.pages[0], roles)
     return fields.reserve(pdf, places) if places else pdf
 
 
@@ -94,9 +95,13 @@ def _write(document: Document, *attachments: Attachment) -> bytes:
 
 
 def _signature_places(page: Page, roles: Iterable[str]) -> dict[str, fields.Box]:
-    """CSS counts pixels down from the top, and PDF counts points up from the bottom."""
+    """Where a hospital's own page 1 marks no place, it lies between the text and the footer.
+
+    CSS counts pixels down from the top, and PDF counts points up from the bottom.
+    """
     places = {}
-    for role in roles:
+    for number, role in enumerate(dict.fromkeys(roles)):
+        places[role] = (60 + 240 * number, 41, 290 + 240 * number, 61)
         if anchor := page.anchors.get(f"signature-{role}"):
             left, top, right, bottom = anchor
             corners = (left, page.height - bottom, right, page.height - top)

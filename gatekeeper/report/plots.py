@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from gatekeeper.core.record import Components
 from gatekeeper.core.rules import rule_named
-from gatekeeper.core.usefulness import Distribution, Effect
+from gatekeeper.core.usefulness import Correlation, Distribution, Effect
 from gatekeeper.report.fonts import shorten, width
 from gatekeeper.report.language import Formats
 from gatekeeper.report.page_content import RuleResult
@@ -72,6 +72,15 @@ def reach_of(effects: Sequence[Effect]) -> float:
     estimates = [estimate for effect in effects for estimate in (effect.real, effect.synthetic)]
     widest = max(max(-e.lower, e.upper) for e in estimates)
     return min(widest, 2 * max(abs(e.value) for e in estimates)) or 1
+
+
+def correlation_dots(correlation: Correlation, length: float) -> Markup:
+    """The real figure above the synthetic one, on an axis from −1 to 1."""
+    canvas = Canvas(length, 11)
+    canvas.lines([[(3, 5.5), (length - 3, 5.5)], [(length / 2, 0), (length / 2, 11)]], RULE, 0.5)
+    canvas.dot(length / 2 + correlation.real * (length / 2 - 3), 3.2, 1.9, "white", MUTED)
+    canvas.dot(length / 2 + correlation.synthetic * (length / 2 - 3), 7.8, 1.9, ACCENT, ACCENT)
+    return canvas.image()
 
 
 def signed_bar(value: float, length: float) -> Markup:

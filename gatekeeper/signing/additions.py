@@ -1,12 +1,14 @@
 """What was added to a report after its seal. Only signatures, time stamps and their evidence may.
 
-pyHanko compares the pages and attachments. It lets through a changed title, an unsigned revision,
-empty fields and trailing bytes, which are judged here.
+pyHanko compares the pages and attachments. It lets through changed document properties, an unsigned
+revision, empty fields, a field that is also a note or runs a script, and trailing bytes, which are
+judged here.
 """
 
 import re
 from collections.abc import Sequence
 
+from pyhanko.pdf_utils import generic
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign.diff_analysis import (
     DEFAULT_DIFF_POLICY,
@@ -19,6 +21,12 @@ from pyhanko.sign.validation.pdf_embedded import EmbeddedPdfSignature
 from gatekeeper.signing import fields
 
 _DESCRIPTION = ("title", "author", "subject", "keywords")
+_SET_BY_SAVING = {"/ModDate", "/Producer"}
+# What ISO 32000 gives a signature field and its widget, less actions and attachments.
+_FIELD_KEYS = (
+    "/AP /AS /BS /Border /DA /DR /F /FT /Ff /H /Kids /Lock /M /MK /NM /P /Parent /Q /Rect /SV "
+    "/StructParent /Subtype /T /TM /TU /Type /V"
+)
 _ONE_ENDING = re.compile(rb"startxref\s+\d+\s+%%EOF(\r\n|\r|\n)?")
 
 
@@ -45,6 +53,7 @@ def only_signatures_added(pdf: bytes, reader: PdfFileReader, sealed: PdfFileRead
         and len(set(signed)) == len(signed)
         and all(_prepares_or_proves(reader, revision) for revision in unsigned)
         and _fields_accounted_for(reader, sealed, embedded)
+        and all(map(_is_plain_field, reader.root["/AcroForm"]["/Fields"]))
         and _description(reader) == _description(sealed)
     )
 
@@ -53,6 +62,15 @@ def shows_elsewhere(signature: EmbeddedPdfSignature, sealed: PdfFileReader) -> b
     """Whether it is drawn on a page outside the places that the seal reserved."""
     return is_field_visible(signature.sig_field) and signature.field_name not in fields.names(
         sealed
+    )
+
+
+def _is_plain_field(listed: generic.PdfObject) -> bool:
+    field = listed.get_object()
+    return (
+        set(field) <= set(_FIELD_KEYS.split())
+        and ("/Subtype" not in field or field["/Subtype"] == "/Widget")
+        and ("/Kids" not in field or all(map(_is_plain_field, field["/Kids"])))
     )
 
 
@@ -86,11 +104,10 @@ def _fields_accounted_for(
     )
 
 
-def _description(reader: PdfFileReader) -> list[str]:
-    """The title and the like, which a PDF holds twice."""
+def _description(reader: PdfFileReader) -> dict[str, str]:
+    """The document's properties. A PDF holds the title and the like twice."""
     info, xmp = reader.trailer_view.get("/Info"), reader.document_meta_view
     stated = info.get_object() if info else {}
-    return [
-        *(str(stated[key]) if (key := f"/{n.title()}") in stated else "" for n in _DESCRIPTION),
-        *(str(getattr(xmp, name) or "") for name in _DESCRIPTION),
-    ]
+    return {key: str(stated[key]) for key in stated if key not in _SET_BY_SAVING} | {
+        name: str(getattr(xmp, name) or "") for name in _DESCRIPTION
+    }

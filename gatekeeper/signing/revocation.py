@@ -11,6 +11,7 @@ from cryptography.x509 import CertificateRevocationList as RevocationList
 from gatekeeper.signing.certificates import is_authority
 
 _STOLEN = {ReasonFlags.key_compromise, ReasonFlags.ca_compromise}
+_VOID_SINCE = x509.CRLEntryExtensionOID.INVALIDITY_DATE
 
 
 def is_issued_by(revocations: RevocationList, authority: Certificate) -> bool:
@@ -43,7 +44,11 @@ def revoked_on(
         reasons = {e.value.reason for e in entry.extensions if isinstance(e.value, x509.CRLReason)}
         if ReasonFlags.remove_from_crl in reasons:
             continue
-        if stamped is None or reasons & _STOLEN or stamped >= entry.revocation_date_utc:
+        void_since = min(  # an authority may know that it was void before it could say so
+            [entry.revocation_date_utc]
+            + [e.value.invalidity_date_utc for e in entry.extensions if e.oid == _VOID_SINCE]
+        )
+        if stamped is None or reasons & _STOLEN or stamped >= void_since:
             return entry.revocation_date_utc
     return None
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy, TrustThresholds
+from gatekeeper.core.power import can_pass
 from gatekeeper.core.ranking import by_first_component, candidate_scores
-from gatekeeper.core.record import History
+from gatekeeper.core.record import Candidate, History, Record
 from gatekeeper.core.rules import rule_set
 from gatekeeper.core.selection_rules import standing
 from gatekeeper.study.runs import Runs, TooFew
@@ -31,8 +32,7 @@ def shortcut_trials(
         zip(runs.records, runs.datasets, strict=True), policies
     ):
         candidates = [c for c in record.candidates if c.model != without]
-        rules = rule_set(record.version, record.unasked)
-        passing = standing({c.name: assess(c, policy, History(), rules) for c in candidates})
+        passing = _could_pass(record, candidates, policy)
         screening = record.ranking.screening_metrics
         ranking = by_first_component(candidates, passing, screening, policy.ranking)
         picks = [name for name in ranking.order if name in passing]
@@ -59,6 +59,12 @@ def shortcut_trials(
     return pd.DataFrame(trials).set_index(["policy", "dataset"])
 
 
+def by_metrics_alone(policy: Policy) -> Policy:
+    """The policy as it ranks without the key `beyond_noise`."""
+    ranking = policy.ranking.model_copy(update={"beyond_noise": False})
+    return policy.model_copy(update={"ranking": ranking})
+
+
 def shortcut_summary(trials: pd.DataFrame) -> pd.DataFrame:
     """Under each policy's own thresholds."""
     table = {name: _tally(group, group.trusted) for name, group in trials.groupby("policy")}
@@ -80,6 +86,16 @@ def tuned_thresholds(trials: pd.DataFrame) -> pd.DataFrame:
     if not table:
         raise TooFew("runs on three different tables in which a candidate passes")
     return pd.DataFrame.from_dict(table, orient="index").rename_axis("policy")
+
+
+def _could_pass(record: Record, candidates: Sequence[Candidate], policy: Policy) -> set[str]:
+    """A run rehearses only its leaders, so the others count if rehearsals could pass them."""
+    rules, cohort = rule_set(record.version, record.unasked), record.cohort
+    assessments = {c.name: assess(c, policy, History(), rules) for c in candidates}
+    can_narrow = cohort.split_by != "supplied" and can_pass(
+        cohort.train_patients, cohort.holdout_patients, policy, record.alpha
+    )
+    return standing(candidates, assessments, can_narrow)
 
 
 def _trusts(trials: pd.DataFrame, thresholds: np.ndarray) -> np.ndarray:

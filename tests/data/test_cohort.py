@@ -91,7 +91,7 @@ def test_training_rows_under_new_ids_are_no_holdout(request_, tmp_path):
         pd.read_csv(request_.data.path).drop_duplicates("patient_id"),
     )
     rows[:60].assign(patient_id=range(60)).to_csv(tmp_path / "holdout.csv", index=False)
-    with pytest.raises(InputError, match="60 patients of the holdout are also .* under other ids"):
+    with pytest.raises(InputError, match=r"60 patients of the holdout are also .* under other ids"):
         read_holdout(request_, tmp_path / "holdout.csv", table)
     simulate(60, 5).assign(patient_id=range(60)).to_csv(tmp_path / "holdout.csv", index=False)
     assert len(read_holdout(request_, tmp_path / "holdout.csv", table).rows) == 60

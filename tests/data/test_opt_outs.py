@@ -26,10 +26,10 @@ def cohort(tmp_path):
             for cell in content:
                 book.active.append([cell])
             book.save(tmp_path / "list")
-        number = {"type": "integer"}
+        number, known = {"type": "integer"}, {"type": "integer", "role": "quasi"}
         request = Request(
             data={"path": str(tmp_path / "data.csv")},
-            columns={"id": {"type": "text", "role": "patient_id"}, "x": number, "y": number},
+            columns={"id": {"type": "text", "role": "patient_id"}, "x": known, "y": number},
             target="y",
             opt_out={"path": str(tmp_path / "list"), "column": column},
             **dict.fromkeys(("purpose", "recipient", "legal_basis", "ethics_reference"), "Stated"),

@@ -206,7 +206,7 @@ SAME_OR_IN_DOUBT = {
     "new measurements, ten years on": numbered(ward(1).assign(age=ward().age + 10, sex=ward().sex)),
     "only the age agrees": numbered(ward(1).assign(age=ward().age)),
     "the sex is coded otherwise": numbered(
-        flags().drop(columns="age").assign(sex=ward().sex < "G")
+        flags().drop(columns="age").assign(sex=ward().sex.map({"F": 2, "M": 1}))
     ),
     "only the old": numbered(flags().assign(age=ward().age))[ward().age > 70],
     "nothing to compare": numbered(flags().drop(columns="age")),

@@ -6,7 +6,7 @@ import pytest
 
 from gatekeeper.measuring.comparison import Comparison, MetricValue
 from gatekeeper.metrics import utility
-from gatekeeper.metrics.catalogue import CATALOGUE, SCREENING, baseline, measure
+from gatekeeper.metrics.catalogue import CATALOGUE, OF_HISTORIES, SCREENING, baseline, measure
 from gatekeeper.metrics.floors import floor_findings
 from gatekeeper.metrics.usefulness import describe
 from tests.metrics.cohorts import patients, real_data, shuffled
@@ -29,7 +29,7 @@ CANDIDATES = {
 
 def check_contract(comparison):
     measured = measure(comparison)
-    assert [m.metric for m in measured] == list(CATALOGUE)
+    assert [m.metric for m in measured] == [n for n in CATALOGUE if n not in OF_HISTORIES]
     assert {m.metric: m.reason for m in measured if m.status == "failed"} == {}
     assert floor_findings(comparison)[1].status == "measured"
     assert describe(comparison).distributions
@@ -49,7 +49,7 @@ def test_no_metric_fails_on_a_degenerate_candidate(tmp_path, fault):
 
 
 def test_the_catalogue_is_the_33_with_the_declared_estimates_and_screening_spans_it():
-    families = Counter(metric.family for metric in CATALOGUE.values())
+    families = Counter(m.family for m in CATALOGUE.values() if m.name not in OF_HISTORIES)
     assert families == {"fidelity": 16, "utility": 2, "privacy": 16}
     assert {CATALOGUE[name].family for name in SCREENING} == set(families)
 

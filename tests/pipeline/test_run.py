@@ -5,9 +5,11 @@ import pytest
 
 import gatekeeper
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.shareable import about
 from gatekeeper.data.simulate import SCHEMA
 from gatekeeper.files import lock
 from gatekeeper.metrics.catalogue import CATALOGUE as METRICS
+from gatekeeper.metrics.catalogue import OF_HISTORIES
 from gatekeeper.pipeline.purge import purge
 from tests.pipeline.ward import copier, crasher, failed_rules, fresh, verdicts
 
@@ -18,7 +20,9 @@ def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward)
     assert verdicts(run) == {"fresh": "pass", "copier": "fail", "crasher": "error"}
     assert run.record.candidate("crasher").error.startswith("ValueError at ")
     assert "age" not in run.record.candidate("crasher").error
-    assert {m.metric for m in run.record.candidate("fresh").measurements} == set(METRICS)
+    assert {m.metric for m in run.record.candidate("fresh").measurements} == {*METRICS} - {
+        *OF_HISTORIES
+    }
     assert gatekeeper.verify(ward.out / "release", ward.trust).release
 
     work = ward.out / "work"
@@ -26,7 +30,7 @@ def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward)
     assert not set(train.patient_id) & set(holdout.patient_id)
     released = pd.read_csv(run.file, parse_dates=["admission_date", "discharge_date"])
     audited = pd.read_parquet(work / "candidates" / "fresh.parquet")
-    assert list(released) == SCHEMA.names and len(released) == len(train)
+    assert list(released) == SCHEMA.names and len(released) == about(len(train), 5)
     pd.testing.assert_frame_equal(released, audited, check_dtype=False)
     assert work.stat().st_mode & 0o077 == 0
 

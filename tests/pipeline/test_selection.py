@@ -17,7 +17,7 @@ UNDECIDED = {"membership": (0.5, 0.55, 0.7)}
 
 
 class Table:
-    """`late` candidates leak only to the informed attacker, and `undecided` ones need rehearsals."""
+    """`late` ones leak only to the informed attacker, and `undecided` ones need rehearsals."""
 
     aim, cut_short, can_narrow = 0.58, (), True
     cohort = SimpleNamespace(train_rows=800)

@@ -51,7 +51,8 @@ def values(n=2000, seed=0):
         "left_date": (admitted - pd.Timestamp("1899-12-30")).days + nights,
         "birth_date": born.strftime("%Y%m%d"),
         "symptoms": ticked(rng, n),
-        "ward": rng.choice(["Neuro", "NEURO", "Neuro.", "Ｎｅｕｒｏ", "Surgery"], n, p=[0.4, 0.05, 0.03, 0.02, 0.5]),
+        "ward": rng.choice(["Neuro", "NEURO", "Neuro.", "Ｎｅｕｒｏ", "Surgery"], n,
+                           p=[0.4, 0.05, 0.03, 0.02, 0.5]),
     })  # fmt: skip
 
 

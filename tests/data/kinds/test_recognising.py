@@ -83,7 +83,7 @@ def test_what_is_unclear_is_said(read, cells, spec, note):
     ("cells", "kind"), [(["5 mg", "1 g"], Quantity(suffix=" mg")), (["1:30", "2"], Clock())]
 )
 def test_a_cell_in_another_unit_stops_the_run(read, cells, kind):
-    with pytest.raises(InputError, match="1 cell with no .* row 2"):
+    with pytest.raises(InputError, match=r"1 cell with no .* row 2"):
         read(cells, spec=ColumnSpec(type="number", kind=kind))
 
 

@@ -54,7 +54,8 @@ def operation(rng):
 KINDS = (
     lambda rng: {"lab": censored(rng)},
     lambda rng: {"cost": [f"${v:g}" for v in rng.integers(1, 300, N) * 2.5]},
-    lambda rng: {"sbp": np.where(rng.random(N) < 0.1, rng.choice([-9, 999], N), 90 + np.arange(N) % 80)},
+    lambda rng: {"sbp": np.where(rng.random(N) < 0.1, rng.choice([-9, 999], N),
+                                 90 + np.arange(N) % 80)},
     lambda rng: {"diag": rng.choice(CODES, N)},
     lambda rng: {"clock": clock(rng)},
     lambda rng: {"seen": moments(rng).strftime(rng.choice(["%Y%m%d", "%Y%m%d%H%M%S"]))},
