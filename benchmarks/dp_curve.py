@@ -39,7 +39,7 @@ def measure(name: str, data: Path, models: list[str], epsilons: list[float], rep
     rows = table.rows.sample(frac=1, random_state=0)
     holdout, train = rows[: len(rows) // 5], rows[len(rows) // 5 :].reset_index(drop=True)
     training = TrainingSet(request, table.schema, cell, train, np.arange(len(train)))
-    harness.save("dp_curve", f"{name}/real", _quality(train, holdout, table.schema))
+    harness.save("dp_curve", f"{name}/real", quality(train, holdout, table.schema))
     for model, epsilon in product(models, epsilons):
         [recipe] = first_recipes(policy, Options(models=(model,)), None)
         budget = PrivacyBudget(epsilon=epsilon, delta=policy.differential_privacy.delta)
@@ -48,12 +48,12 @@ def measure(name: str, data: Path, models: list[str], epsilons: list[float], rep
             started = time.process_time()
             made = synthesise(recipe.model_copy(update={"budget": budget}), training, seed)
             seconds = round(time.process_time() - started, 1)
-            fits.append(_quality(made.rows, holdout, table.schema) | {"cpu_seconds": seconds})
+            fits.append(quality(made.rows, holdout, table.schema) | {"cpu_seconds": seconds})
         result = {figure: [fit[figure] for fit in fits] for figure in fits[0]}
         harness.save("dp_curve", f"{name}/{model}/{epsilon:g}", result)
 
 
-def _quality(rows: pd.DataFrame, holdout: pd.DataFrame, schema: Schema) -> dict[str, float]:
+def quality(rows: pd.DataFrame, holdout: pd.DataFrame, schema: Schema) -> dict[str, float]:
     both = pd.concat([holdout, rows], ignore_index=True)
     for column in schema.columns:
         if column.is_categorical:

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarks import harness
+from benchmarks import harness, in_process
 from benchmarks.harness import GATEKEEPER
 from benchmarks.tables import FILES, write_request
 from gatekeeper.core.record import Candidate, Record
@@ -57,10 +57,13 @@ def run_table(
     return result
 
 
-def run_request(request: Path, folder: Path, seed: int = 0, **flags: str) -> dict[str, Any]:
+def run_request(
+    request: Path, folder: Path, seed: int = 0, keep_work: bool = False, **flags: str
+) -> dict[str, Any]:
     site, out = harness.trial_site(folder, seed), folder / "run"
     words = [word for name, value in flags.items() for word in (f"--{name}", value)]
     words += ["--site", site, "--out", out, "--seed", seed, "--log", folder / "log.jsonl"]
+    words += ["--keep-work"] * keep_work
     ran = harness.timed(GATEKEEPER, "run", request, "--json", *words)
     if ran.exit_code not in (0, 3):
         return {"status": "error", "error": json.loads(ran.output)["error"]}
@@ -77,6 +80,7 @@ def run_request(request: Path, folder: Path, seed: int = 0, **flags: str) -> dic
         "obstacles": record.decision.obstacles,
         "patients_needed": record.decision.patients_needed,
         "released": _released(record),
+        "tested": in_process.summary(record),
         "candidates": {c.name: _summary(record, c) for c in record.candidates},
     }
 

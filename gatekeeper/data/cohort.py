@@ -49,6 +49,13 @@ class Table:
 
 def load_cohort(request: Request) -> Table:
     """Raises InputError with every problem of the request and its data at once."""
+    table = load_table(request)
+    doubts = roles.role_warnings(table.rows, table.patient_keys, table.schema)
+    return replace(table, warnings=(*table.warnings, *doubts))
+
+
+def load_table(request: Request) -> Table:
+    """Without the doubts about roles, which depend on knowing each row's patient."""
     problems = list(_request_problems(request))
     opt_outs = None
     try:
@@ -74,8 +81,7 @@ def load_cohort(request: Request) -> Table:
     InputError.raise_if_any(problems)
     table = as_table(parsed, request, schema, opt_outs)
     InputError.raise_if_any(_target_problems(table.rows, request))
-    doubts = roles.role_warnings(table.rows, table.patient_keys, schema)
-    return replace(table, warnings=(*table.warnings, *doubts))
+    return table
 
 
 def as_table(

@@ -61,16 +61,20 @@ def undeclared_patient_ids(rows: pd.DataFrame, request: Request) -> list[Problem
 
 def role_warnings(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> Iterator[Problem]:
     """What a person should know about the roles of the released columns."""
-    for name in undeclared_ids(rows, patients):
-        yield Problem(
-            cause=f"`{name}` looks like an id. No file that repeats one of its values is released.",
-            fix="Give it the role `patient_id` or `identifier`. If it is none, `coarsen` it.",
-        )
+    yield from id_warnings(rows, patients)
     if not schema.with_role("quasi"):
         yield Problem(
             cause="No column is a quasi-identifier, so the attacks cannot start from what an "
             "outsider would know of a patient.",
             fix="Give columns such as age, sex and area the role `quasi`.",
+        )
+
+
+def id_warnings(rows: pd.DataFrame, patients: np.ndarray) -> Iterator[Problem]:
+    for name in undeclared_ids(rows, patients):
+        yield Problem(
+            cause=f"`{name}` looks like an id. No file that repeats one of its values is released.",
+            fix="Give it the role `patient_id` or `identifier`. If it is none, `coarsen` it.",
         )
 
 
@@ -152,7 +156,7 @@ def _keeps_any_two(known: pd.DataFrame, name: str) -> bool:
 
     A column that is worked out from it, such as an age band, stays the same from one to the next.
     """
-    if known[name].dtype.kind == "f" and not len(whole_numbers(known[name])):
+    if known.empty or (known[name].dtype.kind == "f" and not len(whole_numbers(known[name]))):
         return False
     codes = known.sort_values(name).apply(lambda cells: pd.factorize(cells)[0])
     same = codes.diff().iloc[1:] == 0

@@ -12,6 +12,12 @@ import yaml
 from gatekeeper.core.schema import Column, Schema
 
 PATIENT_ID = "patient_id"
+DEMO_TERMS = {
+    "simulated": True,
+    "recipient": "Nobody: this is a demonstration",
+    "legal_basis": "Not needed: the patients are simulated",
+    "ethics_reference": "Not needed: the patients are simulated",
+}
 SCHEMA = Schema(
     columns=(
         Column(name="age", type="integer", role="quasi"),
@@ -134,11 +140,8 @@ def write_demo(folder: Path, patients: int, seed: int, readmissions: float = 0) 
     request = {
         "version": 1,
         "data": {"path": data.name},
-        "simulated": True,
         "purpose": "Demonstration: predicting inpatient falls in a simulated cohort",
-        "recipient": "Nobody: this is a demonstration",
-        "legal_basis": "Not needed: the patients are simulated",
-        "ethics_reference": "Not needed: the patients are simulated",
+        **DEMO_TERMS,
         "target": SCHEMA.target,
         "columns": {PATIENT_ID: {"type": "text", "role": "patient_id"}}
         | {column.name: {"type": column.type, "role": column.role} for column in SCHEMA.columns},

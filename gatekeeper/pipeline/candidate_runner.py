@@ -74,7 +74,8 @@ class CandidateRunner:
 
     def unrehearsed(self, name: str) -> Candidate:
         """The candidate as its own file and holdout show it."""
-        results = {step: r for step, r in self._results[name].items() if step != "rehearse"}
+        results = dict(self._results[name])
+        results.pop("rehearse", None)
         return _gather(self.recipes[name], results)
 
     def _tell_made(self, name: str, result: Result | None) -> None:

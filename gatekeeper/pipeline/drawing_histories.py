@@ -10,6 +10,7 @@ from gatekeeper.core.request import MAIN_TABLE, Effort
 from gatekeeper.core.schema import Domain
 from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.data.frames import with_columns
 from gatekeeper.data.linked import limits
 from gatekeeper.data.linked.histories import PATIENT, Histories, LinkedTable
 from gatekeeper.generators.events import EventModel, fit_events
@@ -43,7 +44,7 @@ class TrainingHistories:
         """What repeats an owner's column was cleaned with the owner, and has to stay equal."""
         rows = rows.reset_index(drop=True)
         confined = clean(rows, table.table_schema, self.domains[table.name]).rows
-        return rows.assign(**confined.drop(columns=list(table.inherited)))
+        return with_columns(rows, confined.drop(columns=list(table.inherited)))
 
     def finished(self, table: LinkedTable, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         """A row is left out if only another time, or another constant, makes it keep the rules."""
@@ -55,7 +56,7 @@ class TrainingHistories:
         fixed = [*filter(None, [table.time]), *table.constant]
         before, after = rows[fixed], repaired[fixed]
         unmoved = ((before == after) | (before.isna() & after.isna())).all(axis=1)
-        return rows.assign(**repaired)[unmoved]
+        return with_columns(rows, repaired)[unmoved]
 
     def shortened(self, made: Histories) -> Histories:
         return limits.shortened(made, limits.longest(self.real, self.smallest_cell))

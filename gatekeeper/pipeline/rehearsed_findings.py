@@ -92,7 +92,7 @@ def mean_lifts(found: Sequence[Lifts]) -> Lifts:
     patients, owner = np.unique(np.hstack([f.patients for f in found]), return_inverse=True)
 
     def mean(values: list[float], errors: list[np.ndarray]) -> tuple[float, np.ndarray]:
-        between = (values - np.mean(values)) / np.sqrt(count * (count - 1))
+        between = (np.array(values) - np.mean(values)) / np.sqrt(count * (count - 1))
         by_patient = np.bincount(owner, np.hstack(errors)) / count
         return float(np.mean(values)), np.hstack([by_patient, between])
 

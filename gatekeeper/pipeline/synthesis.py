@@ -18,6 +18,7 @@ from gatekeeper.core.schema import Domain, Schema
 from gatekeeper.core.shareable import about
 from gatekeeper.data import rules as clinical
 from gatekeeper.data.clean import clean, learn_domains
+from gatekeeper.data.frames import with_columns
 from gatekeeper.data.linked.histories import Histories
 from gatekeeper.data.linked.summaries import summarised
 from gatekeeper.data.patient_weight import counted_rows
@@ -41,7 +42,9 @@ class TrainingSet:
     @cached_property
     def histories(self) -> drawing_histories.TrainingHistories | None:
         """Those of `patients` alone."""
-        return self.cohort_histories and drawing_histories.TrainingHistories(
+        if self.cohort_histories is None:
+            return None
+        return drawing_histories.TrainingHistories(
             self.cohort_histories, tuple(self.patients), self.smallest_cell, self.effort
         )
 
@@ -139,7 +142,7 @@ def _with_histories(patients: Synthetic, histories: Histories, training: Trainin
     rows = clean(summarised(histories, training.schema), training.schema, training.domains).rows
     return replace(
         patients,
-        rows=rows.assign(**histories.patient_rows),
+        rows=with_columns(rows, histories.patient_rows),
         rule_breaks=drawing_histories.rule_breaks(histories),
         histories=histories,
     )

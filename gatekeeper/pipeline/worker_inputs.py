@@ -12,6 +12,7 @@ import pandas as pd
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.request import Effort, Request
 from gatekeeper.core.schema import Schema
+from gatekeeper.data.frames import with_columns
 from gatekeeper.data.linked.histories import Histories, LinkedTable, joined
 from gatekeeper.data.linked.storing import HISTORIES, load_histories, store_histories
 from gatekeeper.data.linked.summaries import summarised, with_summaries
@@ -59,7 +60,7 @@ def write_worker_inputs(
     for name, side in (("train", cohort_split.train), ("holdout", cohort_split.holdout)):
         path = work.folder / f"{name}.parquet"
         rows = flat(side.histories if side.histories and len(side.rows) else side.rows)
-        rows = rows.assign(**{table.patient_id: side.keys}) if table.patient_id else rows
+        rows = with_columns(rows, {table.patient_id: side.keys}) if table.patient_id else rows
         path.touch(mode=0o600)
         write_table(rows, schema, path)
         digest.update(sha256_of(path).encode() + side.patients.tobytes())
@@ -71,7 +72,8 @@ def write_worker_inputs(
         smallest_cell=smallest_cell,
         identifiers=tuple(sorted(cohort_split.identifiers)),
         request=request,
-        **({"tables": histories.tables, "effort": effort} if histories else {}),
+        tables=histories.tables if histories else (),
+        effort=effort if histories else "standard",  # a flat table's digest does not depend on it
     )
     write_atomically(work.folder / "inputs.json", stored.model_dump_json().encode())
     digest.update(stored.model_dump_json(exclude={"request"}).encode())

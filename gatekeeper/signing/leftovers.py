@@ -20,7 +20,8 @@ def holds_leftovers(pdf: bytes, earlier: bytes) -> bool:
         saved = reader.get_historical_resolver(revision)
         added = saved.explicit_refs_in_revision()
         looks = [found for found in map(saved, added) if _entry(found, "/Subtype") == "/Form"]
-        used = _reachable([saved.trailer_view.flatten(), *looks], saved)
+        trailer = saved.trailer_view
+        used = _reachable([*map(trailer.raw_get, trailer), *looks], saved)
         if any(_holds_content(saved(reference)) for reference in added - used):
             return True
     return False

@@ -15,12 +15,14 @@ _PATIENTS = 4000
 @click.command(cls=Command)
 @option("--out", type=PATH, metavar="DIR", help="Default: a new gatekeeper-demo.")
 @option("--keep-work", is_flag=True, help="Keep the files in DIR/work.")
-def demo(out: Path | None, keep_work: bool) -> Reply:
+@option("--linked", is_flag=True, help="Patients with laboratory results and diagnoses over time.")
+def demo(out: Path | None, keep_work: bool, linked: bool) -> Reply:
     """The whole job, on a simulated cohort."""
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
     from gatekeeper.core.errors import InputError
     from gatekeeper.data.simulate import write_demo
+    from gatekeeper.data.simulate_histories import write_linked_demo
     from gatekeeper.execution.options import Options
     from gatekeeper.pipeline.run import run
     from gatekeeper.site.trial import create_trial_site
@@ -32,7 +34,7 @@ def demo(out: Path | None, keep_work: bool) -> Reply:
     inputs.mkdir(parents=True, exist_ok=True)
     if not site.exists():
         create_trial_site(site, hospital="Demonstration hospital")
-    request = write_demo(inputs, _PATIENTS, 0)
+    request = (write_linked_demo if linked else write_demo)(inputs, _PATIENTS, 0)
     options = Options(effort="quick", keep_work=keep_work)
     with watching(None) as listener:
         result = run(request, folder, site, options, listener)

@@ -78,7 +78,7 @@ def _reply(draft: "Draft", out: Path) -> Reply:
         for name, table in request.tables.items()
         for column, spec in table.columns.items()
     }
-    rules = [rule for table in (request, *request.tables.values()) for rule in table.rules]
+    rules = [*request.rules, *(rule for table in request.tables.values() for rule in table.rules)]
     columns = [
         {"name": name, "type": spec.type, "role": spec.role, "reason": draft.reasons.get(name, "")}
         for name, spec in specs.items()

@@ -97,7 +97,7 @@ def compose_linked(source: Source, choices: Choices, linking: Linking) -> Draft:
     """A column that `choices` names may be in any of the tables."""
     if linking == Linking():
         return compose(source, choices)
-    tables, reasons = {}, {}
+    tables, reasons = {}, dict[str, str]()
     for name, place in {MAIN_TABLE: source, **linking.tables}.items():
         with naming(name):
             parsed = parse_for_draft(place, choices)

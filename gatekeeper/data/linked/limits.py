@@ -5,6 +5,7 @@ import pandas as pd
 
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.data.clean import as_numbers
+from gatekeeper.data.frames import with_columns
 from gatekeeper.data.linked.histories import OWNER, PATIENT, Histories, LinkedTable
 
 
@@ -48,7 +49,7 @@ def made_consistent(histories: Histories) -> Histories:
     made = Histories(histories.tables, dict(histories.rows))
     for table in (table for table in made.tables if table.repeats):
         known = _with_owners(made, table)
-        made.rows[table.name] = made.rows[table.name].assign(**known[list(table.constant)])
+        made.rows[table.name] = with_columns(made.rows[table.name], known[list(table.constant)])
     kept = {table.name: in_bounds(made, table) for table in made.tables}
     kept[MAIN_TABLE][made.first_rows] = True
     return made.keeping(kept)
@@ -60,4 +61,4 @@ def _with_owners(histories: Histories, table: LinkedTable) -> pd.DataFrame:
     owners = histories.owners(table.owner).iloc[rows[OWNER]].reset_index(drop=True)
     own = [name for name in table.constant if name not in table.inherited]
     firsts = rows[own].iloc[np.searchsorted(rows[OWNER], rows[OWNER])].reset_index(drop=True)
-    return owners.assign(**firsts)
+    return with_columns(owners, firsts)

@@ -8,15 +8,16 @@ import numpy as np
 
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import MAIN_TABLE, Request
-from gatekeeper.data.cohort import Table, load_cohort
+from gatekeeper.data.cohort import Table, load_cohort, load_table
 from gatekeeper.data.external_file import read_like, require_other_patients
-from gatekeeper.data.linked.histories import Histories
+from gatekeeper.data.linked.histories import PATIENT, Histories
 from gatekeeper.data.linked.joining import Joined, join
 from gatekeeper.data.linked.shape import shaped, timing_problems
 from gatekeeper.data.linked.tables import about, naming, table_requests
 from gatekeeper.data.optout import read_opt_outs
 from gatekeeper.data.optout_list import Line
 from gatekeeper.data.reading.cells import counted
+from gatekeeper.data.roles import id_warnings
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def load_patients(request: Request) -> Table:
     requests, read, problems = table_requests(request), {}, []
     for name, own in requests.items():
         try:
-            read[name] = load_cohort(own)
+            read[name] = load_cohort(own) if name == MAIN_TABLE else load_table(own)
         except InputError as error:
             problems += [about(name, problem) for problem in error.problems]
     InputError.raise_if_any(problems)
@@ -47,7 +48,13 @@ def load_patients(request: Request) -> Table:
             if table.name == table.file:
                 so_far = Histories(tuple(tables), joined.rows)
                 InputError.raise_if_any(timing_problems(tables[place], said, so_far))
-    return _by_patient(replace(joined, tables=tuple(tables)), read)
+    doubts = [
+        about(table.file, doubt)
+        for table in tables[1:]
+        for rows in [joined.rows[table.name]]
+        for doubt in id_warnings(rows[table.own_schema.names], rows[PATIENT].to_numpy())
+    ]
+    return _by_patient(Joined(tuple(tables), joined.rows, (*joined.warnings, *doubts)), read)
 
 
 def read_linked_holdout(request: Request, path: Path, real: Table) -> Table:

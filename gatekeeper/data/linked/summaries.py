@@ -81,7 +81,7 @@ def _wanted(table: LinkedTable, rows: pd.DataFrame, fewest: int) -> Iterator[Sum
     else:
         labels = [name for name in table.varying if schema.column(name).is_categorical]
         yield from (summary for name in labels[:4] for summary in of("last", name))
-    series = []
+    series: list[tuple[str | None, str | None]] = []
     for kind in kinds[:_MOST_COLUMNS]:
         own = rows[rows[table.kind] == kind] if kind else rows
         measured = [name for name in numbers if own[name].nunique() > 1][: 2 if kind else None]

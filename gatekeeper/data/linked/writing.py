@@ -8,6 +8,7 @@ import pandas as pd
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.data.cohort import Table
+from gatekeeper.data.frames import with_columns
 from gatekeeper.data.linked.histories import OWNER, PATIENT, Histories, LinkedTable
 from gatekeeper.data.reading.labels import patient_key
 
@@ -88,7 +89,7 @@ def _with_ids(
             columns[own] = framed[table.parent][theirs].to_numpy()[places]
     if table.patient_id:
         columns[table.patient_id] = ids(rows[PATIENT].to_numpy(), len(histories.first_rows))
-    return rows.assign(**columns)
+    return with_columns(rows, columns)
 
 
 def _released(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 _EDGE = 1e-7  # keeps scores finite
+_FEW_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,8 @@ def _point_masses(
     """
     if len(distinct) == 1:
         return np.array([True])
+    if len(distinct) <= _FEW_VALUES:  # grades or codes, with nothing in between
+        return holders >= cell
     index = np.arange(len(distinct))
     below, above = np.maximum(index - 4, 0), np.minimum(index + 4, len(distinct) - 1)
     total = np.concatenate([[0], np.cumsum(holders)])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.schema import Column
+from gatekeeper.data.frames import with_columns
 from gatekeeper.data.linked.histories import PATIENT
 from gatekeeper.generators.events.examples import Settings
 from gatekeeper.generators.events.fields import Field, field_of
@@ -49,7 +50,7 @@ class OwnerColumns:
     def draw(self, owners: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         coding = self.model.coding
         values, _ = self.model.draw(_unrecalled(self.context, owners, len(coding.fields)), rng)
-        return owners.assign(**coding.decode(values, np.zeros(len(owners))))
+        return with_columns(owners, coding.decode(values, np.zeros(len(owners))))
 
 
 def fit_owner_columns(

@@ -97,7 +97,8 @@ def fit_walk(
     learnt = bounded(patients[who], settings.smallest_cell, rng)
 
     state = _start(tracks, outlook, owners)
-    visits, steps = [], []
+    visits: list[tuple[np.ndarray, ...]] = []
+    steps: list[tuple[np.ndarray, ...]] = []
     cells: dict[int, list[tuple[np.ndarray, ...]]] = defaultdict(list)
     for _, now in by_group(turn):
         opening = now[state.previous[who[now]] == END]

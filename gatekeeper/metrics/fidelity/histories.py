@@ -89,9 +89,8 @@ def _agreement(found: tuple[Correlation, ...], why_none: str) -> MetricValue:
 
 def _steps(histories: Histories, summary: Summary) -> pd.DataFrame:
     rows, kind = histories.rows[summary.table], histories.table(summary.table).kind
-    rows = (rows[rows[kind] == summary.kind] if summary.kind else rows).dropna(
-        subset=summary.column
-    )
+    rows = rows[rows[kind] == summary.kind] if summary.kind else rows
+    rows = rows.dropna(subset=summary.column)
     values = rows[summary.column].astype(float)
     last = values.groupby(rows[OWNER]).shift()
     return pd.DataFrame({PATIENT: rows[PATIENT], "last": last, "next": values}).dropna()

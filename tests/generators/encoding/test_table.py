@@ -4,6 +4,7 @@ import pytest
 
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.generators.encoding.compact import compact
+from gatekeeper.generators.encoding.scale import Grid, learn_scale
 from gatekeeper.generators.encoding.table import encode, synthesise
 from tests.generators.tables import awkward, job_for, ward
 
@@ -31,6 +32,13 @@ def test_labels_gaps_and_point_masses_come_back():
         assert ((rows[name] - real[name]).abs() <= 1e-6 * real[name].abs()).sum() > 0.97 * real[
             name
         ].count()
+
+
+@pytest.mark.parametrize("rung", [0, 2])
+def test_nothing_lies_between_a_few_grades(rung):
+    grades = np.repeat([0, 0.5, 1], [280, 12, 8])
+    scale = learn_scale(grades, np.arange(300), Grid(decimals=1), 5, smoothing=1 + 2 * rung)
+    assert set(scale.decode(np.linspace(-4, 4, 500))) == {0, 0.5, 1}
 
 
 def test_grouped_codes_are_all_still_drawn():

@@ -1,0 +1,146 @@
+"""Whether the signed bound on membership holds, and what small cohorts get.
+
+    python -m benchmarks.rehearsals --data DIR attacker support2 adult diabetes_brfss
+    python -m benchmarks.rehearsals --data DIR fresh aids
+    python -m benchmarks.rehearsals coverage
+
+attacker: the bound beside an outside attacker, whose non-members and references the run never saw.
+fresh: how often other real patients, standing in for a perfect generator, pass every rule.
+coverage: the interval's error rates, by simulation.
+"""
+
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from benchmarks import harness, in_process
+from benchmarks.outside_attacker import Attacker
+from benchmarks.rehearsal_coverage import coverage
+from gatekeeper.core.record import EarlierRelease, Record
+from gatekeeper.core.selection_rules import nearest_miss
+from gatekeeper.data.store import read_table
+from gatekeeper.execution.options import Options
+from gatekeeper.generators.job import Job
+from gatekeeper.pipeline.preflight import Checked
+from gatekeeper.pipeline.recipes import first_recipes
+from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+
+PATIENTS, TRAINING, REFERENCES = 2500, 2000, 6
+
+
+def attacker(whole: Checked, place: Path) -> dict[str, Any]:
+    table, rng = whole.table, np.random.default_rng(0)
+    cohort, others, own = np.split(rng.permutation(len(table.rows)), [PATIENTS, 2 * PATIENTS])
+
+    def run(
+        rows: int, seed: int, earlier: tuple[EarlierRelease, ...] = ()
+    ) -> tuple[Record, str, pd.DataFrame, Attacker]:
+        options = Options(models=("boosted",), seed=seed)
+        record, work = in_process.decide(whole, cohort, place, options, rows, earlier)
+        decision = record.decision
+        name = decision.selected or nearest_miss(record.candidates, decision.assessments)
+        assert name
+        file, train = (
+            read_table(path, table.schema)[table.schema.names]
+            for path in (work.candidate(name), work.folder / "train.parquet")
+        )
+        return record, name, file, Attacker(train, table.rows.iloc[others])
+
+    @cache
+    def references(rung: int, rows: int) -> list[pd.DataFrame]:
+        """Made as the report says that the file was, from the attacker's own records."""
+        (recipe,) = first_recipes(whole.policy, Options(models=("boosted",)), rows)
+        made = []
+        for seed in range(REFERENCES):
+            real = table.rows.iloc[rng.choice(own, TRAINING, replace=False)].reset_index(drop=True)
+            training = TrainingSet(whole.request, table.schema, 5, real, np.arange(TRAINING))
+            made.append(synthesise(recipe.model_copy(update={"rung": rung}), training, seed).rows)
+        return made
+
+    usual: dict[tuple[int, int], np.ndarray] = {}
+
+    def attacked(
+        record: Record, name: str, files: list[pd.DataFrame], attack: Attacker
+    ) -> dict[str, Any]:
+        candidate = record.candidate(name)
+        if (made := (candidate.rung, len(files[-1]))) not in usual:
+            usual[made] = np.mean([attack.likelihood(file) for file in references(*made)], axis=0)
+        found = next(finding for finding in candidate.findings if finding.rule == "membership")
+        return {
+            "verdict": record.decision.assessments[name].verdict,
+            "candidate": name,
+            "estimate": round(found.value or 0, 3),
+            "upper": round(found.upper or 0, 3),
+            "outside_attacker": round(attack.auc(files, usual[made]), 3),
+        }
+
+    result, files, earlier = {}, [], ()
+    for number in range(3):
+        record, name, file, attack = run(TRAINING, number, earlier)
+        files.append(file)
+        result[f"release {number + 1}"] = attacked(record, name, files, attack)
+        earlier = (*earlier, _as_earlier(record, name))
+    record, name, file, attack = run(10 * TRAINING, 0)
+    return result | {"ten times the rows": attacked(record, name, [file], attack)}
+
+
+def _as_earlier(record: Record, name: str) -> EarlierRelease:
+    """As if it had been released, even where it was not."""
+    candidate = record.candidate(name)
+    return EarlierRelease(
+        run_id=record.run_id,
+        date=record.created.date(),
+        recipient="",
+        policy=record.policy.name,
+        shared_patients=PATIENTS,
+        rows=candidate.rows,
+        model=candidate.model,
+        membership_upper=candidate.rehearsal and candidate.rehearsal.alone_upper,
+    )
+
+
+def fresh(whole: Checked, place: Path, patients: int, seeds: int) -> dict[str, int]:
+    outcomes: Counter[str] = Counter()
+    for seed in range(seeds):
+        order = np.random.default_rng([patients, seed]).permutation(len(whole.table.rows))
+        rest = whole.table.rows.iloc[order[patients:]]
+
+        def generate(job: Job, rest: pd.DataFrame = rest) -> pd.DataFrame:
+            return rest.sample(job.rows, random_state=job.seed)
+
+        options = Options(models=in_process.made_up("fresh", generate), seed=seed)
+        decision = in_process.decide(whole, order[:patients], place, options)[0].decision
+        missed = [o for o in decision.assessments["fresh"].outcomes if o.verdict != "pass"]
+        reasons = [*decision.obstacles, *(f"{o.rule} {o.verdict}" for o in missed)]
+        outcomes.update(["passed"] if decision.selected else reasons)
+    return {"seeds": seeds, **outcomes}
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("part", choices=["attacker", "fresh", "coverage"])
+    parser.add_argument("tables", nargs="*")
+    parser.add_argument("--patients", type=int, nargs="+", default=[300, 700, 2000])
+    parser.add_argument("--seeds", type=int, default=20)
+    options = parser.parse_args()
+    with harness.workshop(options.keep) as place, threadpool_limits(1):
+        if options.part == "coverage":
+            for patients, rounds in ((300, 6), (2000, 1)):
+                harness.save("rehearsals", f"coverage/{patients}", coverage(patients, rounds, 300))
+        for name in options.tables:
+            whole = in_process.checked(name, options.data, Path(place))
+            if options.part == "attacker":
+                harness.save("rehearsals", f"attacker/{name}", attacker(whole, Path(place)))
+                continue
+            for patients in options.patients:
+                found = fresh(whole, Path(place), patients, options.seeds)
+                harness.save("rehearsals", f"fresh/{name}/{patients}", found)
+
+
+if __name__ == "__main__":
+    main()
