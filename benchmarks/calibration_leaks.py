@@ -105,6 +105,16 @@ def hidden(trial: Trial, rng: np.random.Generator, share: float, jitter: float =
     return _among_fresh(trial, copied(trial, rng, jitter)[exposed])
 
 
+def with_cells_redrawn(
+    trial: Trial, rng: np.random.Generator, count: int, cells: int
+) -> pd.DataFrame:
+    """So many jittered copies among fresh rows, each with a few cells of other patients."""
+    rows = copied(trial, rng, 0.05).sample(count, random_state=rng)
+    redrawn = np.argsort(rng.random(rows.shape), axis=1) < cells
+    others = trial.fresh.apply(lambda column: rng.choice(column.to_numpy(), count))
+    return _among_fresh(trial, rows.mask(redrawn, others.set_axis(rows.index)))
+
+
 def extremes(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
     """The most extreme 1% of the rows, and at least 25, among fresh ones."""
     numbers = pd.DataFrame({name: as_numbers(trial.train[name]) for name in _numeric(trial)})

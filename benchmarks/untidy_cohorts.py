@@ -1,13 +1,25 @@
-"""Made-up cohorts with the faults of real extracts, read as `init` and `run` would read them."""
+"""Made-up cohorts with the faults of real extracts, read as `init` and `run` would read them.
 
+python -m benchmarks.untidy_cohorts --cohorts 100
+"""
+
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
+from benchmarks import calibration_leaks as planting
+from benchmarks import harness
+from benchmarks.calibration import CONTROLLED, failed_rules
 from benchmarks.calibration_leaks import Trial, deal
+from gatekeeper.attacks.control import run_control
+from gatekeeper.attacks.findings import audit
+from gatekeeper.core.gate import judge
 from gatekeeper.core.request import Source
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.draft import Choices, compose
@@ -75,7 +87,21 @@ def undeclared_id(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     return rows.assign(v1=rows[_PERSON].map(spell))
 
 
-FAULTS: tuple[Fault, ...] = (repeated, skewed, coarse_columns, undeclared_id, duplicates)
+def registered_twice(rows: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """One patient in twenty stands again under another id."""
+    again = rows[rows[_PERSON] % 20 == 0]
+    return pd.concat([rows, again.assign(**{_PERSON: again[_PERSON] + 500_000})], ignore_index=True)
+
+
+FAULTS: tuple[Fault, ...] = (
+    *(repeated, skewed, coarse_columns),
+    *(registered_twice, undeclared_id, duplicates),
+)
+LEAKS: dict[str, planting.Leak] = {
+    "1% copied": partial(planting.hidden, share=0.01),
+    "5% jittered": partial(planting.hidden, share=0.05, jitter=0.05),
+    "all, a column redrawn": partial(planting.redrawn, share=0),
+}
 
 
 def random_faults(rng: np.random.Generator) -> list[Fault]:
@@ -90,10 +116,45 @@ def untidy_trial(faults: Sequence[Fault], size: int, seed: int, folder: Path) ->
     rows = ward(size * 9 // 4, rng)
     for fault in faults:
         rows = fault(rows, rng)
-    if undeclared_id not in faults and {repeated, skewed} & set(faults):
+    if undeclared_id not in faults and {repeated, skewed, registered_twice} & set(faults):
         rows["patient_id"] = rows[_PERSON].map("P{:05}".format)
     rows.drop(columns=_PERSON).to_csv(folder / "extract.csv", index=False)
     draft = compose(Source(path=str(folder / "extract.csv")), Choices(target="y"))
     table = load_cohort(draft.request)
     trial = deal(table.rows, table.schema, table.patient_keys, size, seed, scratch=folder)
     return replace(trial, real_data=replace(trial.real_data, identifiers=table.identifiers))
+
+
+def outcomes(seed: int, size: int, folder: Path) -> dict[str, bool]:
+    """Whether the gate was right, on one cohort with random faults."""
+    trial = untidy_trial(random_faults(np.random.default_rng(seed)), size, seed, folder)
+    fresh = judge(audit(trial.plant(planting.fresh)), CONTROLLED)
+    control = judge(run_control(trial.real_data).findings, CONTROLLED)
+    return {
+        "fresh patients pass": all(o.verdict == "pass" for o in fresh if o.kind == "privacy"),
+        "control caught": any(outcome.verdict == "fail" for outcome in control),
+        **{
+            f"{name} refused": bool(
+                {*failed_rules(trial.plant(leak), CONTROLLED)} - {"rare_values"}
+            )
+            for name, leak in LEAKS.items()
+        },
+    }
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--cohorts", type=int, default=100)
+    options = parser.parse_args()
+    right: Counter[str] = Counter()
+    with harness.workshop(options.keep) as place, threadpool_limits(1):
+        for seed in range(options.cohorts):
+            found = outcomes(seed, 2000, Path(place))
+            right.update({name: int(is_right) for name, is_right in found.items()})
+            if not all(found.values()):
+                print(seed, found, flush=True)
+    harness.save("untidy_cohorts", "2,000 patients", {"cohorts": options.cohorts, **right})
+
+
+if __name__ == "__main__":
+    main()

@@ -13,7 +13,7 @@ from gatekeeper.attacks.encoding import FIRST, EncodedCohort
 from gatekeeper.attacks.likeness import lead, rarity
 
 _PASSES = 16
-_SUSPECTS = 2_000
+SUSPECTS = 2_000
 _BINS = 4
 _KEY_BITS = 62
 
@@ -82,4 +82,4 @@ def _likeness(cohort: EncodedCohort, partners: np.ndarray) -> np.ndarray:
 
 
 def _largest(leads: np.ndarray) -> np.ndarray:
-    return np.sort(np.argsort(-leads, kind="stable")[:_SUSPECTS])
+    return np.sort(np.argsort(-leads, kind="stable")[:SUSPECTS])

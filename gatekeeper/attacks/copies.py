@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.attacks import matching
-from gatekeeper.attacks.blocking import natural_suspects
+from gatekeeper.attacks.blocking import SUSPECTS, natural_suspects
 from gatekeeper.attacks.encoding import EncodedCohort
 from gatekeeper.attacks.likeness import lead, perfect, rarity
 from gatekeeper.attacks.search import nearest
@@ -30,6 +30,7 @@ _TIMES_HOLDOUT = 3
 _TIMES_NATURAL_FOR_ANYONE = 10
 _BLATANT_ALPHA = 3e-5  # nominal: real tails are heavier than exponential
 _NEIGHBOURS = 8
+_NEAR = 0.025  # a match is a near copy if it is as striking as this share of the natural ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,10 @@ def copies(view: View) -> Finding:
     blatant = near.synthetic > _blatant(near.natural, exposure)
 
     proven = max(blatant.sum(), *(_crowding(r, cohort.member, exposure) for r in (exact, near)))
-    estimate = max(proven, *(_surplus(r, exposure) for r in (exact, near))) if proven else 0
+    likely, most = np.max([_surplus(r, exposure) for r in (exact, near)], axis=0)
+    if not matching.is_exhaustive(cohort) and likely > SUSPECTS / 2:
+        likely, most = np.maximum((likely, most), _from_the_sample(cohort, near, exposure))
+    estimate = max(proven, likely) if proven else 0
     members = cohort.member.sum()
     rows = np.flatnonzero(~np.isnan(leads))
     rows = rows[np.argsort(-leads[rows], kind="stable")]
@@ -61,8 +65,7 @@ def copies(view: View) -> Finding:
         rule="copies",
         value=min(estimate / members, 1),
         lower=min(surely / members, 1),
-        # About as many as could go unnoticed.
-        upper=min((estimate + 2 * np.sqrt(estimate) + _DEPTHS[0]) / members, 1),
+        upper=min(max(most, estimate, _DEPTHS[0]) / members, 1),
         patients=len(cohort.member),
         drivers=matching.drivers(view, rows[:flagged], rows[flagged:]) if flagged else (),
         parts={
@@ -104,11 +107,34 @@ def _crowding(ranking: _Ranking, member: np.ndarray, exposure: float) -> float:
     return proven
 
 
-def _surplus(ranking: _Ranking, exposure: float) -> float:
-    """The most by which synthetic matches outnumber the expected ones, at any depth."""
+def _surplus(ranking: _Ranking, exposure: float) -> tuple[float, float]:
+    """By how many synthetic matches outnumber the expected ones: most likely, and at most.
+
+    Deep in the ranking the difference is mostly noise, so the depth that shows it best is taken.
+    """
     cuts = np.sort(ranking.synthetic[ranking.synthetic > 0])[::-1]
+    cuts = cuts[cuts >= _near_enough(ranking)]
+    if not len(cuts):
+        return 0, 0
     natural = len(ranking.natural) - np.searchsorted(np.sort(ranking.natural), cuts)
-    return float((np.arange(1, len(cuts) + 1) - exposure * natural).max(initial=0))
+    hits = np.searchsorted(-cuts, -cuts, side="right")
+    surplus, error = hits - exposure * natural, np.sqrt(hits + exposure**2 * natural)
+    return max(surplus[np.argmax(surplus - error)], 0), (surplus + 3 * error).max()
+
+
+def _near_enough(ranking: _Ranking) -> float:
+    """No deeper than the search of a large cohort reaches."""
+    depth = int(np.clip(_NEAR * len(ranking.natural), _DEPTHS[3], SUSPECTS / 2))
+    return float(np.sort(ranking.natural)[-depth:][0])
+
+
+def _from_the_sample(cohort: EncodedCohort, near: _Ranking, exposure: float) -> tuple[float, float]:
+    """There are more copies than the search follows up, but the attacked patients are a sample."""
+    sampled = np.unique(cohort.patients[matching.attacked(cohort).rows])
+    sampled, cut = sampled[cohort.member[sampled]], _near_enough(near)
+    hits, each = (near.synthetic[sampled] > cut).sum(), cohort.member.sum() / len(sampled)
+    surplus = each * hits - exposure * (near.natural[cohort.member] > cut).sum()
+    return surplus, surplus + 3 * each * np.sqrt(hits)
 
 
 def _blatant(natural: np.ndarray, exposure: float) -> float:

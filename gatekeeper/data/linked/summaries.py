@@ -118,6 +118,8 @@ def _measured(summary: Summary, table: LinkedTable, rows: pd.DataFrame) -> pd.Se
         rows = rows.drop_duplicates([PATIENT, table.time])
     if summary.column is None:
         return rows[PATIENT].value_counts()
+    if measure.endswith("_kind"):  # the rows of one visit have no order of their own
+        rows = rows.sort_values([PATIENT, table.time, summary.column], kind="stable")
     rows = rows[[PATIENT, summary.column]].dropna()
     if measure.endswith(("_gap", "_kind")):
         rows = rows.drop_duplicates()
