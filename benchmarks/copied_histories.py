@@ -15,7 +15,7 @@ def with_copies(
     disguised: bool,
     rng: np.random.Generator,
 ) -> Tables:
-    """The copies get ids of their own. A disguised one is moved in time, and its values jittered."""
+    """The copies get ids of their own. A disguised one is moved in time and jittered."""
     everyone = next(iter(real.values()))[key]
     chosen = rng.choice(everyone, round(share * len(everyone)), replace=False)
     numbered = pd.api.types.is_numeric_dtype(everyone)

@@ -58,6 +58,7 @@ def decide(
     rows: int | None = None,
     earlier: tuple[EarlierRelease, ...] = (),
     secret: int = 0,
+    work: Workspace | None = None,
 ) -> tuple[Record, Workspace]:
     """The record for the chosen rows, with bounds as wide as in a run of all the models."""
     assert whole.site
@@ -66,7 +67,7 @@ def decide(
     cohort_split = split(replace(whole.table, rows=rows_kept, patient_keys=keys), bytes([secret]))
     recipes = first_recipes(whole.policy, options, rows)
     inputs = RunInputs(whole.request, whole.policy, whole.site, cohort_split, recipes, options)
-    work = Workspace.of(Path(mkdtemp(dir=place)))
+    work = work or Workspace.of(Path(mkdtemp(dir=place)))
     work.create()
     history = History(releases=earlier, release_count=len(earlier))
     with (

@@ -1,6 +1,6 @@
 """Whole runs against a yardstick from the same call. Let nothing else run meanwhile.
 
-python -m benchmarks.speed --data DIR aids adult start-up scale
+python -m benchmarks.speed --data DIR aids adult start-up scale columns
 """
 
 import os
@@ -9,26 +9,29 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from benchmarks import harness
 from benchmarks.harness import GATEKEEPER
 from benchmarks.releases import run_request, run_table
 from gatekeeper.data.simulate import write_demo
 
 # Once the yardstick has taken this many times as long as the run, it is stopped.
-_PATIENCE = 2.2
+_PATIENCE = 4.2
 _TRUST = "site/trust/ca.pem"
 
 
 def main() -> None:
     parser = harness.arguments(__doc__)
-    parser.add_argument("parts", nargs="+", help="a table, start-up or scale")
+    parser.add_argument("parts", nargs="+", help="a table, start-up, scale or columns")
     parser.add_argument("--shortcut", action="store_true", help="also time --ranking full")
     options = parser.parse_args()
     with harness.workshop(options.keep) as name:
         place = Path(name)
         for part in options.parts:
-            if part in ("start-up", "scale"):
-                result = {"start-up": start_up, "scale": scale}[part](place / part)
+            if part in (own := {"start-up": start_up, "scale": scale, "columns": columns}):
+                result = own[part](place / part)
             else:
                 result = against_ctgan(part, options.data, place, options.shortcut)
             harness.save("speed", part, result)
@@ -66,11 +69,27 @@ def start_up(folder: Path) -> dict[str, Any]:
 
 
 def scale(folder: Path) -> dict[str, Any]:
-    sizes = {}
-    for patients in (30_000, 300_000):
-        here = folder / str(patients)
-        run = run_request(write_demo(here, patients, 0), here)
-        sizes[patients] = {key: run[key] for key in ("status", "ranking", "seconds", "peak_gb")}
+    return _growth({n: write_demo(folder / str(n), n, 0) for n in (30_000, 300_000)})
+
+
+def columns(folder: Path) -> dict[str, Any]:
+    """5,000 patients with measurements that follow a few hidden traits, half of them as flags."""
+    rng, requests = np.random.default_rng(0), {}
+    for count in (10, 100):
+        values = rng.normal(size=(5000, 3)) @ rng.normal(size=(3, count))
+        rows = pd.DataFrame(values + rng.normal(size=values.shape)).round(1).add_prefix("x")
+        rows[rows.columns[::2]] = (rows[rows.columns[::2]] > 0).astype(int)
+        (here := folder / str(count)).mkdir(parents=True)
+        rows.to_csv(here / "data.csv", index=False)
+        requests[count] = here / "request.yaml"
+        harness.timed(GATEKEEPER, "init", here / "data.csv", "--target=x0", "-o", requests[count])
+    return _growth(requests)
+
+
+def _growth(requests: dict[int, Path]) -> dict[str, Any]:
+    runs = {size: run_request(request, request.parent) for size, request in requests.items()}
+    kept = ("status", "ranking", "seconds", "peak_gb")
+    sizes = {size: {key: run[key] for key in kept} for size, run in runs.items()}
     small, large = sizes.values()
     return {"sizes": sizes, "growth": round(large["seconds"] / small["seconds"], 2)}
 

@@ -52,8 +52,8 @@ def copies(view: View) -> Finding:
 
     proven = max(blatant.sum(), *(_crowding(r, cohort.member, exposure) for r in (exact, near)))
     likely, most = np.max([_surplus(r, exposure) for r in (exact, near)], axis=0)
-    if not matching.is_exhaustive(cohort) and likely > SUSPECTS / 2:
-        likely, most = np.maximum((likely, most), _from_the_sample(cohort, near, exposure))
+    if not matching.is_exhaustive(cohort) and likely > SUSPECTS / 2 and not cohort.member.all():
+        likely, most = np.maximum((likely, most), _from_the_sample(view, near, exposure))
     estimate = max(proven, likely) if proven else 0
     members = cohort.member.sum()
     rows = np.flatnonzero(~np.isnan(leads))
@@ -128,11 +128,12 @@ def _near_enough(ranking: _Ranking) -> float:
     return float(np.sort(ranking.natural)[-depth:][0])
 
 
-def _from_the_sample(cohort: EncodedCohort, near: _Ranking, exposure: float) -> tuple[float, float]:
+def _from_the_sample(view: View, near: _Ranking, exposure: float) -> tuple[float, float]:
     """There are more copies than the search follows up, but the attacked patients are a sample."""
-    sampled = np.unique(cohort.patients[matching.attacked(cohort).rows])
-    sampled, cut = sampled[cohort.member[sampled]], _near_enough(near)
-    hits, each = (near.synthetic[sampled] > cut).sum(), cohort.member.sum() / len(sampled)
+    cohort, panel, cut = view.cohort, matching.attacked(view.cohort), _near_enough(near)
+    leads = lead(cohort, view.cached(matching.matches).best, _two_nearest(cohort, panel.rows)[0])
+    hits = (panel.worst(leads[panel.rows])[panel.member] > cut).sum()
+    each = cohort.member.sum() / panel.member.sum()
     surplus = each * hits - exposure * (near.natural[cohort.member] > cut).sum()
     return surplus, surplus + 3 * each * np.sqrt(hits)
 

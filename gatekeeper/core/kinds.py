@@ -59,6 +59,11 @@ class Limit:
     def is_lower(self) -> bool:
         return self.stand_in < self.figure
 
+    @property
+    def is_inclusive(self) -> bool:
+        """Whether it covers its own figure, as `90+` does and `>90` does not."""
+        return bool(re.search("[=≤≥+]", self.spelled))
+
 
 class _Kind(Frozen):
     types: ClassVar[tuple[str, ...]]  # the base types that it suits

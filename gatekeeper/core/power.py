@@ -15,6 +15,8 @@ FEWEST_ON_A_SIDE = 30
 # Room for bad luck, in standard errors: the worst of a handful of attacks on a harmless file
 # stays below this about nine times in ten.
 _LUCK = 2.0
+# What a useful model gives away even when fully regularised: its AUC above 0.5, times √patients.
+_OWN_RISK = 0.65
 _WIDTH = 0.3  # of the room under a limit, what rehearsals aim to leave to the interval
 # The standard error of the predictive lift kept, times √patients, where the real AUC is about 0.85.
 _LIFT_ERROR = 0.95
@@ -22,7 +24,7 @@ _UNREACHABLE = 1_000_000_000
 
 
 def patients_needed(policy: Policy, alpha: float, rehearsed: bool = True) -> int:
-    """About how many patients let a faithful and harmless file pass 9 times in 10.
+    """About how many patients let a useful, well regularised file pass 9 times in 10.
 
     An outside file has no recipe, so it is not `rehearsed`.
     """
@@ -31,7 +33,9 @@ def patients_needed(policy: Policy, alpha: float, rehearsed: bool = True) -> int
         return _UNREACHABLE
     z = NormalDist().inv_cdf(1 - alpha)
     balance = HOLDOUT_SHARE * (1 - HOLDOUT_SHARE)
-    for_attacks = ((z + _LUCK) * _narrowing(rehearsed) / margin) ** 2 / balance
+    noise = (z + _LUCK) * _narrowing(rehearsed) / math.sqrt(balance)
+    own_risk = _OWN_RISK * rehearsed + noise / math.sqrt(12)
+    for_attacks = max(noise / margin, own_risk / (policy.privacy.membership.limit - 0.5)) ** 2
     for_lift = ((z + NormalDist().inv_cdf(0.9)) * _LIFT_ERROR / lift_margin) ** 2
     return round_up(max(for_attacks, for_lift, FEWEST_ON_A_SIDE / HOLDOUT_SHARE))
 

@@ -24,7 +24,10 @@ def standing(
         found = assessments[candidate.name]
         if found.verdict != "inconclusive":
             return found.verdict in ("pass", "not_assessed")
-        whole = all(m.status != "failed" for m in candidate.measurements)
+        statuses = [m.status for m in candidate.measurements] + [
+            f.status for f in candidate.findings
+        ]
+        whole = "failed" not in statuses
         rules = {outcome.rule for outcome in _missed(found)}
         return can_narrow and candidate.provisional and whole and rules <= set(REHEARSED_RULES)
 

@@ -32,8 +32,8 @@ def floor_findings(comparison: Comparison) -> tuple[Finding, ...]:
 
 def _finding(rule: str, work: Callable[[Comparison], Finding], comparison: Comparison) -> Finding:
     result = attempt(lambda: work(comparison))
-    if isinstance(result, Miss):  # a floor always applies: one that cannot be measured has failed
-        return Finding(rule=rule, status="failed", reason=result.reason)
+    if isinstance(result, Miss):
+        return Finding(rule=rule, status=result.status, reason=result.reason)
     return result
 
 

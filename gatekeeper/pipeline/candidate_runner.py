@@ -72,6 +72,13 @@ class CandidateRunner:
         settled = Result(findings=tuple(findings), rehearsal=rehearsal, seconds=round(seconds, 2))
         self._results[name]["rehearse"] = settled
 
+    def overrule(self, name: str, finding: Finding) -> None:
+        """Take what the last check found in the written files."""
+        last = self._results[name]["rehearse"]
+        self._results[name]["rehearse"] = last.model_copy(
+            update={"findings": (*last.findings, finding)}
+        )
+
     def unrehearsed(self, name: str) -> Candidate:
         """The candidate as its own file and holdout show it."""
         results = dict(self._results[name])

@@ -1,13 +1,12 @@
-"""Writing the chosen candidate's files, and giving it up if their bytes fail the last check."""
+"""Writing the chosen candidate's files, and the last check on their bytes."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.attacks.written_files import WrittenFile, check_written
 from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.measurement import Finding
-from gatekeeper.core.record import Candidate, Decision, ReleasedFile
+from gatekeeper.core.record import Candidate, ReleasedFile
 from gatekeeper.core.request import Request
 from gatekeeper.data.codebook import WrittenTable, build_codebook
 from gatekeeper.data.dialect import Dialect
@@ -23,38 +22,29 @@ from gatekeeper.pipeline.run_inputs import RunInputs
 
 
 @dataclass(frozen=True)
-class Approval:
-    """The decision as it stands after the last check, with the files if one was approved."""
-
-    candidates: list[Candidate]
-    decision: Decision
-    files: tuple[ReleasedFile, ...] = ()
-    codebook: Codebook | None = None
+class Approved:
+    files: tuple[ReleasedFile, ...]
+    codebook: Codebook
 
 
-def decide_and_write(
-    inputs: RunInputs,
-    work: Workspace,
-    candidates: Sequence[Candidate],
-    decide: Callable[[Sequence[Candidate]], Decision],
-    audited_digest: Callable[[str], str | None],
-) -> Approval:
-    """A file that fails, or cannot be checked, is deleted, and the next candidate has its turn."""
-    standing = list(candidates)
-    while name := (decision := decide(standing)).selected:
-        if sha256_of(work.candidate(name)) != audited_digest(name):
-            raise GatekeeperError(
-                f"The rows of {name} were changed after their audit.", "Run the same command again."
-            )
-        written = _write(inputs, work, name, any(c.budget for c in standing if c.name == name))
-        finding = _check(inputs, [file for file, _, _ in written])
-        if finding.upper == 0:
-            codebook = build_codebook([table for _, _, table in written], inputs.request.output)
-            return Approval(standing, decision, tuple(entry for _, entry, _ in written), codebook)
-        for file, _, _ in written:
-            file.path.unlink()
-        standing = [_overruled(c, finding) if c.name == name else c for c in standing]
-    return Approval(standing, decision)
+def write_and_check(
+    inputs: RunInputs, work: Workspace, candidate: Candidate, audited_digest: str | None
+) -> Approved | Finding:
+    """Files that fail, or cannot be checked, are deleted, and the finding says why."""
+    if sha256_of(work.candidate(candidate.name)) != audited_digest:
+        raise GatekeeperError(
+            f"The rows of {candidate.name} were changed after their audit.",
+            "Run the same command again.",
+        )
+    files, entries, tables = zip(
+        *_write(inputs, work, candidate.name, candidate.budget is not None), strict=True
+    )
+    finding = _check(inputs, list(files))
+    if finding.upper == 0:
+        return Approved(entries, build_codebook(tables, inputs.request.output))
+    for file in files:
+        file.path.unlink()
+    return finding
 
 
 def _write(
@@ -94,8 +84,3 @@ def _check(inputs: RunInputs, files: list[WrittenFile]) -> Finding:
     if isinstance(found, Miss):
         return Finding(rule="rare_values", status="failed", reason=found.reason)
     return found
-
-
-def _overruled(candidate: Candidate, finding: Finding) -> Candidate:
-    findings = tuple(finding if f.rule == finding.rule else f for f in candidate.findings)
-    return candidate.model_copy(update={"findings": findings})

@@ -58,14 +58,16 @@ def safer(recipe: Recipe, made: Candidate, training_rows: int, aim: float) -> Re
     """The next recipe for a candidate that leaks, if there is one. `aim` is the AUC to reach.
 
     Rows beyond the training set's own go first, since they tell a researcher little more. Then
-    comes stronger regularisation, and last a file smaller than the training set.
+    comes stronger regularisation, and last a file smaller than the training set. A model that
+    copies is only regularised: fewer rows would hide its copies, and not end them.
     """
     if recipe.received or made.rows is None or aim <= 0.5:
         return None
     measured = made.rehearsal.alone_value if made.rehearsal else None
     measured = measured or next((f.value for f in made.findings if f.rule == "membership"), None)
     rows = made.rows
-    if measured and measured > aim:
+    copies = any(finding.rule == "copies" and finding.lower for finding in made.findings)
+    if measured and measured > aim and not copies:
         guide = pooling.rows_for(aim, measured, made.rows, training_rows)
         rows = about(round(min(max(guide, made.rows / _MOST_CUT), _LEAST_CUT * made.rows)), 2)
     if rows < made.rows and _LEAST_CUT * made.rows > training_rows:

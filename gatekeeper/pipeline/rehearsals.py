@@ -25,6 +25,9 @@ from gatekeeper.pipeline.candidate_runner import CandidateRunner
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.recipes import MOST_REHEARSED, reference_recipe, stand_in
 
+# One holdout can be too small to show that the real rows predict anything, where five are not.
+_TOO_NOISY = ("lift_kept", "not_applicable")
+
 
 class _NotShown(Exception):
     """The bound on membership cannot be given. The message says why."""
@@ -125,7 +128,7 @@ class Rehearser:
             on_file = own[rehearsed.rule]
             if contradicts(on_file, rehearsed):
                 contradicted.append(rehearsed.rule)
-            elif on_file.status == "measured" or rehearsed.rule == "lift_kept":
+            elif on_file.status == "measured" or (rehearsed.rule, on_file.status) == _TOO_NOISY:
                 described = on_file.model_dump(include={"drivers", "sampled_rows"})
                 patients = rehearsed.patients or on_file.patients
                 findings[rehearsed.rule] = rehearsed.model_copy(

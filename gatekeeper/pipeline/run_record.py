@@ -7,11 +7,11 @@ from importlib import metadata
 from platform import python_version
 
 from gatekeeper import __version__
-from gatekeeper.core.record import Ranking, Record, Terms
+from gatekeeper.core.record import Candidate, Decision, Ranking, Record, Terms
 from gatekeeper.core.shareable import about
 from gatekeeper.data.analyses.guidance import with_guidance
 from gatekeeper.execution.tasks import Result
-from gatekeeper.pipeline.last_check import Approval
+from gatekeeper.pipeline.last_check import Approved
 from gatekeeper.pipeline.plan import Plan
 from gatekeeper.pipeline.public_facts import with_public_facts
 from gatekeeper.pipeline.run_inputs import RunInputs
@@ -24,31 +24,35 @@ _LIBRARIES = (
 
 
 @dataclass(frozen=True)
+class Conclusion:
+    candidates: list[Candidate]
+    ranking: Ranking
+    decision: Decision
+    approved: Approved | None = None
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What a run measured beside the candidates themselves."""
 
-    ranking: Ranking
     control: Result  # of the planted leak
     baseline: Result  # of real rows, scored as if synthetic
+    shown: str | None  # the candidate that the report is about
+    charts: Result  # of that candidate
 
 
 def assemble_record(
-    inputs: RunInputs,
-    plan: Plan,
-    evidence: Evidence,
-    approval: Approval,
-    shown: str | None,
-    charts: Result,
-    seconds: float,
+    inputs: RunInputs, plan: Plan, conclusion: Conclusion, evidence: Evidence, seconds: float
 ) -> Record:
-    request, policy = inputs.request, inputs.policy
-    private = any(c.budget for c in approval.candidates if c.name == shown)
-    codebook = approval.codebook
+    request, policy, charts = inputs.request, inputs.policy, evidence.charts
+    private = any(c.budget for c in conclusion.candidates if c.name == evidence.shown)
+    approved = conclusion.approved
+    files, codebook = (approved.files, approved.codebook) if approved else ((), None)
     if codebook:
         results = charts.usefulness.analyses if charts.usefulness else ()
         cell = policy.privacy.smallest_cell.limit
         patients = None if private else about(plan.cohort.train_patients, cell)
-        codebook = with_guidance(codebook, results, approval.files[0].rows, patients)
+        codebook = with_guidance(codebook, results, files[0].rows, patients)
     created = datetime.now(UTC).replace(microsecond=0)
     return Record(
         kind="audit" if inputs.recipes[0].received else "run",
@@ -67,17 +71,17 @@ def assemble_record(
         seed=inputs.options.seed,
         cohort=with_public_facts(plan.cohort, request) if private else plan.cohort,
         history=plan.history,
-        candidates_tried=len(approval.candidates),
+        candidates_tried=len(conclusion.candidates),
         alpha=plan.alpha,
         baseline=evidence.baseline.measurements,
         control=evidence.control.control,
-        candidates=tuple(approval.candidates),
-        ranking=evidence.ranking,
-        decision=approval.decision,
+        candidates=tuple(conclusion.candidates),
+        ranking=conclusion.ranking,
+        decision=conclusion.decision,
         usefulness=charts.usefulness,
-        usefulness_of=shown if charts.usefulness else None,
-        file=approval.files[0] if approval.files else None,
-        files=approval.files,
+        usefulness_of=evidence.shown if charts.usefulness else None,
+        file=files[0] if files else None,
+        files=files,
         codebook=codebook,
         seconds={
             "control": evidence.control.seconds,

@@ -14,7 +14,7 @@ from gatekeeper.data.write import write_release
 from gatekeeper.metrics import catalogue
 from gatekeeper.metrics.catalogue import SCREENING, measure
 from gatekeeper.pipeline import last_check
-from tests.pipeline.ward import Ward, failed_rules, fresh
+from tests.pipeline.ward import Ward, failed_rules, fresh, verdicts
 
 TYPES = {"f": "number", "O": "category", "M": "datetime"}
 GERMAN = Dialect(delimiter=";", decimal=",", date_format="%d.%m.%Y", encoding="cp1252")
@@ -96,6 +96,6 @@ def test_a_file_that_fails_gives_way_to_the_next_candidate(tmp_path, monkeypatch
     monkeypatch.setattr(catalogue, "measure", lambda c, _: measure(c, SCREENING))
     hospital.models(one=fresh, other=fresh)
     run = hospital.run(ranking="full")
-    first, second = run.record.ranking.order
+    first, second = sorted(verdicts(run), key=verdicts(run).get)
     assert failed_rules(run, first) == {"rare_values"} and run.record.decision.selected == second
     assert secret not in run.file.read_text() and replay(run.record) == []

@@ -38,7 +38,7 @@ def test_the_demo_trains_every_model_and_its_release_verifies(tmp_path):
 
 
 def test_a_small_cohort_is_refused_with_a_size_and_no_patients_value_shows(tmp_path):
-    rows = simulate(300, 0)
+    rows = simulate(110, 0)
     for row in range(3):  # so that there is surely a training patient among them
         marked = "ZZMARKER9", 98765.4, f"ZZPATIENT7{row}"
         rows.loc[row, ["diagnosis", "creatinine", "patient_id"]] = marked

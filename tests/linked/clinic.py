@@ -32,7 +32,7 @@ def drawn(request):
 
 
 def hospital(patients=500, seed=0):
-    """Patients, their stays, and hourly pulses within a stay. A stay's number restarts with each."""
+    """Patients, their stays, and hourly pulses within a stay. Each patient's stays count from 1."""
     rng = np.random.default_rng(seed)
     born = pd.Timestamp("1940-01-01") + pd.to_timedelta(rng.integers(0, 29_500, patients), "D")
     start = born.where(born > "2019", pd.Timestamp("2019"))

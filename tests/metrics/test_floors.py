@@ -34,7 +34,7 @@ def test_a_file_in_which_only_the_target_varies_is_measured_as_useless(tmp_path)
 def test_a_target_that_nothing_predicts_cannot_pass(tmp_path):
     real = real_data(tmp_path, target="lab")
     lift, _ = floor_findings(Comparison(real_data=real, rows=real.train))
-    assert lift.status == "failed" and "no lift" in lift.reason
+    assert lift.status == "not_applicable" and "no lift" in lift.reason
 
 
 def test_repeating_a_patients_rows_does_not_narrow_the_interval(tmp_path):

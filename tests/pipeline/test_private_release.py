@@ -28,7 +28,7 @@ def test_public_dp_trains_every_model_and_shares_its_error_among_the_private_one
     policy, public = load_policy("public-dp"), load_policy("public")
     assert {recipe.model for recipe in planned(policy)} == set(CATALOGUE)
     assert {recipe.model for recipe in planned(public)} == set(CATALOGUE) - {"aim"}
-    assert shared_alpha(planned(policy), policy) == 0.05 / len(PRIVATE)
+    assert shared_alpha(planned(policy), policy) == 0.05 / (len(PRIVATE) + policy.refits + 6)
     assert (policy.privacy, policy.usefulness) == (public.privacy, public.usefulness)
 
 

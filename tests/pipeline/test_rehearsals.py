@@ -38,7 +38,7 @@ def after(monkeypatch, *releases):
 
 
 def test_a_cohort_too_small_for_one_split_is_decided_by_rehearsals(ward):
-    write_demo(ward.folder / "small", 700, 0).with_name(ward.data.name).replace(ward.data)
+    write_demo(ward.folder / "small", 500, 0).with_name(ward.data.name).replace(ward.data)
     ward.models(fresh=fresh)
     run = ward.run(policy=ward.policy(usefulness={"lift_kept": {"limit": 0.3, "source": "Test"}}))
     rehearsal = run.record.candidate("fresh").rehearsal

@@ -20,7 +20,7 @@ class Table:
     """`late` ones leak only to the informed attacker, and `undecided` ones need rehearsals."""
 
     aim, cut_short, can_narrow = 0.58, (), True
-    cohort = SimpleNamespace(train_rows=800)
+    cohort = SimpleNamespace(train_rows=800, tables=())
 
     def __init__(self, qualities, leaking=(), late=(), undecided=()):
         self._qualities, self._leaking = qualities, leaking
@@ -51,7 +51,7 @@ class Table:
 
 @pytest.fixture(autouse=True)
 def screening(monkeypatch):
-    monkeypatch.setattr("gatekeeper.pipeline.selection.SCREENING", tuple(SCREENING))
+    monkeypatch.setattr("gatekeeper.pipeline.selection.screening", lambda linked: tuple(SCREENING))
 
 
 def ranked(table, measure_all=False, racing=(), prefer="usefulness"):

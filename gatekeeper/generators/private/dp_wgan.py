@@ -4,6 +4,7 @@ The critic's weights are clipped to keep it Lipschitz, since a gradient penalty 
 rows a second time. The generator sees only the critic, so it costs no budget.
 """
 
+import logging
 import warnings
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ from gatekeeper.generators.neural import seeded_torch
 from gatekeeper.generators.private import networks, noise
 from gatekeeper.generators.private.account import Account, sigma_for
 from gatekeeper.generators.private.coded_table import CodedTable, synthesise
+
+logging.getLogger("opacus").setLevel(logging.ERROR)
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,9 @@ class _Slots:
 
     def back(self, name: str, measured: np.ndarray, drawn: Values, _: np.random.Generator) -> None:
         values = self._moved(drawn[name], self.slots, self.stand_ins, -1)
+        for limit in self.limits:
+            if limit.is_inclusive and limit.figure not in measured:
+                values[values == limit.figure] = limit.stand_in
         first, last = self.limits[0], self.limits[-1]
         if first.is_lower and not (measured < first.stand_in).any():
             values = np.maximum(values, first.stand_in)

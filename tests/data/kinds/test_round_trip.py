@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from gatekeeper.core.request import Output
+from gatekeeper.core.schema import Domain
 from gatekeeper.data.clean import clean
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.external_file import read_synthetic
@@ -58,7 +59,7 @@ KINDS = (
                                  90 + np.arange(N) % 80)},
     lambda rng: {"diag": rng.choice(CODES, N)},
     lambda rng: {"clock": clock(rng)},
-    lambda rng: {"seen": moments(rng).strftime(rng.choice(["%Y%m%d", "%Y%m%d%H%M%S"]))},
+    lambda rng: {"seen": moments(rng).strftime(str(rng.choice(["%Y%m%d", "%Y%m%d%H%M%S"])))},
     lambda rng: {"op_date": rng.integers(43000, 45000, N)},
     lambda rng: {"ticks": ticked(rng, N, rng.choice([";", ", ", "|", " + "]))},
     stay,
@@ -77,7 +78,7 @@ def test_every_cell_comes_back_as_it_was(tmp_path, seed):
     table = load_cohort(request)
     job = Job(table.schema, table.rows, np.arange(N), N, seed)
     rows = generate_recoded(lambda shown: Sample(shown.train), job).rows
-    rows = clean(rows, table.schema, {}).rows
+    rows = clean(rows, table.schema, {"sbp": Domain(codes=(-9, 999))}).rows
 
     as_source = request.model_copy(update={"output": Output(dialect="source")})
     text = written(as_source, table, rows, tmp_path).read_text(encoding="utf-8")
