@@ -33,12 +33,16 @@ class HeldValues:
     step: float  # between two neighbouring numbers that the column could hold
     is_id: bool
 
-    def pointing(self, cells: pd.Series) -> np.ndarray:
-        """Whether each cell gives away a value of a few patients, beyond what chance explains."""
+    def pointing(self, cells: pd.Series, counted: np.ndarray | None = None) -> np.ndarray:
+        """Whether each cell gives away a value of a few patients, beyond what chance explains.
+
+        Where the file links rows to patients, `counted` bounds their weight as the real ones'.
+        """
         given = pd.Series(_comparable(cells))
         counts = given.value_counts()
         shown = counts.reindex(self.values, fill_value=0).to_numpy()
-        exposed = self._spikes(shown, int(counts.sum()))
+        weighed = counts if counted is None else given[counted].value_counts()
+        exposed = self._spikes(weighed.reindex(self.values, fill_value=0).to_numpy(), weighed.sum())
         if self.is_id:
             exposed |= shown > 0
         elif self.values.dtype == object or self._beyond_chance(counts):

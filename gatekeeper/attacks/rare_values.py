@@ -13,6 +13,7 @@ from gatekeeper.attacks.held_values import HeldValues, held_values
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.schema import Schema
 from gatekeeper.data.clean import POOLED, as_numbers
+from gatekeeper.data.patient_weight import counted_rows
 from gatekeeper.measuring.comparison import Comparison, RealData
 
 _BY_CHANCE = 1e-9
@@ -51,9 +52,10 @@ def rare_values(comparison: Comparison) -> Finding:
     """The number of such cells in the released rows."""
     real_data, counts = comparison.real_data, {}
     identifiers, public = real_data.cached(_identifiers), public_labels(real_data.schema)
+    counted = counted_in_file(comparison.patients, real_data.smallest_cell)
     for name, held in real_data.cached(_held).items():
         cells, column = comparison.rows[name], real_data.schema.column(name)
-        flagged = held.pointing(cells)
+        flagged = held.pointing(cells, counted)
         if column.is_categorical:
             flagged |= identifiers.among_labels(cells, usual_labels(held, public.get(name, ())))
         else:
@@ -66,6 +68,10 @@ def rare_values(comparison: Comparison) -> Finding:
                 flagged |= (numbers < low) | (numbers > high)
         counts[name] = int(flagged.sum())
     return finding_of(counts)
+
+
+def counted_in_file(patients: np.ndarray | None, smallest_cell: int) -> np.ndarray | None:
+    return None if patients is None else counted_rows(patients, smallest_cell)
 
 
 def finding_of(counts: Mapping[str, int]) -> Finding:

@@ -14,7 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gatekeeper.attacks.held_values import held_values
-from gatekeeper.attacks.rare_values import Identifiers, finding_of, public_labels, usual_labels
+from gatekeeper.attacks.rare_values import (
+    Identifiers,
+    counted_in_file,
+    finding_of,
+    public_labels,
+    usual_labels,
+)
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.data.dialect import Dialect
@@ -32,6 +38,7 @@ class WrittenFile:
     schema: Schema
     real: pd.DataFrame
     patients: np.ndarray  # one integer for each real row
+    file_patients: np.ndarray | None = None  # the same for the file's, where it links them
 
 
 def check_written(
@@ -42,6 +49,7 @@ def check_written(
     for file in files:
         public = public_labels(file.schema)
         held = held_values(file.real, file.patients, smallest_cell, public)
+        counted = counted_in_file(file.file_patients, smallest_cell)
         written = {inert(name): name for name in held}
         for header, texts in _read_as_text(file).items():
             name = written.get(str(header), str(header))
@@ -49,17 +57,20 @@ def check_written(
             numbers, own = _numbers(texts, file.dialect), np.empty(0)
             if name in held and file.real[name].dtype == object:
                 labels = {inert(label): label for label in held[name].values}
-                flagged = held[name].pointing(texts.map(lambda text: labels.get(text, text)))  # noqa: B023
+                flagged = held[name].pointing(texts.map(labels).fillna(texts), counted)
                 usual = usual_labels(held[name], public.get(name, ()))
                 own = _numbers(pd.Series(usual, dtype=object), file.dialect).to_numpy()
             elif name in held:
                 column = file.schema.column(name)
                 if column.is_temporal:
                     dates = _dates(texts, column, file.dialect)
-                    flagged, numbers = held[name].pointing(dates), numbers.mask(dates.notna())
+                    flagged, numbers = (
+                        held[name].pointing(dates, counted),
+                        numbers.mask(dates.notna()),
+                    )
                     texts = texts.mask(dates.notna())
                 else:
-                    flagged = held[name].pointing(numbers)
+                    flagged = held[name].pointing(numbers, counted)
                 own = held[name].values.to_numpy()
             flagged |= known.among_labels(texts.where(numbers.isna()), usual)
             flagged |= known.among_numbers(numbers.to_numpy(), own)

@@ -22,7 +22,8 @@ _HINTS: dict[Hint, str] = {
     rf"|(case|fall|visit|encounter|episode|insurance|policy|account|accession|social security"
     rf"|passport|record|sample|order|invoice|claim|serial|row) ?{_ID}|^(index|row|unnamed.*)$",
     "count_or_serial": r"(no|num|number|ref|code)$",
-    "code": r"(id|code|type|typ|\w*schluessel|\w*(aufnahme|entlass(ungs)?)(art|grund))$",
+    "code": r"(id|(hospital|ward|site|unit|centre|center|clinic|drug|item)id|code|type|typ"
+    r"|\w*schluessel|\w*(aufnahme|entlass(ungs)?)(art|grund))$",
     "clinical_code": r"diag|\w*diagnos\w*|dx|icd|drg|ops|cpt|proc|procedure|prozedur|snomed",
     "measure": r"at|bei|since|seit|to|bis|n|num|number|anzahl|count|age|alter|years?|\w*jahr|days"
     r"|tage|time|zeit|date|\w*datum|duration|\w*dauer|delay|score|size|cost|\w*kosten|charges?"

@@ -193,8 +193,8 @@ def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
 
 
 def _is_coded(name: str, values: pd.Series) -> bool:
-    """A few much-repeated numbers under a name like `ward_id`: no value lies between two."""
-    return hints(name, "code") and values.nunique() <= min(100, values.count() / 10)
+    """Much-repeated numbers under a name like `ward_id`: no value lies between two."""
+    return hints(name, "code") and values.nunique() <= min(1000, values.count() / 8)
 
 
 def _as_postcode(name: str, values: pd.Series) -> Suggestion | None:

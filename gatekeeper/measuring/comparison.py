@@ -52,6 +52,7 @@ class Comparison(Caching):
     differentially_private: bool = False
     as_received: pd.DataFrame | None = None  # an outside file before it was cleaned
     histories: Histories | None = None  # those that `rows` summarise
+    patients: np.ndarray | None = None  # of a linked table's rows, one integer each
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,11 @@ def by_table(comparison: Comparison) -> dict[str, Comparison]:
     """Each table of several rows a patient as a flat one, if the candidate has rows in it."""
     made = made_histories(comparison)
     return {
-        name: Comparison(real_data=real, rows=made.rows[name][real.schema.names])
+        name: Comparison(
+            real_data=real, rows=rows[real.schema.names], patients=rows[PATIENT].to_numpy()
+        )
         for name, real in comparison.real_data.cached(_real_tables).items()
-        if len(made.rows[name]) and real.schema.columns
+        if len(rows := made.rows[name]) and real.schema.columns
     }
 
 

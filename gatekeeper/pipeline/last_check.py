@@ -75,7 +75,8 @@ def _write_table(
     entry = ReleasedFile(
         name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)
     )
-    return WrittenFile(path, dialect, schema, part.real, part.real_patients), entry, described
+    file = WrittenFile(path, dialect, schema, part.real, part.real_patients, part.patients)
+    return file, entry, described
 
 
 def _check(inputs: RunInputs, files: list[WrittenFile]) -> Finding:

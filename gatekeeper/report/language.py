@@ -20,11 +20,20 @@ NOTHING = "–"
 
 @cache
 def translations(language: Language) -> gettext.NullTranslations:
-    """The templates are written in English. Every other language is a .po file."""
+    """The templates are written in English. Every other language is a .po file.
+
+    A second one keeps the sentences of earlier templates, which a hospital's copy may still hold.
+    """
     if language == "en":
         return gettext.NullTranslations()
+    current = _catalogue(language)
+    current.add_fallback(_catalogue(f"{language}-earlier"))
+    return current
+
+
+def _catalogue(name: str) -> gettext.GNUTranslations:
     compiled = BytesIO()
-    with (CATALOGUES / f"{language}.po").open("rb") as source:
+    with (CATALOGUES / f"{name}.po").open("rb") as source:
         write_mo(compiled, read_po(source))
     return gettext.GNUTranslations(BytesIO(compiled.getvalue()))
 

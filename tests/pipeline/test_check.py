@@ -13,11 +13,11 @@ def check(ward, **options):
 def test_a_cohort_can_suit_one_policy_and_not_the_other(ward):
     outlook = check(ward)
     assert (outlook.cohort_large_enough, outlook.candidates, outlook.warnings) == (True, 12, ())
-    assert check(ward, policy="public").patients_needed == 700
+    assert check(ward, policy="public").patients_needed == 690
     ward.data.write_text("".join(ward.data.read_text().splitlines(keepends=True)[:501]))
     outlook = check(ward, policy="public")
     assert not outlook.cohort_large_enough
-    assert "700 patients" in outlook.warnings[-1].fix
+    assert "690 patients" in outlook.warnings[-1].fix
 
 
 @pytest.mark.parametrize(

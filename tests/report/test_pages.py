@@ -16,7 +16,7 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Record
 from gatekeeper.core.shareable import cut
 from gatekeeper.report import branding, pages, pdf
-from gatekeeper.report.language import CATALOGUES, Formats
+from gatekeeper.report.language import CATALOGUES, Formats, translations
 from tests.records import candidate, make_record
 from tests.report import specimens
 
@@ -130,6 +130,14 @@ def test_a_print_shops_logo_becomes_one_that_pdf_a_allows(tmp_path):
 def test_a_hospitals_copy_of_the_first_templates_still_renders(outcome):
     overrides = Path(__file__).parents[1] / "stored/v1/awaiting_signoff/site/templates"
     assert "Trial hospital" in text_of(OUTCOMES[outcome](), overrides)
+
+
+def test_a_hospitals_copy_of_the_first_templates_is_still_all_german():
+    overrides = Path(__file__).parents[1] / "stored/v1/awaiting_signoff/site/templates"
+    options = {"**.html": {"trimmed": "true", "newstyle_gettext": "true"}}
+    found = extract_from_dir(overrides, [("**.html", "jinja2.ext:babel_extract")], options)
+    sentences = [message for _, _, message, *_ in found if len(message) > 20]
+    assert [s for s in sentences if translations("de").gettext(s) == s] == []
 
 
 def test_a_hospitals_words_are_filled_in_with_those_it_lacks(tmp_path):

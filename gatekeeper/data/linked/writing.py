@@ -28,6 +28,7 @@ class ReleasedTable:
     source: Table
     real: pd.DataFrame  # the training rows that it stands for
     real_patients: np.ndarray
+    patients: np.ndarray | None = None  # of `rows`, where they are linked
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
 
@@ -44,7 +45,7 @@ def released_tables(
     released = []
     for part in histories.tables:
         if part.name == part.file:
-            rows = _whole(part, histories.tables, framed)[list(part.header)]
+            rows = _whole(part, histories.tables, framed)
             released.append(_released(part, rows, real, table.linked.read[part.file]))
     return released
 
@@ -111,7 +112,8 @@ def _released(
     checked = table.table_schema if table.name == MAIN_TABLE else table.own_schema
     return ReleasedTable(
         stem=stem_of(table.name),
-        rows=rows,
+        rows=rows[list(table.header)],
+        patients=rows[PATIENT].to_numpy(),
         schema=table.table_schema.model_copy(
             update={"columns": tuple(map(columns.get, table.header))}
         ),

@@ -16,13 +16,15 @@ class Outlook:
     visits: np.ndarray
     earliest: np.ndarray
     latest: np.ndarray
+    rows: np.ndarray  # owners × tables: how many are planned, where several share the timeline
 
 
 class State:
     """An event is a kind of row of one table. A series is one column in the rows of one event."""
 
-    def __init__(self, outlook: Outlook, events: int, series: int) -> None:
-        owners = len(outlook.visits)
+    def __init__(self, outlook: Outlook, table_of: np.ndarray, series: int) -> None:
+        owners, events = len(outlook.visits), len(table_of) - 1
+        self._table_of, self._to_come = table_of, outlook.rows.copy()
         self.outlook = outlook
         self.time = np.full(owners, np.nan)
         self.begun = np.zeros(owners, int)  # visits
@@ -49,6 +51,8 @@ class State:
                 *(time, begun, left, room, room / (left + 0.5), time / (left + 0.5)),
                 (time - self._first[owners]) / np.maximum(begun - 1, 1),
                 self.outlook.latest[owners],
+                self._to_come[owners],
+                10 * self._to_come[owners] / (left[:, None] + 1),
                 self._gaps[owners],
                 self.in_visit[owners],
                 self.previous[owners],
@@ -77,6 +81,8 @@ class State:
         self.opener[owners[opening]] = events[opening]
         self.previous[owners] = events
         self.in_visit[owners] = np.where(events == END, 0, self.in_visit[owners] + 1)
+        if self._to_come.shape[1] > 1:
+            self._to_come[owners[events != END], self._table_of[events[events != END]]] -= 1
         watched = (events != END) & (events <= self._counts.shape[1])
         at = (owners[watched], events[watched] - 1)
         self._counts[at] += 1

@@ -20,6 +20,7 @@ Domains = dict[str, dict[str, Domain]]  # by table and column
 
 _ANY = Column(name=" any visits", type="integer")
 _VISITS = Column(name=" visits", type="integer")
+_TAIL = Column(name=" time after the last visit", type="integer")  # until its bound, in steps
 _AT_ONCE = 50_000  # owners, to bound the memory
 
 
@@ -36,12 +37,13 @@ class _Frame:
         """The timeline is as wide as the widest of its tables."""
         lows, highs = zip(*(self.bounds(table, owners) for table in self.tables), strict=True)
         origins, step = self.axis.origins(owners), self.axis.step
-        return Outlook(
-            self.context.of(owners).features,
-            np.nan_to_num(owners[_VISITS.name].to_numpy(dtype=float)).astype(int),
-            np.ceil(np.min(lows, axis=0) / step - 1e-6) - origins,
-            np.floor(np.max(highs, axis=0) / step + 1e-6) - origins,
-        )
+        earliest = np.ceil(np.min(lows, axis=0) / step - 1e-6) - origins
+        latest = np.floor(np.max(highs, axis=0) / step + 1e-6) - origins
+        names = [column.name for column in (_VISITS, _TAIL, *map(_rows_in, self.tables))]
+        visits, tail, *rows = owners.reindex(columns=names).fillna(0).to_numpy(dtype=float).T
+        latest -= np.clip(tail, 0, np.maximum(latest - earliest - visits, 0))
+        features = self.context.of(owners).features
+        return Outlook(features, visits.astype(int), earliest, latest, np.column_stack(rows))
 
     def bounds(self, table: LinkedTable, owners: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if not table.time:
@@ -85,7 +87,10 @@ class Timeline:
         for name in (*table.constant, PATIENT):
             columns[name] = owners[_held_as(table, name)].to_numpy()[new.owners]
         low, high = (bound[new.owners] for bound in self.frame.bounds(table, owners))
-        rows = pd.DataFrame(columns | {OWNER: new.owners})[(low <= times) & (times <= high)]
+        kept = (low <= times) & (times <= high)
+        if (count := _rows_in(table).name) in owners:
+            kept &= owners[count].to_numpy()[new.owners] > 0
+        rows = pd.DataFrame(columns | {OWNER: new.owners})[kept]
         return rows.sort_values(OWNER, kind="stable")
 
 
@@ -112,12 +117,20 @@ def fit_timeline(
     owners = owners.assign(**{_ANY.name: np.minimum(visits, 1), _VISITS.name: visits})
     settled = [_VISITS]
     for table, frame in zip(tables, rows, strict=True):
+        if len(tables) > 1:
+            settled.append(count := _rows_in(table))
+            owners[count.name] = np.bincount(frame[OWNER], minlength=len(owners)).astype(float)
         for name in (name for name in table.constant if name not in table.inherited):
             held = table.table_schema.column(name).model_copy(
                 update={"name": _held_as(table, name)}
             )
             owners[held.name] = frame.drop_duplicates(OWNER).set_index(OWNER)[name]
             settled.append(held)
+    if all(table.until for table in tables) and _is_irregular(moments):
+        ends = _Frame(tables, domains, axis, context_of([], owners, cell)).outlook(owners).latest
+        last = moments.groupby(OWNER)["time"].max().reindex(owners.index)
+        owners[_TAIL.name] = np.maximum(ends - last, 0)
+        settled.append(_TAIL)
     outset = (
         fit_owner_columns([_ANY], given, owners, settings),
         fit_owner_columns(settled, given, owners[visits > 0], settings),
@@ -125,6 +138,12 @@ def fit_timeline(
     frame = _Frame(tables, domains, axis, context_of([*given, *settled], owners, cell))
     walk = fit_walk(tracks, rows, steps, axis.step, frame.outlook(owners), owners, settings)
     return Timeline(frame, outset, walk)
+
+
+def _is_irregular(moments: pd.DataFrame) -> bool:
+    """Visits on a schedule end when it does, and a last one at a drawn time would break it."""
+    gaps = moments.sort_values([OWNER, "time"]).groupby(OWNER)["time"].diff().dropna()
+    return len(gaps) > 0 and gaps.between(gaps.median() / 1.25, gaps.median() * 1.25).mean() < 0.4
 
 
 def _axis(
@@ -143,6 +162,11 @@ def _axis(
     alike = [name for name in alike if (owners[name].dtype.kind == "M") == temporal]
     axis = fit_axis(times, of, owners[alike], patients, cell)
     return Axis(axis.step, table.time) if table.name == MAIN_TABLE else axis
+
+
+def _rows_in(table: LinkedTable) -> Column:
+    """Settled beforehand, or a long history would sooner or later get a row in every table."""
+    return Column(name=f" rows in {table.name}", type="integer")
 
 
 def _held_as(table: LinkedTable, name: str) -> str:

@@ -155,7 +155,7 @@ def _sequence(
 
 
 def _start(tracks: Tracks, outlook: Outlook, owners: pd.DataFrame) -> State:
-    state = State(outlook, len(tracks.track_of) - 1, tracks.series)
+    state = State(outlook, tracks.track_of, tracks.series)
     for track in tracks.tracks:
         track.recall_first_rows(state, owners)
     return state

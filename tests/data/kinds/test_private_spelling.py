@@ -78,13 +78,16 @@ def test_a_draft_keeps_the_sources_words(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("type", "cell", "added", "setting"),
-    [("number", "1.234", "2,5", "decimal"), ("date", "03.04.2020", "03.14.2020", "date_order")],
+    ("type", "cell", "added", "said"),
+    [
+        ("number", "1.234", "2,5", "99 cells.*decimal"),
+        ("date", "03.04.2020", "03.14.2020", "100 cells.*date_order"),
+    ],
 )
-def test_one_cell_does_not_decide_how_all_others_are_read(tmp_path, type, cell, added, setting):
+def test_one_cell_does_not_decide_how_all_others_are_read(tmp_path, type, cell, added, said):
     cells = [cell] * 99 + [added]
     pd.DataFrame({"y": [0, 1] * 50, "x": cells}).to_csv(tmp_path / "t.csv", index=False)
-    with pytest.raises(InputError, match=f"99 cells.*{setting}"):
+    with pytest.raises(InputError, match=said):
         load_cohort(request_for(tmp_path / "t.csv", {"y": "boolean", "x": type}, Output()))
 
 
