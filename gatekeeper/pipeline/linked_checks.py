@@ -13,7 +13,7 @@ from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Recipe
 
 # For each cell of the linked tables: to fit the event model, and to draw and screen one candidate.
-_FIT_SECONDS = {"quick": 2e-5, "standard": 6e-5, "full": 3e-4}
+_FIT_SECONDS = {"quick": 2e-5, "standard": 1e-4, "full": 3e-4}
 _DRAW_SECONDS = 3e-5
 
 

@@ -12,9 +12,6 @@ from gatekeeper.generators.events.numbers import ScoreModel, fit_scores
 from gatekeeper.generators.events.scale import NumberScale, fit_scale, grid_of
 from gatekeeper.generators.events.state import State
 
-# A visit may fall on a landmark, such as the index day, or on the last day of follow-up.
-_ANY_TIME, _ON_LANDMARK, _AT_END = range(3)
-
 
 @dataclass(frozen=True)
 class Axis:
@@ -52,7 +49,6 @@ class _Interval:
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    landmark: float
     way: LabelModel
     intervals: tuple[_Interval | None, _Interval | None]  # from the origin, and from the last visit
 
@@ -66,7 +62,6 @@ class Clock:
         low = np.where(first, outlook.earliest[owners], last + pace)
         end = outlook.latest[owners]
         high = np.maximum(end - pace * (left - 1), low)  # room for the visits still to come
-        features = _with_landmark(features, last, self.landmark)
         times, start = np.full(len(owners), np.nan), np.nan_to_num(last)
         for rows, interval in zip((first, ~first), self.intervals, strict=True):
             if interval and rows.any():
@@ -81,12 +76,19 @@ class Clock:
                 times[rows] = start[rows] + np.where(
                     (drawn < least) | (drawn > most), squeezed, drawn
                 )
-        way = self.way.draw(features, _situation(last, left, self.landmark), rng)
-        times[(way == _ON_LANDMARK) & (low <= self.landmark) & (self.landmark <= high)] = (
-            self.landmark
-        )
-        times = np.where((way == _AT_END) & (left == 1), end, times)
+        at_end = self.way.draw(features, _situation(last, left), rng) == 1
+        times = np.where(at_end & (left == 1), end, times)
+        landmark = outlook.landmark[owners]
+        due = (low <= landmark) & (landmark <= end) & ((times > landmark) | (left == 1))
+        times = np.where(due, landmark, times)
         return np.where(low <= end, times, np.nan)
+
+
+def landmark_of(times: pd.Series, smallest_cell: int) -> float:
+    """A time at which far more owners have a visit than at any other, such as an index date."""
+    counts = times.value_counts()
+    stands_out = len(counts) > 20 and counts.iloc[0] >= 3 * counts.iloc[2] + 4 * smallest_cell
+    return float(counts.index[0]) if stands_out else np.nan
 
 
 def fit_clock(
@@ -94,23 +96,18 @@ def fit_clock(
     last: np.ndarray,
     left: np.ndarray,
     ends: np.ndarray,
+    on_landmark: np.ndarray,
     examples: Examples,
     settings: Settings,
 ) -> Clock:
     """Each example is a visit, with the time of the one before and the visits left before it."""
-    counts = pd.Series(times).value_counts()
-    stands_out = (
-        len(counts) > 20 and counts.iloc[0] >= 3 * counts.iloc[2] + 4 * settings.smallest_cell
-    )
-    landmark = float(counts.index[0]) if stands_out else np.nan
-    ways = np.select([times == landmark, times == ends], [_ON_LANDMARK, _AT_END], _ANY_TIME)
-    if len(counts) <= 20 or (ways == _AT_END).sum() < 0.02 * (left == 1).sum():
-        ways[ways == _AT_END] = _ANY_TIME
-    examples = Examples(_with_landmark(examples.features, last, landmark), examples.patients)
-    way = fit_labels(ways, _situation(last, left, landmark), examples, settings, offers=2)
+    at_end = times == ends
+    if len(np.unique(times)) <= 20 or at_end.sum() < 0.02 * (left == 1).sum():
+        at_end[:] = False
+    way = fit_labels(at_end.astype(int), _situation(last, left), examples, settings, offers=1)
 
     def interval(rows: np.ndarray) -> _Interval | None:
-        ordinary = rows & (ways == _ANY_TIME)
+        ordinary = rows & ~at_end & ~on_landmark
         rows = ordinary if ordinary.sum() >= 4 * settings.smallest_cell else rows
         spans = (times - np.nan_to_num(last))[rows]
         scale = fit_scale(spans, examples.patients[rows], settings.smallest_cell)
@@ -119,12 +116,8 @@ def fit_clock(
         scores = scale.scores(spans, np.random.default_rng(settings.seed).random(len(spans)))
         return _Interval(scale, fit_scores(scores, examples.take(rows), settings))
 
-    return Clock(landmark, way, (interval(np.isnan(last)), interval(~np.isnan(last))))
+    return Clock(way, (interval(np.isnan(last)), interval(~np.isnan(last))))
 
 
-def _situation(last: np.ndarray, left: np.ndarray, landmark: float) -> np.ndarray:
-    return np.where(np.isnan(last), 0, np.where(last < landmark, 1, 2)) * 2 + (left == 1)
-
-
-def _with_landmark(features: np.ndarray, last: np.ndarray, landmark: float) -> np.ndarray:
-    return np.column_stack([features, np.arcsinh(landmark - last).astype(np.float32)])
+def _situation(last: np.ndarray, left: np.ndarray) -> np.ndarray:
+    return 2 * np.isnan(last) + (left == 1)

@@ -40,7 +40,7 @@ class Settings:
 def settings_for(effort: Effort, rung: int, smallest_cell: int, seed: int) -> Settings:
     events, rows, rounds, rate = {
         "quick": (150_000, 20_000, 25, 0.35),
-        "standard": (600_000, 60_000, 50, 0.25),
+        "standard": (600_000, 120_000, 100, 0.15),
         "full": (1_500_000, 200_000, 200, 0.1),
     }[effort]
     leaves, times = ((24, 1), (12, 3), (6, 8))[min(rung, 2)]

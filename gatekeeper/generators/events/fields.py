@@ -16,8 +16,9 @@ _FEW_VALUES = 8  # a column of numbers with no more is drawn like labels
 _OWN_MODELS, _OWN_MODEL_ROWS = 10, 1000  # kinds with a model of their own; the others share one
 _OFFERS = 6
 _HABIT = 0.3  # the share of values that must follow from the last one for that to be a way
-# The ways in which a number comes about. An age is the last one plus the time since.
-_GAP, _FRESH, _REPEATED, _AGED = range(4)
+# The ways in which a number comes about. An age is the last one plus the time since, and
+# one result may be listed under two names.
+_GAP, _FRESH, _REPEATED, _AGED, _LISTED_TWICE = range(5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,13 @@ class Setting:
     labels: list[np.ndarray]  # the labels known so far, any of which may all but settle this one
     last: np.ndarray  # this column's last value in a row of the same kind
     elapsed: np.ndarray  # since then
+    before: np.ndarray  # the first cell of the row just before, in the same visit
+
+    @property
+    def expected(self) -> dict[int, np.ndarray]:
+        """By way, the value that it gives."""
+        aged = np.where(self.elapsed != 0, self.last + self.elapsed, np.nan)
+        return {_AGED: aged, _REPEATED: self.last, _LISTED_TWICE: self.before}
 
     @property
     def groupings(self) -> list[np.ndarray]:
@@ -97,10 +105,9 @@ class FieldModel:
         chosen = self.choice.draw(setting.features, groups, rng)
         if self.field.labels is not None:
             return chosen.astype(float)
-        values = np.where(chosen == _AGED, setting.last + setting.elapsed, setting.last)
-        values[chosen == _GAP] = np.nan
-        fresh = np.flatnonzero((chosen != _GAP) & ((chosen == _FRESH) | np.isnan(values)))
-        values[fresh] = np.nan
+        ways = setting.expected
+        values = np.select([chosen == way for way in ways], list(ways.values()), np.nan)
+        fresh = np.flatnonzero((chosen != _GAP) & np.isnan(values))
         for kind, rows in by_group(setting.kinds[fresh]):
             if kind in self.numbers:
                 scores = self.numbers[kind].draw(setting.features[fresh[rows]], rng)
@@ -145,11 +152,8 @@ def _groupings(field: Field, setting: Setting) -> list[np.ndarray]:
 
 def _ways(values: np.ndarray, setting: Setting) -> np.ndarray:
     ways = np.where(np.isnan(values), _GAP, _FRESH)
-    comparable = ~np.isnan(values - setting.last)
-    for way, expected in ((_AGED, setting.last + setting.elapsed), (_REPEATED, setting.last)):
-        follows = np.abs(values - expected) < 1e-9
-        if way == _AGED:
-            follows &= setting.elapsed != 0
+    for way, expected in setting.expected.items():
+        comparable, follows = ~np.isnan(values - expected), np.abs(values - expected) < 1e-9
         share = np.bincount(setting.kinds, follows) / (np.bincount(setting.kinds, comparable) + 1)
         ways[follows & (share[setting.kinds] >= _HABIT)] = way
     return ways

@@ -134,7 +134,7 @@ def _boost(
     fitted, judged = (table.subset(np.flatnonzero(part).tolist()) for part in (~held, held))
     booster = lgb.Booster(parameters, fitted).add_valid(judged, "held out")
     losses = [np.logaddexp(0, np.where(yes, -start, start))[held].mean()]
-    while len(losses) <= settings.rounds and len(losses) - np.argmin(losses) <= 4:
+    while len(losses) <= settings.rounds and len(losses) - np.argmin(losses) <= 8:
         booster.update()
         losses.append(booster.eval_valid()[0][2])
     if (losses[0] - min(losses)) * held.sum() < 2:

@@ -66,5 +66,5 @@ def fit_owner_columns(
 
 def _unrecalled(context: Context, owners: pd.DataFrame, columns: int) -> Known:
     known = context.of(owners)
-    nothing = np.full((len(owners), columns, 5), np.nan)
+    nothing = np.full((len(owners), columns, 6), np.nan)
     return Known(known.features, known.kinds, nothing, known.labels)

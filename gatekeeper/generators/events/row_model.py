@@ -100,12 +100,13 @@ def _in_turn(
     values = np.empty((len(known.kinds), len(coding.fields)))
     scores, labels = np.empty(values.shape, np.float32), list(known.labels)
     for place, field in enumerate(coding.fields):
-        last, since, score, mean, count = known.recalled[:, place].T
+        last, since, score, mean, count, before = known.recalled[:, place].T
         age = np.arcsinh(since)
         # A value fades with time, which a line can follow only as a product.
         own = np.column_stack([score, mean, age, score * age, np.log1p(count), mean / (count + 1)])
         parts = [known.features, np.log1p(known.kinds)[:, None], own, scores[:, :place]]
-        setting = Setting(np.hstack(parts, dtype=np.float32), known.kinds, labels, last, since)
+        features = np.hstack(parts, dtype=np.float32)
+        setting = Setting(features, known.kinds, labels, last, since, before)
         values[:, place] = settle(place, setting)
         scores[:, place] = field.scores(values[:, place], known.kinds)
         if field.labels is not None:

@@ -16,6 +16,8 @@ class Outlook:
     visits: np.ndarray
     earliest: np.ndarray
     latest: np.ndarray
+    end: np.ndarray  # of follow-up, which may lie after the last visit
+    landmark: np.ndarray  # NaN for an owner who has no visit on it
     rows: np.ndarray  # owners × tables: how many are planned, where several share the timeline
 
 
@@ -31,7 +33,7 @@ class State:
         self.previous = np.zeros(owners, int)  # the last event, or END between visits
         self.opener = np.zeros(owners, int)  # the first event of the last visit
         self.in_visit = np.zeros(owners, int)
-        self._first = np.full(owners, np.nan)
+        self._first, self._row_before = np.full((2, owners), np.nan)
         self._gaps = np.full((owners, 2), np.nan)
         watched = min(events, WATCHED_EVENTS)
         self._counts = np.zeros((owners, watched), np.float32)
@@ -51,6 +53,8 @@ class State:
                 *(time, begun, left, room, room / (left + 0.5), time / (left + 0.5)),
                 (time - self._first[owners]) / np.maximum(begun - 1, 1),
                 self.outlook.latest[owners],
+                self.outlook.end[owners] - time,
+                self.outlook.landmark[owners] - time,
                 self._to_come[owners],
                 10 * self._to_come[owners] / (left[:, None] + 1),
                 self._gaps[owners],
@@ -64,16 +68,18 @@ class State:
         return np.hstack([self.outlook.context[owners], np.arcsinh(spans), *recent])
 
     def recall(self, owners: np.ndarray, series: np.ndarray) -> np.ndarray:
-        """Rows × columns × the last value, the time since, its score, the mean score, the count."""
+        """Rows × columns × the last value, the time since, its score, the mean score, the count,
+        and the first cell of the row just before in this visit."""
         at = (owners[:, None], series)
         since = self.time[owners, None] - self._at[at]
         parts = (self._value[at], since, self._score[at], self._mean[at], self._values[at])
-        return np.stack(parts, axis=-1)
+        before = np.broadcast_to(self._row_before[owners, None], series.shape)
+        return np.stack([*parts, before], axis=-1)
 
     def begin_visit(self, owners: np.ndarray, times: np.ndarray) -> None:
         self._gaps[owners] = np.column_stack([times - self.time[owners], self._gaps[owners, 0]])
         self._first[owners] = np.fmin(self._first[owners], times)
-        self.time[owners] = times
+        self.time[owners], self._row_before[owners] = times, np.nan
         self.begun[owners] += 1
 
     def note_events(self, owners: np.ndarray, events: np.ndarray) -> None:
@@ -92,6 +98,7 @@ class State:
         self, owners: np.ndarray, series: np.ndarray, values: np.ndarray, scores: np.ndarray
     ) -> None:
         """Rows × columns. A gap leaves the last value standing."""
+        self._row_before[owners] = values[:, 0] if values.shape[1] else np.nan
         known = ~np.isnan(values) & (series < self._series)
         at = (np.broadcast_to(owners[:, None], series.shape)[known], series[known])
         self._values[at] += 1

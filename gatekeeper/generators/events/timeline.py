@@ -9,7 +9,7 @@ from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Domain
 from gatekeeper.data.clean import as_numbers, bounds_on_grid, from_numbers
 from gatekeeper.data.linked.histories import OWNER, PATIENT, LinkedTable
-from gatekeeper.generators.events.clock import Axis, fit_axis
+from gatekeeper.generators.events.clock import Axis, fit_axis, landmark_of
 from gatekeeper.generators.events.examples import Settings
 from gatekeeper.generators.events.outset import Context, OwnerColumns, context_of, fit_owner_columns
 from gatekeeper.generators.events.state import Outlook
@@ -21,6 +21,7 @@ Domains = dict[str, dict[str, Domain]]  # by table and column
 _ANY = Column(name=" any visits", type="integer")
 _VISITS = Column(name=" visits", type="integer")
 _TAIL = Column(name=" time after the last visit", type="integer")  # until its bound, in steps
+_ON_LANDMARK = Column(name=" a visit on the landmark", type="integer")
 _AT_ONCE = 50_000  # owners, to bound the memory
 
 
@@ -32,18 +33,24 @@ class _Frame:
     domains: Domains
     axis: Axis
     context: Context
+    landmark: float = np.nan
 
     def outlook(self, owners: pd.DataFrame) -> Outlook:
         """The timeline is as wide as the widest of its tables."""
         lows, highs = zip(*(self.bounds(table, owners) for table in self.tables), strict=True)
         origins, step = self.axis.origins(owners), self.axis.step
         earliest = np.ceil(np.min(lows, axis=0) / step - 1e-6) - origins
-        latest = np.floor(np.max(highs, axis=0) / step + 1e-6) - origins
-        names = [column.name for column in (_VISITS, _TAIL, *map(_rows_in, self.tables))]
-        visits, tail, *rows = owners.reindex(columns=names).fillna(0).to_numpy(dtype=float).T
-        latest -= np.clip(tail, 0, np.maximum(latest - earliest - visits, 0))
-        features = self.context.of(owners).features
-        return Outlook(features, visits.astype(int), earliest, latest, np.column_stack(rows))
+        end = np.floor(np.max(highs, axis=0) / step + 1e-6) - origins
+        names = [
+            column.name for column in (_VISITS, _TAIL, _ON_LANDMARK, *map(_rows_in, self.tables))
+        ]
+        visits, tail, planned, *rows = (
+            owners.reindex(columns=names).fillna(0).to_numpy(dtype=float).T
+        )
+        landmark = np.where((planned == 1) & (self.landmark <= end), self.landmark, np.nan)
+        latest = np.fmax(end - np.clip(tail, 0, np.maximum(end - earliest - visits, 0)), landmark)
+        features, counts = self.context.of(owners).features, np.column_stack(rows)
+        return Outlook(features, visits.astype(int), earliest, latest, end, landmark, counts)
 
     def bounds(self, table: LinkedTable, owners: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if not table.time:
@@ -119,7 +126,10 @@ def fit_timeline(
     for table, frame in zip(tables, rows, strict=True):
         if len(tables) > 1:
             settled.append(count := _rows_in(table))
-            owners[count.name] = np.bincount(frame[OWNER], minlength=len(owners)).astype(float)
+            # The longest table's rows follow from the visits, so it needs only a yes or no.
+            most = 1 if len(frame) == max(map(len, rows)) else np.inf
+            owners[count.name] = np.minimum(np.bincount(frame[OWNER], minlength=len(owners)), most)
+            owners[count.name] = owners[count.name].astype(float)
         for name in (name for name in table.constant if name not in table.inherited):
             held = table.table_schema.column(name).model_copy(
                 update={"name": _held_as(table, name)}
@@ -131,11 +141,15 @@ def fit_timeline(
         last = moments.groupby(OWNER)["time"].max().reindex(owners.index)
         owners[_TAIL.name] = np.maximum(ends - last, 0)
         settled.append(_TAIL)
+    if not np.isnan(landmark := landmark_of(moments["time"], cell)):
+        on_landmark = owners.index.isin(moments.loc[moments["time"] == landmark, OWNER])
+        owners[_ON_LANDMARK.name] = on_landmark.astype(float)
+        settled.append(_ON_LANDMARK)
     outset = (
         fit_owner_columns([_ANY], given, owners, settings),
         fit_owner_columns(settled, given, owners[visits > 0], settings),
     )
-    frame = _Frame(tables, domains, axis, context_of([*given, *settled], owners, cell))
+    frame = _Frame(tables, domains, axis, context_of([*given, *settled], owners, cell), landmark)
     walk = fit_walk(tracks, rows, steps, axis.step, frame.outlook(owners), owners, settings)
     return Timeline(frame, outset, walk)
 

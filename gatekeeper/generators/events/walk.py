@@ -121,7 +121,8 @@ def fit_walk(
 
     items, features, last, left = _gathered(visits)
     examples = Examples(features, patients[who[items]])
-    clock = fit_clock(when[items], last, left, outlook.latest[who[items]], examples, settings)
+    ends, on_landmark = outlook.latest[who[items]], when[items] == outlook.landmark[who[items]]
+    clock = fit_clock(when[items], last, left, ends, on_landmark, examples, settings)
     items, features, after = _gathered(steps)
     examples = Examples(features, patients[who[items]])
     succession = fit_labels(what[items], after, examples, settings, WATCHED_EVENTS + 1)
@@ -162,9 +163,15 @@ def _start(tracks: Tracks, outlook: Outlook, owners: pd.DataFrame) -> State:
 
 
 def _after(state: State, owners: np.ndarray, tracks: Tracks) -> np.ndarray:
-    """An event follows the one before it or, at the start of a visit, the last visit's first."""
-    previous = state.previous[owners]
-    return np.where(previous == END, len(tracks.track_of) + state.opener[owners], previous)
+    """An event follows the one before it or, at the start of a visit, the last visit's first.
+
+    A visit on the landmark starts in a way of its own.
+    """
+    previous, events = state.previous[owners], len(tracks.track_of)
+    on_landmark = state.time[owners] == state.outlook.landmark[owners]
+    return np.where(
+        previous == END, events + np.where(on_landmark, events, state.opener[owners]), previous
+    )
 
 
 def _known(features: np.ndarray, kinds: np.ndarray, recalled: np.ndarray, step: float) -> Known:
