@@ -3,6 +3,7 @@
 A command imports anything heavier than click inside its function, so that `--help` stays quick.
 """
 
+import gc
 import json
 import os
 import signal
@@ -39,6 +40,9 @@ class Command(click.Command):
         as_json = "--json" in words
         # The workers have the cores; threads in this process would only compete with them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.set_threshold(
+            50_000
+        )  # laying out a report makes millions of objects, and little garbage
         earlier_handler = signal.signal(signal.SIGTERM, _interrupt)
         try:
             with warnings.catch_warnings(action="ignore"):  # a library's can quote a patient

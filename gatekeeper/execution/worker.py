@@ -1,5 +1,6 @@
 """A worker's main loop: one JSON task a line in, one JSON result a line out."""
 
+import gc
 import os
 import queue
 import resource
@@ -14,6 +15,7 @@ from gatekeeper.execution.tasks import Result, Task
 
 def serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold patient rows
+    gc.set_threshold(50_000)  # at the default, a fifth of the libraries' import is collecting
     answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # whatever a library prints goes nowhere
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()

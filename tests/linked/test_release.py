@@ -16,13 +16,14 @@ from gatekeeper.metrics.catalogue import OF_HISTORIES
 from gatekeeper.report import pages
 from tests.pipeline.ward import failed_rules
 
-PATIENTS = 2500
+PATIENTS = 3000
 STEMS = {"patients": "", "labs": "_labs", "diagnoses": "_diagnoses"}
 
 
 @pytest.fixture
 def clinic(ward):
     ward.request = write_linked_demo(ward.folder / "clinic", PATIENTS, 0)
+    ward.skipped.add("measure")
     return ward
 
 
@@ -31,7 +32,8 @@ def audit(clinic, synthetic):
         for name, rows in tables.items():
             rows.to_csv(clinic.folder / f"{side}{STEMS[name]}.csv", index=False)
     files = clinic.folder / "made.csv", clinic.folder / "held.csv"
-    return gatekeeper.audit(clinic.request, *files, clinic.out, clinic.site, clinic.options())
+    options = clinic.options(effort="quick")
+    return gatekeeper.audit(clinic.request, *files, clinic.out, clinic.site, options)
 
 
 def test_every_file_is_released_described_and_sealed(clinic):

@@ -41,3 +41,9 @@ def test_every_problem_is_named_at_once(ward, capsys):
 def test_a_file_too_small_to_be_useful_is_raised(ward, rows, warned):
     ward.edit_request(output={"rows": rows})
     assert sum("output.rows" in warning.cause for warning in check(ward).warnings) == warned
+
+
+def test_more_rows_than_a_sheet_holds_are_refused_before_any_training(ward):
+    ward.edit_request(output={"format": "xlsx", "rows": 1_100_000})
+    with pytest.raises(gatekeeper.InputError, match="Excel sheet holds at most"):
+        check(ward)

@@ -8,21 +8,20 @@ from gatekeeper.core.record import Candidate, EarlierRelease, History
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.data.simulate import write_demo
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Fold, Result
+from gatekeeper.execution.tasks import Fold
 from gatekeeper.measuring.comparison import RealData
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_heat, first_recipes, safer
 from gatekeeper.pipeline.rehearsed_files import resplit
 from gatekeeper.report import pages
 from tests.pipeline.ward import fresh, verdicts
+from tests.records import candidate
 
 
 @pytest.fixture
-def ward(ward, monkeypatch):
+def ward(ward):
     """Without the metrics, which decide nothing here."""
-    execute = ward.execute
-    idle = ("measure", "baseline", "describe")
-    monkeypatch.setattr(ward, "execute", lambda t: Result() if t.step in idle else execute(t))
+    ward.skipped |= {"measure", "describe"}
     return ward
 
 
@@ -114,3 +113,14 @@ def test_neural_models_start_the_race_one_effort_lower(options, effort):
     options = Options(models=["ctgan", "boosted"], **options)
     recipes = first_recipes(load_policy("public"), options, None)
     assert [first_heat(r, recipes, options).effort for r in recipes] == [effort, options.effort]
+
+
+def test_a_model_that_copies_is_not_offered_fewer_rows():
+    recipe = Recipe(name="wgan", model="wgan", title="WGAN")
+    leaking = {"membership": (0.7, 0.75, 0.8)}
+    overfitted, copying = (
+        candidate("wgan", **leaking | more).model_copy(update={"rows": 2000})
+        for more in ({}, {"copies": (0.1, 0.2, 0.3)})
+    )
+    assert safer(recipe, overfitted, 2000, 0.58).rows < 2000
+    assert safer(recipe, copying, 2000, 0.58) is None

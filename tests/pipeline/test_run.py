@@ -16,6 +16,7 @@ from tests.pipeline.ward import copier, crasher, failed_rules, fresh, verdicts
 
 def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward):
     ward.models(fresh=fresh, copier=copier, crasher=crasher)
+    ward.skipped.clear()
     run = ward.run(keep_work=True)
     assert verdicts(run) == {"fresh": "pass", "copier": "fail", "crasher": "error"}
     assert run.record.candidate("crasher").error.startswith("ValueError at ")
@@ -23,6 +24,7 @@ def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward)
     assert {m.metric for m in run.record.candidate("fresh").measurements} == {*METRICS} - {
         *OF_HISTORIES
     }
+    assert len(run.record.baseline) == len(METRICS) - len(OF_HISTORIES)
     assert gatekeeper.verify(ward.out / "release", ward.trust).release
 
     work = ward.out / "work"
@@ -113,3 +115,16 @@ def test_the_cap_on_releases_refuses_before_any_training(ward):
     assert again.record.decision.obstacles == ("release_cap",) and not ward.tasks
     stored = json.loads((again.folder / "audit" / "record.json").read_text())
     assert stored["history"]["releases"][0]["shared_patients"] == again.record.cohort.patients
+
+
+def test_a_lack_of_memory_is_no_finding_that_a_resumed_run_keeps(ward, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    ward.models(fresh=fresh)
+    ward.skipped |= {"measure", "describe"}
+    with monkeypatch.context() as patch:
+        patch.setattr("gatekeeper.attacks.findings.linkability", exhausted)
+        assert verdicts(ward.run(keep_work=True)) == {"fresh": "error"}
+    assert verdicts(ward.run(memory_limit=64)) == {"fresh": "pass"}
+    assert ward.steps("fit") == ["fresh"]

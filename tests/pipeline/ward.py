@@ -14,6 +14,7 @@ from weasyprint import HTML, Attachment
 import gatekeeper
 from gatekeeper.data.simulate import SCHEMA, simulate, write_demo
 from gatekeeper.execution import pool, worker
+from gatekeeper.execution.tasks import Result
 from gatekeeper.generators.catalogue import CATALOGUE, Generator
 from gatekeeper.generators.job import Sample
 from gatekeeper.pipeline.policies import load_policy
@@ -53,6 +54,7 @@ class Ward:
         self.request = write_demo(folder / "input", PATIENTS, 0)
         self.data = folder / "input" / "simulated_falls.csv"
         self.tasks = []
+        self.skipped = {"baseline"}  # steps that only inform the report, and cost seconds
         self._patch = monkeypatch
         self._models = ()
         self.trust = create_trial_site(self.site, hospital="Test hospital").trust_path
@@ -90,7 +92,7 @@ class Ward:
 
     def execute(self, task):
         self.tasks.append(task)
-        return worker.attempt(task)
+        return Result() if task.step in self.skipped else worker.attempt(task)
 
     @contextmanager
     def _in_process(self, work, options):

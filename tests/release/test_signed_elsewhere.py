@@ -4,6 +4,7 @@ import json
 from io import BytesIO
 
 import pytest
+from pyhanko.pdf_utils.generic import StreamObject
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.sign.fields import FieldMDPAction, FieldMDPSpec, MDPPerm, SigFieldSpec
 from pyhanko.sign.signers import PdfSignatureMetadata, PdfSigner
@@ -84,6 +85,10 @@ def updated(pdf):
     return output.getvalue()
 
 
+def hide_text(writer):
+    writer.add_object(StreamObject(stream_data=b"A note that was deleted again"))
+
+
 ELSEWHERE = {"new_field_spec": SigFieldSpec("Over", box=(0, 0, 500, 800))}
 REFUSED = {
     "does not name": lambda h, run: signed_copies(run, h.ca.issue("Porter")),
@@ -93,6 +98,7 @@ REFUSED = {
     "other than a signature": lambda h, run: signed_copies(run, h.dpo, change=retitle),
     "changed after Officer": lambda h, run: edited(signed_copies(run, h.dpo), updated),
     "Something other": lambda h, run: edited(signed_copies(run, h.dpo), lambda pdf: pdf + b"\n"),
+    "hidden content": lambda h, run: signed_copies(run, h.dpo, change=hide_text),
     "outside the place": lambda h, run: signed_copies(run, h.dpo, "Over", how=ELSEWHERE),
     "more than one approval": lambda h, run: signed_copies(run, h.dpo, "dpo-rejection"),
     "not one of this run": lambda h, run: edited(signed_copies(run, h.dpo), lambda pdf: pdf[1:]),

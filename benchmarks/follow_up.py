@@ -1,0 +1,41 @@
+"""On rotterdam, how often each model's file breaks the relation between its two follow-up times.
+
+    python -m benchmarks.follow_up --data DIR
+
+Without a recurrence, the time to recurrence is the time to death or last contact.
+"""
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from benchmarks import harness
+from gatekeeper.core.request import Source
+from gatekeeper.data.cohort import load_cohort
+from gatekeeper.data.draft import Choices, compose
+from gatekeeper.execution.options import Options
+from gatekeeper.pipeline.policies import load_policy
+from gatekeeper.pipeline.recipes import first_recipes
+from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+
+
+def broken(rows: pd.DataFrame) -> float:
+    differ = (rows["recur"] == "0") & (rows["rtime"] != rows["dtime"])
+    return round(float((differ | (rows["rtime"] > rows["dtime"])).mean()), 4)
+
+
+def main() -> None:
+    source = Source(
+        path=str(harness.arguments(__doc__).parse_args().data / "rotterdam/rotterdam.csv")
+    )
+    request = compose(source, Choices(target="death")).request
+    table = load_cohort(request)
+    training = TrainingSet(request, table.schema, 5, table.rows, np.arange(len(table.rows)))
+    recipes = first_recipes(load_policy(request.policy), Options(effort="quick"), None)
+    with threadpool_limits(1):
+        made = {recipe.name: broken(synthesise(recipe, training, 0).rows) for recipe in recipes}
+    harness.save("follow_up", "rotterdam", {"real": broken(table.rows), **made})
+
+
+if __name__ == "__main__":
+    main()
