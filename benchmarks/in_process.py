@@ -28,6 +28,7 @@ from gatekeeper.generators.job import Job, Sample
 from gatekeeper.pipeline import plan, stages
 from gatekeeper.pipeline.cohort_split import split
 from gatekeeper.pipeline.events import ignore
+from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.preflight import Checked, gather
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
 from gatekeeper.pipeline.run_inputs import RunInputs
@@ -69,10 +70,11 @@ def decide(
     inputs = RunInputs(whole.request, whole.policy, whole.site, cohort_split, recipes, options)
     work = work or Workspace.of(Path(mkdtemp(dir=place)))
     work.create()
+    alpha = shared_alpha(whole.recipes, load_policy(whole.request.policy))
     history = History(releases=earlier, release_count=len(earlier))
     with (
         patch.object(pool, "_local", _here),
-        patch.object(plan, "shared_alpha", lambda *_: shared_alpha(whole.recipes, whole.policy)),
+        patch.object(plan, "shared_alpha", lambda *_: alpha),
         patch.object(plan.publish, "history", lambda *_: history),
     ):
         return stages.build_record(inputs, work, ignore), work

@@ -10,7 +10,7 @@ coverage: the interval's error rates, by simulation.
 """
 
 from collections import Counter
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +34,16 @@ PATIENTS, TRAINING, REFERENCES = 2500, 2000, 6
 
 
 def attacker(whole: Checked, place: Path) -> dict[str, Any]:
+    """Without refits, so that each file is attacked at the size that was asked for."""
+    whole = replace(whole, policy=whole.policy.model_copy(update={"refits": 0}))
     table, rng = whole.table, np.random.default_rng(0)
+    boosted = Options(models=("boosted",), effort="quick")
     cohort, others, own = np.split(rng.permutation(len(table.rows)), [PATIENTS, 2 * PATIENTS])
 
     def run(
         rows: int, seed: int, earlier: tuple[EarlierRelease, ...] = ()
     ) -> tuple[Record, str, pd.DataFrame, Attacker]:
-        options = Options(models=("boosted",), seed=seed)
+        options = boosted.model_copy(update={"seed": seed})
         record, work = in_process.decide(whole, cohort, place, options, rows, earlier)
         decision = record.decision
         name = decision.selected or nearest_miss(record.candidates, decision.assessments)
@@ -51,32 +54,30 @@ def attacker(whole: Checked, place: Path) -> dict[str, Any]:
         )
         return record, name, file, Attacker(train, table.rows.iloc[others])
 
-    @cache
-    def references(rung: int, rows: int) -> list[pd.DataFrame]:
+    def references(rows: int) -> list[pd.DataFrame]:
         """Made as the report says that the file was, from the attacker's own records."""
-        (recipe,) = first_recipes(whole.policy, Options(models=("boosted",)), rows)
+        (recipe,) = first_recipes(whole.policy, boosted, rows)
         made = []
         for seed in range(REFERENCES):
             real = table.rows.iloc[rng.choice(own, TRAINING, replace=False)].reset_index(drop=True)
             training = TrainingSet(whole.request, table.schema, 5, real, np.arange(TRAINING))
-            made.append(synthesise(recipe.model_copy(update={"rung": rung}), training, seed).rows)
+            made.append(synthesise(recipe, training, seed).rows)
         return made
 
-    usual: dict[tuple[int, int], np.ndarray] = {}
+    usual: dict[int, np.ndarray] = {}
 
     def attacked(
         record: Record, name: str, files: list[pd.DataFrame], attack: Attacker
     ) -> dict[str, Any]:
         candidate = record.candidate(name)
-        if (made := (candidate.rung, len(files[-1]))) not in usual:
-            usual[made] = np.mean([attack.likelihood(file) for file in references(*made)], axis=0)
+        if (rows := len(files[-1])) not in usual:
+            usual[rows] = np.mean([attack.likelihood(file) for file in references(rows)], axis=0)
         found = next(finding for finding in candidate.findings if finding.rule == "membership")
         return {
             "verdict": record.decision.assessments[name].verdict,
-            "candidate": name,
             "estimate": round(found.value or 0, 3),
             "upper": round(found.upper or 0, 3),
-            "outside_attacker": round(attack.auc(files, usual[made]), 3),
+            "outside_attacker": round(attack.auc(files, usual[rows]), 3),
         }
 
     result, files, earlier = {}, [], ()
