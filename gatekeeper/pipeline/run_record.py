@@ -51,7 +51,9 @@ def assemble_record(
     if codebook:
         results = charts.usefulness.analyses if charts.usefulness else ()
         cell = policy.privacy.smallest_cell.limit
-        patients = None if private else about(plan.cohort.train_patients, cell)
+        patients = (
+            None if private or plan.cohort.tables else about(plan.cohort.train_patients, cell)
+        )
         codebook = with_guidance(codebook, results, files[0].rows, patients)
     created = datetime.now(UTC).replace(microsecond=0)
     return Record(

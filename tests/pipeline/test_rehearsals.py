@@ -8,7 +8,7 @@ from gatekeeper.core.record import Candidate, EarlierRelease, History
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.data.simulate import write_demo
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Fold
+from gatekeeper.execution.tasks import Fold, Recipe
 from gatekeeper.measuring.comparison import RealData
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_heat, first_recipes, safer

@@ -19,6 +19,7 @@ def with_guidance(
     """`patients` is the rounded count that the shareable report gives.
 
     It is None for a differentially private file, whose codebook gets no figure from real rows.
+    It is None for histories too, where the report also says how to treat a patient's rows.
     """
     advice = [_IN_REPORT]
     if patients:
