@@ -131,7 +131,7 @@ def main() -> None:
     options = parser.parse_args()
     with harness.workshop(options.keep) as place, threadpool_limits(1):
         if options.part == "coverage":
-            for patients, rounds in ((300, 6), (2000, 1)):
+            for patients, rounds in ((300, 8), (2000, 1)):
                 harness.save("rehearsals", f"coverage/{patients}", coverage(patients, rounds, 300))
         for name in options.tables:
             whole = in_process.checked(name, options.data, Path(place))

@@ -8,6 +8,7 @@ from gatekeeper.core.policy import Policy
 HOLDOUT_SHARE = 0.2
 FOLDS = 5  # rehearsals in a round, each with another fifth held out
 MOST_ROUNDS = 8
+_CHEAP_PATIENTS = 2400  # a smaller cohort gets as many rounds as one of this size would cost
 # Rehearsals share patients and references, so their mean errs by more than independent ones would.
 SHARED_ERROR = 1.2
 # The alarms look at the 30 most exposed patients, and a bound needs a few on each side.
@@ -56,7 +57,8 @@ def can_pass(
 def rounds_needed(patients: int, policy: Policy, alpha: float) -> int:
     """Set by the cohort's size alone: going on until a bound fits would flatter it."""
     allowed = max(_WIDTH * _margin(policy) / math.sqrt(12), 1e-9)
-    return min(math.ceil((membership_reach(patients, 1, alpha) / allowed) ** 2), MOST_ROUNDS)
+    rounds = math.ceil((membership_reach(patients, 1, alpha) / allowed) ** 2)
+    return min(max(rounds, _CHEAP_PATIENTS // patients), MOST_ROUNDS)
 
 
 def membership_reach(patients: int, rounds: int, alpha: float) -> float:

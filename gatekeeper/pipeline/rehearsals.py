@@ -27,6 +27,7 @@ from gatekeeper.pipeline.recipes import MOST_REHEARSED, reference_recipe, stand_
 
 # One holdout can be too small to show that the real rows predict anything, where five are not.
 _TOO_NOISY = ("lift_kept", "not_applicable")
+_BATCHES = ((0, 1), (1, 2), (2, 4), (4, None))  # of rounds
 
 
 class _NotShown(Exception):
@@ -95,8 +96,8 @@ class Rehearser:
                 r for r in REHEARSED_RULES if r in {"membership", *(o.rule for o in missed)}
             )
             rounds: list[tuple[str, ...]] = []
-            # One round first, to see whether the others are worth their time.
-            for batch in filter(None, (range(1), range(1, self.rounds))):
+            # Few rounds first, to see whether the others are worth their time.
+            for batch in filter(None, (range(self.rounds)[a:b] for a, b in _BATCHES)):
                 if not to_the_end and self._hopeless(findings, len(rounds)):
                     self.cut_short.add(name)
                     break

@@ -88,8 +88,10 @@ def _reply(draft: "Draft", out: Path) -> Reply:
         names = [column["name"] for column in columns if column["role"] == role]
         lines.append(f"{title}: {', '.join(names) or 'none'}")
     for name, reason in draft.reasons.items():
-        fate = "Coarsened" if specs[name].role in RELEASED_ROLES else "Not released"
-        lines.append(f"{fate}: {name} ({reason})")
+        if specs[name].role not in RELEASED_ROLES:
+            lines.append(f"Not released: {name} ({reason})")
+        elif specs[name].coarsen:
+            lines.append(f"Coarsened: {name} ({reason})")
     lines += [
         *described_links(request),
         *(f"Analysis: {analysis}" for analysis in request.analyses),
