@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.generators.encoding.scale import score_at, segment_of
+from gatekeeper.generators.encoding.scale import Scale, score_at, segment_of
 from gatekeeper.generators.encoding.table import Encoded, Field
 
 _FEW_VALUES = 6  # a number with no more point masses than this is learnt as a category
@@ -37,7 +37,10 @@ class Compact:
             mass = np.bincount(group, np.diff(field.cuts))
             rank = np.cumsum(mass)[drawn] - mass[drawn] * rng.uniform(1e-6, 1 - 1e-6, len(drawn))
             values = order[np.searchsorted(ends[:-1], rank)]
-            matrix[:, index] = values if field.scale is None else score_at(field.cuts, values, 0.5)
+            within = rng.random(len(values))
+            matrix[:, index] = (
+                values if field.scale is None else score_at(field.cuts, values, within)
+            )
         return matrix
 
 
@@ -47,7 +50,7 @@ def compact(encoded: Encoded, most_codes: int, rng: np.random.Generator) -> Comp
     for index, field in enumerate(encoded.fields):
         if field.scale is None:
             values = matrix[:, index].astype(int)
-        elif field.size <= _FEW_VALUES and np.array_equal(field.scale.lows, field.scale.highs):
+        elif _is_like_labels(field.scale):
             values = segment_of(field.cuts, matrix[:, index])
         else:
             continue
@@ -59,6 +62,14 @@ def compact(encoded: Encoded, most_codes: int, rng: np.random.Generator) -> Comp
         encoded.fields,
         groups,
     )
+
+
+def _is_like_labels(scale: Scale) -> bool:
+    """A few grades, or mostly one value with a list of tariffs, whose scores lie too close."""
+    shares, points = np.diff(scale.cuts), scale.lows == scale.highs
+    if len(shares) <= _FEW_VALUES:
+        return bool(points.all())
+    return bool(shares.max() > 0.5 and shares[~points].sum() < (1 - shares.max()) / 2)
 
 
 def _group(shares: np.ndarray, most: int) -> np.ndarray:

@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 
 from gatekeeper.core.errors import GatekeeperError
+from gatekeeper.core.schema import Column, Schema
 from gatekeeper.generators.encoding.compact import compact
 from gatekeeper.generators.encoding.scale import Grid, learn_scale
 from gatekeeper.generators.encoding.table import encode, synthesise
+from gatekeeper.generators.job import Job
 from tests.generators.tables import awkward, job_for, ward
 
 
@@ -39,6 +41,17 @@ def test_nothing_lies_between_a_few_grades(rung):
     grades = np.repeat([0, 0.5, 1], [280, 12, 8])
     scale = learn_scale(grades, np.arange(300), Grid(decimals=1), 5, smoothing=1 + 2 * rung)
     assert set(scale.decode(np.linspace(-4, 4, 500))) == {0, 0.5, 1}
+
+
+def test_a_few_tariffs_beside_many_zeros_reach_a_network_as_labels():
+    rng = np.random.default_rng(0)
+    charge = np.where(rng.random(4000) < 0.8, 0, rng.choice(np.arange(1, 11) * 137.0, 4000))
+    real = pd.DataFrame({"charge": charge, "weight": rng.normal(70, 9, 4000).round(1)})
+    job = Job(
+        Schema(columns=[Column(name=n, type="number") for n in real]), real, np.arange(4000), 10, 0
+    )
+    view = compact(encode(job, rng), 20, rng)
+    assert view.sizes == [11] and view.scores.shape[1] == 1
 
 
 def test_grouped_codes_are_all_still_drawn():
