@@ -50,7 +50,7 @@ def test_a_few_tariffs_beside_many_zeros_reach_a_network_as_labels():
     job = Job(
         Schema(columns=[Column(name=n, type="number") for n in real]), real, np.arange(4000), 10, 0
     )
-    view = compact(encode(job, rng), 20, rng)
+    view = compact(encode(job, rng)[0], 20, rng)
     assert view.sizes == [11] and view.scores.shape[1] == 1
 
 
