@@ -122,7 +122,11 @@ def untidy_trial(faults: Sequence[Fault], size: int, seed: int, folder: Path) ->
     draft = compose(Source(path=str(folder / "extract.csv")), Choices(target="y"))
     table = load_cohort(draft.request)
     trial = deal(table.rows, table.schema, table.patient_keys, size, seed, scratch=folder)
-    return replace(trial, real_data=replace(trial.real_data, identifiers=table.identifiers))
+    # The second registration of a patient who was dealt is no fresh patient.
+    dealt = pd.concat([trial.train, trial.real_data.holdout]).drop_duplicates()
+    again = trial.fresh.merge(dealt, how="left", indicator=True)["_merge"] == "both"
+    fresh = trial.fresh[~again].reset_index(drop=True)
+    return Trial(replace(trial.real_data, identifiers=table.identifiers), fresh)
 
 
 def outcomes(seed: int, size: int, folder: Path) -> dict[str, bool]:

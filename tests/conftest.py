@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 # Tests run side by side, so no library may take every core.
 for setting in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
     os.environ[setting] = "1"
+gc.set_threshold(50_000)  # as in the product
 os.environ.pop("GATEKEEPER_SITE", None)
 # Importing ART closes every log handler, and absl's, which mbi brings, would close pytest's stream.
 absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__

@@ -30,7 +30,7 @@ _TIMES_HOLDOUT = 3
 _TIMES_NATURAL_FOR_ANYONE = 10
 _BLATANT_ALPHA = 3e-5  # nominal: real tails are heavier than exponential
 _NEIGHBOURS = 8
-_NEAR = 0.025  # a match is a near copy if it is as striking as this share of the natural ones
+_NEAR = 0.05  # a match is a near copy if it is as striking as this share of the natural ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +80,14 @@ def copies(view: View) -> Finding:
 def _exposure(view: View, leads: np.ndarray) -> float:
     """How many synthetic matches to expect for each natural one: the ratio of the tables' sizes.
 
+    Both are counted in distinct rows, of which a coarse table has few.
+
     Padding a file with noise must not excuse its copies. So rows beyond the cohort's own number
     count only as far as they are the nearest match of real patients.
     """
-    by_size = len(view.cached(distinct)) / len(view.cohort.rows)
+    by_size = len(view.cached(distinct)) / len(
+        np.unique(view.cohort.cached(_natural_duplicates)[0])
+    )
     by_matches = (leads >= 0).sum() / max((leads < 0).sum(), 1)
     return float(min(by_size, max(by_matches, 1)))
 

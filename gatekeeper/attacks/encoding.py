@@ -131,7 +131,9 @@ def _people(patients: np.ndarray, rows: Rows) -> np.ndarray:
     Someone who was registered twice would else pass for a natural match, and excuse a copy.
     """
     owners = pd.factorize(patients)[0]
-    records = _sums(owners, rows.fingerprints())
+    prints = rows.fingerprints()
+    once = ~pd.MultiIndex.from_arrays([owners, prints]).duplicated()
+    records = _sums(owners[once], prints[once])
     if len(np.unique(records)) == len(records):
         return owners
     cells = {str(j): _mix(_bits(values)) for j, values in enumerate(rows.values.T)}

@@ -8,6 +8,7 @@ import pandas as pd
 from gatekeeper.core.schema import ColumnType
 from gatekeeper.data.column_names import Hint, hints
 
+SERIALS = "record numbers"
 FREE_TEXT = "free text"
 
 _SAMPLE = 2000
@@ -72,7 +73,7 @@ def why_identifying(name: str, values: pd.Series, kind: ColumnType) -> str | Non
     if hints(name, "contact", "address") and distinct > max(10, len(present) / 4):
         return "contact details"
     whole = whole_numbers(present)
-    return "record numbers" if len(whole) and _is_serial(name, whole) else None
+    return SERIALS if len(whole) and _is_serial(name, whole) else None
 
 
 def whole_numbers(numbers: pd.Series) -> pd.Series:
@@ -114,9 +115,9 @@ def _of_labels(name: str, present: pd.Series) -> str | None:
     if len(counts) <= 10 and alone < 1:
         return None
     if _is_named_serial(name, len(counts), len(present)):
-        return "record numbers"
+        return SERIALS
     if len(counts) > max(20, len(present) / 50) and _share(labels, _SERIAL_LABEL) >= _MOSTLY:
-        return "record numbers"
+        return SERIALS
     if holds_clinical_codes(labels) and (alone < 0.95 or hints(name, "sensitive")):
         return None
     if _share(labels, r"\S\s+\S") >= 0.5 and alone > 0.1 and len(counts) > 20:

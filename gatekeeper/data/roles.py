@@ -12,6 +12,7 @@ from gatekeeper.core.schema import ColumnType, Role, Schema
 from gatekeeper.data.column_names import hints
 from gatekeeper.data.identifiers import (
     FREE_TEXT,
+    SERIALS,
     are_long_serials,
     holds_clinical_codes,
     whole_numbers,
@@ -19,6 +20,7 @@ from gatekeeper.data.identifiers import (
 )
 
 _SEXES = {"m", "f", "w", "d", "male", "female", "männlich", "weiblich", "divers", "unknown"}
+_FREQUENT = 20  # rows
 _POSTCODE = r"(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{4}| ?[A-Z]{2})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}"
 _UNMISTAKABLE_POSTCODE = r"\d{5}-\d{4}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}"
 
@@ -140,6 +142,8 @@ def _keeps_traits(rows: pd.DataFrame, name: str, traits: list[str]) -> bool:
     if values.dtype == object and values.dropna().head(200).str.contains(r"\d").mean() < 0.5:
         return False
     known = rows[values.notna() & values.duplicated(keep=False)].head(5000).dropna(subset=traits)
+    if _is_one_frequent_patient(known, name, values, traits):
+        return True
     # A row that was exported twice agrees with itself on everything, and shows nothing.
     known = known.drop_duplicates()
     if not traits:
@@ -149,6 +153,18 @@ def _keeps_traits(rows: pd.DataFrame, name: str, traits: list[str]) -> bool:
     pairs = int(earlier.count())
     by_chance = float((person.value_counts(normalize=True) ** 2).sum())
     return by_chance**pairs < 1e-6 and (person == earlier).sum() >= 0.99 * pairs
+
+
+def _is_one_frequent_patient(
+    repeated: pd.DataFrame, name: str, values: pd.Series, traits: list[str]
+) -> bool:
+    """Record numbers of which one fills many rows, though too few repeat to show a pattern."""
+    counts = repeated[name].value_counts()
+    if counts.empty or counts.iloc[0] < _FREQUENT or len(counts) > values.nunique() / 2:
+        return False
+    own = repeated.loc[repeated[name] == counts.index[0], traits]
+    kind: ColumnType = "category" if values.dtype == object else "number"
+    return bool((own.nunique() <= 1).all()) and why_identifying(name, values, kind) == SERIALS
 
 
 def _keeps_any_two(known: pd.DataFrame, name: str) -> bool:

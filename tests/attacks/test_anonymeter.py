@@ -25,6 +25,8 @@ def test_a_run_records_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
         monkeypatch.setattr(evaluator, "evaluate", spied)
     ward = Ward(tmp_path, monkeypatch)
     ward.models(fresh=fresh)
+    ward.with_every_metric()
+    ward.skipped.add("baseline")
     (candidate,) = ward.run().record.candidates
     recorded = {m.metric: m.value for m in candidate.measurements}
     assert recorded["linkability"] in risks[LinkabilityEvaluator,]

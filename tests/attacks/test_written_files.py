@@ -11,8 +11,6 @@ from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.data.dialect import Dialect
 from gatekeeper.data.write import write_release
-from gatekeeper.metrics import catalogue
-from gatekeeper.metrics.catalogue import SCREENING, measure
 from gatekeeper.pipeline import last_check
 from tests.pipeline.ward import Ward, failed_rules, fresh, verdicts
 
@@ -93,7 +91,6 @@ def test_a_file_that_fails_gives_way_to_the_next_candidate(tmp_path, monkeypatch
         return write_release(rows.assign(ward=secret) if len(written) == 1 else rows, *where)
 
     monkeypatch.setattr(last_check, "write_release", faulty_at_first)
-    monkeypatch.setattr(catalogue, "measure", lambda c, _: measure(c, SCREENING))
     hospital.models(one=fresh, other=fresh)
     run = hospital.run(ranking="full")
     first, second = sorted(verdicts(run), key=verdicts(run).get)

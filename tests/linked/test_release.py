@@ -23,7 +23,7 @@ STEMS = {"patients": "", "labs": "_labs", "diagnoses": "_diagnoses"}
 @pytest.fixture
 def clinic(ward):
     ward.request = write_linked_demo(ward.folder / "clinic", PATIENTS, 0)
-    ward.skipped.add("measure")
+    ward.skipped.remove("describe")
     return ward
 
 

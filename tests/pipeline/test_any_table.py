@@ -51,5 +51,7 @@ def check(ward, seed):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_it_ends_in_a_decision_or_a_message(ward, seed, capsys):
+    ward.with_every_metric()
+    ward.skipped.add("baseline")
     codes = check(ward, seed)
     assert set(codes) <= {0, 2, 3}, capsys.readouterr().err

@@ -18,13 +18,6 @@ from tests.pipeline.ward import fresh, verdicts
 from tests.records import candidate
 
 
-@pytest.fixture
-def ward(ward):
-    """Without the metrics, which decide nothing here."""
-    ward.skipped |= {"measure", "describe"}
-    return ward
-
-
 def membership(run, name="fresh"):
     return next(f for f in run.record.candidate(name).findings if f.rule == "membership")
 

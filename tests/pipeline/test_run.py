@@ -16,7 +16,7 @@ from tests.pipeline.ward import copier, crasher, failed_rules, fresh, verdicts
 
 def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward):
     ward.models(fresh=fresh, copier=copier, crasher=crasher)
-    ward.skipped.clear()
+    ward.with_every_metric()
     run = ward.run(keep_work=True)
     assert verdicts(run) == {"fresh": "pass", "copier": "fail", "crasher": "error"}
     assert run.record.candidate("crasher").error.startswith("ValueError at ")
@@ -60,6 +60,7 @@ def test_a_copy_of_the_training_rows_is_refused_with_a_signed_report(ward, polic
 )
 def test_a_measurement_that_crashes_lets_nothing_out(ward, monkeypatch, broken):
     monkeypatch.setattr(broken, None)
+    ward.skipped.remove("measure")
     ward.models(fresh=fresh)
     run = ward.run()
     assert run.status == "refused" and verdicts(run) == {"fresh": "inconclusive"}
@@ -122,7 +123,6 @@ def test_a_lack_of_memory_is_no_finding_that_a_resumed_run_keeps(ward, monkeypat
         raise MemoryError
 
     ward.models(fresh=fresh)
-    ward.skipped |= {"measure", "describe"}
     with monkeypatch.context() as patch:
         patch.setattr("gatekeeper.attacks.findings.linkability", exhausted)
         assert verdicts(ward.run(keep_work=True)) == {"fresh": "error"}

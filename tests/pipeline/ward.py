@@ -1,6 +1,6 @@
 """A simulated cohort, a trial site and made-up generators, run inside the test's own process.
 
-The gate, metrics, ranking, seal and ledger are the real ones. Only the workers' processes and the
+The gate, screening metrics, ranking, seal and ledger are the real ones. Only the workers' processes and the
 report's layout are left out, since each costs seconds and has tests of its own.
 """
 
@@ -17,10 +17,12 @@ from gatekeeper.execution import pool, worker
 from gatekeeper.execution.tasks import Result
 from gatekeeper.generators.catalogue import CATALOGUE, Generator
 from gatekeeper.generators.job import Sample
+from gatekeeper.pipeline import worker_steps
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.report import pdf
 from gatekeeper.site.trial import create_trial_site
 
+_ANONYMETERS = worker_steps._WITH_ATTACKS
 PATIENTS = 3000
 # The split is keyed by the site's secret, so a fixed one makes every verdict repeatable.
 SECRET = bytes(range(32))
@@ -54,7 +56,9 @@ class Ward:
         self.request = write_demo(folder / "input", PATIENTS, 0)
         self.data = folder / "input" / "simulated_falls.csv"
         self.tasks = []
-        self.skipped = {"baseline"}  # steps that only inform the report, and cost seconds
+        # What only informs the report costs seconds, so a test asks for it.
+        self.skipped = {"baseline", "measure", "describe"}
+        monkeypatch.setattr(worker_steps, "_WITH_ATTACKS", [])
         self._patch = monkeypatch
         self._models = ()
         self.trust = create_trial_site(self.site, hospital="Test hospital").trust_path
@@ -69,6 +73,10 @@ class Ward:
             self._patch.setitem(sys.modules, f"made_up_{name}", module)
             entry = Generator(name, name, f"made_up_{name}", (1, 1, 1), rungs=rungs)
             self._patch.setitem(CATALOGUE, name, entry)
+
+    def with_every_metric(self):
+        self.skipped.clear()
+        self._patch.setattr(worker_steps, "_WITH_ATTACKS", _ANONYMETERS)
 
     def options(self, **options):
         return gatekeeper.Options(models=self._models or None, workers=1, **options)
