@@ -2,7 +2,8 @@
 
     python -m benchmarks.default_ctgan TABLE DIR SECONDS
 
-Prints "finished" or, after SECONDS, "stopped", and the time of the fit alone.
+Prints "finished" and the time of the fit alone. After SECONDS it prints "projected" instead, and the
+time that its remaining epochs would bring that to, at their pace so far.
 """
 
 import os
@@ -17,6 +18,8 @@ from sdv.single_table import CTGANSynthesizer
 
 from benchmarks.tables import load
 
+EPOCHS = 300
+
 
 def main(name: str, data: str, seconds: str) -> None:
     torch.set_num_threads(1)
@@ -28,13 +31,19 @@ def main(name: str, data: str, seconds: str) -> None:
     model = CTGANSynthesizer(Metadata.load_from_dict({"tables": {"t": {"columns": columns}}}))
     started = time.monotonic()
 
-    def leave(how: str) -> None:
-        print(how, round(time.monotonic() - started, 1), flush=True)
+    def leave(how: str, still: float = 0) -> None:
+        print(how, round(time.monotonic() - started + still, 1), flush=True)
         os._exit(0)
 
-    timer = threading.Timer(float(seconds), leave, ["stopped"])
-    timer.daemon = True
-    timer.start()
+    def watch() -> None:
+        ended: list[float] = []
+        while len(ended) < 5 or time.monotonic() - started < float(seconds):
+            time.sleep(0.05)
+            losses = getattr(getattr(model, "_model", None), "loss_values", None)
+            ended += [time.monotonic()] * (0 if losses is None else len(losses) - len(ended))
+        leave("projected", (EPOCHS - len(ended)) * (ended[-1] - ended[0]) / (len(ended) - 1))
+
+    threading.Thread(target=watch, daemon=True).start()
     model.fit({"t": table.rows.sample(frac=0.8, random_state=0)})
     leave("finished")
 

@@ -166,9 +166,11 @@ def copies(data: Path, folder: Path) -> dict[str, Any]:
 
 def scale(folder: Path) -> dict[str, Any]:
     sizes = {}
-    for patients in (8000, 80_000):
+    for patients in (5000, 50_000):
         here = folder / str(patients)
-        run = run_request(write_linked_demo(here, patients, 0), here, models="boosted")
+        run = run_request(
+            write_linked_demo(here, patients, 0), here, models="boosted", effort="quick"
+        )
         events = sum(table.rows for table in harness.record_of(here / "run").cohort.tables[1:])
         sizes[events] = {key: run[key] for key in ("status", "seconds", "peak_gb")}
     small, large = sizes.values()

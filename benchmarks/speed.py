@@ -17,8 +17,7 @@ from benchmarks.harness import GATEKEEPER
 from benchmarks.releases import run_request, run_table
 from gatekeeper.data.simulate import write_demo
 
-# Once the yardstick has taken this many times as long as the run, it is stopped.
-_PATIENCE = 4.2
+_PATIENCE = 100  # seconds, after which the rest of the yardstick's fit is projected
 _TRUST = "site/trust/ca.pem"
 
 
@@ -40,7 +39,7 @@ def main() -> None:
 def against_ctgan(table: str, data: Path, place: Path, shortcut: bool) -> dict[str, Any]:
     run = run_table(table, data, place)
     seconds = run["seconds"]
-    fit = [sys.executable, "-m", "benchmarks.default_ctgan", table, data, _PATIENCE * seconds]
+    fit = [sys.executable, "-m", "benchmarks.default_ctgan", table, data, _PATIENCE]
     yardstick = harness.timed("taskset", "-c", min(os.sched_getaffinity(0)), *fit).output.split()
     result = {
         "run_seconds": seconds,
@@ -69,13 +68,13 @@ def start_up(folder: Path) -> dict[str, Any]:
 
 
 def scale(folder: Path) -> dict[str, Any]:
-    return _growth({n: write_demo(folder / str(n), n, 0) for n in (30_000, 300_000)})
+    return _growth({n: write_demo(folder / str(n), n, 0) for n in (10_000, 100_000)})
 
 
 def columns(folder: Path) -> dict[str, Any]:
     """5,000 patients with measurements that follow a few hidden traits, half of them as flags."""
     rng, requests = np.random.default_rng(0), {}
-    for count in (10, 100):
+    for count in (6, 60):
         values = rng.normal(size=(5000, 3)) @ rng.normal(size=(3, count))
         rows = pd.DataFrame(values + rng.normal(size=values.shape)).round(1).add_prefix("x")
         rows[rows.columns[::2]] = (rows[rows.columns[::2]] > 0).astype(int)

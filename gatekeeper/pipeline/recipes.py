@@ -66,7 +66,7 @@ def safer(recipe: Recipe, made: Candidate, training_rows: int, aim: float) -> Re
     measured = made.rehearsal.alone_value if made.rehearsal else None
     measured = measured or next((f.value for f in made.findings if f.rule == "membership"), None)
     rows = made.rows
-    copies = any(finding.rule == "copies" and finding.lower for finding in made.findings)
+    copies = any(f.rule == "copies" and (f.lower or 0) > 0 for f in made.findings)
     if measured and measured > aim and not copies:
         guide = pooling.rows_for(aim, measured, made.rows, training_rows)
         rows = about(round(min(max(guide, made.rows / _MOST_CUT), _LEAST_CUT * made.rows)), 2)

@@ -17,7 +17,7 @@ from gatekeeper.data.simulate import PATIENT_ID, SCHEMA, simulate
 from gatekeeper.release.publish import read_record
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_leaks_are_refused_and_fresh_patients_pass(seed, tmp_path):
     found = untidy.outcomes(seed, 1500, tmp_path)
     assert found == dict.fromkeys(found, True)

@@ -1,7 +1,7 @@
 """A simulated cohort, a trial site and made-up generators, run inside the test's own process.
 
-The gate, screening metrics, ranking, seal and ledger are the real ones. Only the workers' processes and the
-report's layout are left out, since each costs seconds and has tests of its own.
+The gate, ranking, seal and ledger are the real ones. The workers' processes, the report's layout
+and the slower metrics are left out, since each costs seconds and has tests of its own.
 """
 
 import sys
