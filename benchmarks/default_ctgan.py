@@ -2,8 +2,8 @@
 
     python -m benchmarks.default_ctgan TABLE DIR SECONDS
 
-Prints "finished" and the time of the fit alone. After SECONDS it prints "projected" instead, and the
-time that its remaining epochs would bring that to, at their pace so far.
+Prints "finished" and the time of the fit alone. After SECONDS it prints "projected" instead,
+and the time that the whole would take at the pace of the epochs so far.
 """
 
 import os
