@@ -1,6 +1,7 @@
 """The installed command, with real workers, models and reports."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -58,8 +59,8 @@ def test_a_small_cohort_is_refused_with_a_size_and_no_patients_value_shows(tmp_p
     said += [checked, ran, request.read_text(), (audit / "record.json").read_text()]
     said += [subprocess.check_output(["pdftotext", audit / "report.pdf", "-"], text=True)]
     said += [(site / "ledger.sqlite").read_bytes().decode("latin-1")]
-    for marker in ("ZZMARKER9", "98765", "98,765", "ZZPATIENT7"):
-        assert not any(marker in text for text in said)
+    # A score such as 8/81 has the same digits among its decimals.
+    assert not re.findall(r"ZZMARKER9|ZZPATIENT7|(?<![\d.])98,?765", "\n".join(said))
 
 
 @pytest.mark.parametrize(
