@@ -97,8 +97,9 @@ def usual_labels(held: HeldValues, public: tuple[str, ...]) -> list[str]:
 
 
 def _held(real_data: RealData) -> dict[str, HeldValues]:
-    rows, public = real_data.train[real_data.schema.names], public_labels(real_data.schema)
-    return held_values(rows, real_data.train_patients, real_data.smallest_cell, public)
+    rows, public = real_data.train, public_labels(real_data.schema)
+    held = held_values(rows, real_data.train_patients, real_data.smallest_cell, public)
+    return {name: held[name] for name in real_data.schema.names}
 
 
 def _ranges(real_data: RealData) -> dict[str, tuple[float, float]]:

@@ -85,7 +85,7 @@ def undeclared_ids(rows: pd.DataFrame, patients: np.ndarray) -> list[str]:
 
     Such a value may fill many rows that count as different `patients`.
     """
-    traits = _traits(rows)
+    traits = traits_of(rows)
     return [
         name
         for name in rows
@@ -110,7 +110,7 @@ def patient_id_candidates(rows: pd.DataFrame) -> list[str]:
         # Beside a repeating `id`, another column counts only if it joins clearly more rows.
         most, traits = (
             0.9 * min(map(distinct.__getitem__, repeating), default=np.inf),
-            _traits(rows),
+            traits_of(rows),
         )
         others = [name for name in many if name not in named and distinct[name] < most]
         joining = [name for name in others if _keeps_traits(rows, name, traits)]
@@ -128,7 +128,7 @@ def _is_varied(values: pd.Series) -> bool:
     return _is_filled(values) and values.nunique() > max(10, len(values) / 50)
 
 
-def _traits(rows: pd.DataFrame) -> list[str]:
+def traits_of(rows: pd.DataFrame) -> list[str]:
     """Sex and birth date."""
     born = [name for name in rows if rows[name].dtype.kind == "M" and hints(name, "birth")]
     return [name for name in rows if name in born or _is_sex(name, rows[name])]

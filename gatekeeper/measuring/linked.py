@@ -41,7 +41,7 @@ def _real_tables(real_data: RealData) -> dict[str, RealData]:
         tables[table.name] = replace(
             real_data,
             schema=schema,
-            train=train[schema.names],
+            train=real_data.histories.with_traits(train, schema.names),
             holdout=holdout[schema.names],
             train_patients=train[PATIENT].to_numpy(),
             holdout_patients=holdout[PATIENT].to_numpy(),

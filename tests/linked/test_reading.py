@@ -2,6 +2,7 @@
 
 import sqlite3
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -36,6 +37,21 @@ def test_a_patients_own_columns_in_a_child_are_constant_and_no_ids(tmp_path):
     labs = CLINIC["labs"].merge(people[["patient_id", "sex", "weight"]])
     drafted = draft(tmp_path, {"patients": people, "labs": labs})
     assert drafted.request.tables["labs"].constant == ("sex", "weight") and not drafted.warnings
+
+
+@pytest.mark.parametrize("shared_by", ["anybody", "one sex"])
+def test_a_code_in_a_child_is_an_id_only_if_its_holders_could_be_one_person(tmp_path, shared_by):
+    people, rng = CLINIC["patients"], np.random.default_rng(0)
+    groups = people.groupby(people["sex"] if shared_by == "one sex" else np.zeros(len(people)))
+    unit = groups.cumcount() // 6 + 50 * groups.ngroup()
+    site, wing = rng.choice(["north", "south", "east"], (2, 100))[:, unit]
+    stays = people[["patient_id"]].assign(
+        unit=unit.map("Unit {}".format), site=site, wing=wing, cost=rng.integers(100, 400, 300)
+    )
+    request = draft(tmp_path, {"patients": people, "stays": stays}).request
+    warned = any("looks like an id" in each.cause for each in load_patients(request).warnings)
+    withheld = request.tables["stays"].columns["unit"].role != "other"
+    assert (warned or withheld) == (shared_by == "one sex")
 
 
 def test_orphans_are_counted_and_never_quoted(tmp_path):

@@ -15,6 +15,7 @@ from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Schema
+from gatekeeper.data.roles import traits_of
 
 # No header reads like these, since reading trims the spaces.
 PATIENT, OWNER = " patient", " owner"
@@ -89,6 +90,15 @@ class Histories:
         rows = self.rows[name].drop(columns=OWNER)
         above = self.owners(self.table(name).owner).drop(columns=rows.columns, errors="ignore")
         return rows.join(above.iloc[self.rows[name][OWNER]].reset_index(drop=True))
+
+    def with_traits(self, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        """These columns of a table's rows, and their patients' sex and birth date beside them.
+
+        Those tell an undeclared id from a code that many patients share, such as a ward's.
+        """
+        patients = self.patient_rows
+        traits = patients[[name for name in traits_of(patients) if name not in names]]
+        return rows[names].join(traits.add_prefix(" ").iloc[rows[PATIENT]].set_axis(rows.index))
 
     def of(self, patients: np.ndarray) -> "Histories":
         """These distinct patients alone, numbered in the order given."""

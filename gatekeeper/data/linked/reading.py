@@ -48,11 +48,14 @@ def load_patients(request: Request) -> Table:
             if table.name == table.file:
                 so_far = Histories(tuple(tables), joined.rows)
                 InputError.raise_if_any(timing_problems(tables[place], said, so_far))
+    histories = Histories(tuple(tables), joined.rows)
     doubts = [
         about(table.file, doubt)
         for table in tables[1:]
         for rows in [joined.rows[table.name]]
-        for doubt in id_warnings(rows[table.own_schema.names], rows[PATIENT].to_numpy())
+        for doubt in id_warnings(
+            histories.with_traits(rows, table.own_schema.names), rows[PATIENT].to_numpy()
+        )
     ]
     return _by_patient(Joined(tuple(tables), joined.rows, (*joined.warnings, *doubts)), read)
 

@@ -118,7 +118,7 @@ def _released(
             update={"columns": tuple(map(columns.get, table.header))}
         ),
         source=source,
-        real=trained[checked.names],
+        real=real.with_traits(trained, checked.names),
         real_patients=trained[PATIENT].to_numpy(),
         primary_key=() if table.repeats and key == (table.patient_id,) else key,
         foreign_keys=tuple(foreign_keys),
