@@ -10,7 +10,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
-from gatekeeper.core.request import Source
+from gatekeeper.core.request import Request, Source
 from gatekeeper.data.cohort import load_cohort
 from gatekeeper.data.draft import Choices, compose
 from gatekeeper.execution.options import Options
@@ -29,12 +29,18 @@ def main() -> None:
         path=str(harness.arguments(__doc__).parse_args().data / "rotterdam/rotterdam.csv")
     )
     request = compose(source, Choices(target="death")).request
+    confirmed = tuple(rule.model_copy(update={"public": True}) for rule in request.rules)
+    for key, rules in {"as drafted": request.rules, "confirmed as public": confirmed}.items():
+        harness.save("follow_up", key, shares(request.model_copy(update={"rules": rules})))
+
+
+def shares(request: Request) -> dict[str, float]:
     table = load_cohort(request)
     training = TrainingSet(request, table.schema, 5, table.rows, np.arange(len(table.rows)))
     recipes = first_recipes(load_policy(request.policy), Options(effort="quick"), None)
     with threadpool_limits(1):
         made = {recipe.name: broken(synthesise(recipe, training, 0).rows) for recipe in recipes}
-    harness.save("follow_up", "rotterdam", {"real": broken(table.rows), **made})
+    return {"real": broken(table.rows), **made}
 
 
 if __name__ == "__main__":

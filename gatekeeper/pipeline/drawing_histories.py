@@ -67,7 +67,11 @@ def draw_histories(
 ) -> Histories:
     training, model = _fitted(training, rung, seed)
     drawn = model.draw(patients, lambda table, rows: training.finished(table, rows, seed), seed)
-    return training.shortened(limits.made_consistent(drawn))
+    made = limits.made_consistent(drawn)
+    # Each step's rows keep the rules among themselves, but two steps may nest a code differently.
+    for table in (table for table in made.tables if table.repeats and _breaks(made, table)):
+        made = _with_table_finished(training, made, table, seed)
+    return training.shortened(made)
 
 
 def adopt_histories(
@@ -81,25 +85,31 @@ def adopt_histories(
     )
     made = limits.made_consistent(Histories(received.tables, rows))
     for table in (table for table in made.tables if table.repeats):
-        own = made.rows[table.name]
-        finished = training.finished(table, own, seed)
-        if table.name == MAIN_TABLE:
-            firsts = own.iloc[made.first_rows]
-            finished = pd.concat([firsts, finished.drop(index=firsts.index, errors="ignore")])
-        rest = own.drop(index=finished.index)
-        made.rows[table.name] = (
-            pd.concat([finished, rest]).sort_index() if len(rest) else finished.sort_index()
-        )
-        made = limits.made_consistent(made.keeping({table.name: own.index.isin(finished.index)}))
+        made = _with_table_finished(training, made, table, seed)
     return training.shortened(made)
 
 
 def rule_breaks(histories: Histories) -> int:
-    return sum(
-        clinical.violations(histories.rows[table.name], table.table_schema, table.rules)
-        for table in histories.tables
-        if len(histories.rows[table.name])
-    )
+    return sum(_breaks(histories, table) for table in histories.tables)
+
+
+def _breaks(histories: Histories, table: LinkedTable) -> int:
+    rows = histories.rows[table.name]
+    return clinical.violations(rows, table.table_schema, table.rules) if len(rows) else 0
+
+
+def _with_table_finished(
+    training: TrainingHistories, made: Histories, table: LinkedTable, seed: int
+) -> Histories:
+    """Rows that cannot be mended are left out with what belongs to them, but for a first row."""
+    own = made.rows[table.name]
+    finished = training.finished(table, own, seed)
+    kept = own.index.isin(finished.index)
+    whole = finished if kept.all() else pd.concat([finished, own[~kept]]).sort_index()
+    if table.name == MAIN_TABLE:
+        kept[made.first_rows] = True
+    mended = Histories(made.tables, made.rows | {table.name: whole})
+    return limits.made_consistent(mended.keeping({table.name: kept}))
 
 
 @lru_cache(maxsize=2)

@@ -22,12 +22,12 @@ def draft(folder, tables, times=(), links=(), **choices):
     )
 
 
-def drawn(request):
+def drawn(request, change=lambda patients: patients):
     """The released tables' rows, with the real patients standing in for a model's."""
     table = load_patients(request)
     real = table.linked.histories
     training = TrainingHistories(real, tuple(np.arange(len(table.rows))), 5, "quick")
-    made = draw_histories(training, table.rows, 0, 0)
+    made = draw_histories(training, change(table.rows), 0, 0)
     return [part.rows for part in released_tables(table, made, real, table.identifiers)]
 
 

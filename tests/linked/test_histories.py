@@ -96,6 +96,21 @@ def test_a_single_table_of_visits_keeps_a_patients_columns_constant(tmp_path):
     assert len(made) == pytest.approx(len(visits), rel=0.1) and each.value.nunique().max() > 3
 
 
+def test_a_nested_code_keeps_one_parent_through_all_visits(tmp_path):
+    rng = np.random.default_rng(0)
+    stays = pd.DataFrame({"patient_id": np.repeat([f"H{n:04}" for n in range(300)], 4)})
+    stays["visit"], ward = stays.index % 4 + 1, rng.integers(0, 120, len(stays))
+    stays["sex"] = np.repeat(rng.choice(["F", "M"], 300), 4)
+    stays["ward"] = [f"Ward {n}" for n in ward]
+    stays["wing"] = rng.choice(list("ABCDEFGH"), 120)[ward]
+    request = draft(tmp_path, {"stays": stays}, times=["visit"]).request
+    assert "nested" in [rule.kind for rule in request.rules]
+    # The first visits then disagree with all that the model of events has learnt.
+    (made,) = drawn(request, lambda patients: patients.assign(wing="A"))
+    named = made[made["ward"].str.startswith("Ward")]
+    assert len(named) > 900 and named.groupby("ward")["wing"].nunique().max() == 1
+
+
 def test_a_gap_in_a_foreign_key_keeps_its_share(tmp_path):
     tables = hospital()
     numbers = tables["stays"].assign(stay_id=[f"C{n:05}" for n in range(len(tables["stays"]))])
