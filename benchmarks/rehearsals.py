@@ -13,6 +13,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.data.store import read_table
 from gatekeeper.execution.options import Options
 from gatekeeper.generators.job import Job
+from gatekeeper.pipeline import synthesis
 from gatekeeper.pipeline.preflight import Checked
 from gatekeeper.pipeline.recipes import first_recipes
 from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
@@ -115,9 +117,12 @@ def fresh(whole: Checked, place: Path, patients: int, seeds: int) -> dict[str, i
             return rest.sample(job.rows, random_state=job.seed)
 
         options = Options(models=in_process.made_up("fresh", generate), seed=seed)
-        decision = in_process.decide(whole, order[:patients], place, options)[0].decision
-        missed = [o for o in decision.assessments["fresh"].outcomes if o.verdict != "pass"]
-        reasons = [*decision.obstacles, *(f"{o.rule} {o.verdict}" for o in missed)]
+        # Real rows are already in the form that a model's are turned back into.
+        with patch.object(synthesis, "generate_recoded", lambda generate, job, _: generate(job)):
+            decision = in_process.decide(whole, order[:patients], place, options)[0].decision
+        found = decision.assessments["fresh"]
+        missed = [f"{o.rule} {o.verdict}" for o in found.outcomes if o.verdict != "pass"]
+        reasons = [*decision.obstacles, *missed] or [found.verdict]
         outcomes.update(["passed"] if decision.selected else reasons)
     return {"seeds": seeds, **outcomes}
 
