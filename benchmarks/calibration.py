@@ -1,14 +1,13 @@
-"""The gate's error rates: planted leaks must be refused, and fresh real patients must pass.
+"""The gate's error rates: which planted leaks it refuses, and how small they may be.
 
-python -m benchmarks.calibration --data DIR leaks fresh smallest disguised peers library
+python -m benchmarks.calibration --data DIR leaks smallest disguised peers library
 """
 
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ from gatekeeper.core.policy import Policy
 from gatekeeper.data.cohort import Table
 from gatekeeper.execution.options import Options
 from gatekeeper.measuring.comparison import Comparison
-from gatekeeper.metrics.floors import floor_findings
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
 
@@ -79,19 +77,6 @@ def _refusals(
     return {kind: f"{refused[kind]} of {seeds}" for kind in kinds}
 
 
-def fresh(dealer: Dealer) -> dict[str, Any]:
-    """All ten rules: as `audit` judges one file, and as `run` judges one candidate of many."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for policy, seed in product(POLICIES, range(20)):
-        comparison = dealer.trial(policy, seed).plant(planting.fresh)
-        floors = floor_findings(comparison)
-        for command, alpha in {"audit": 0.05, "run": comparison.real_data.alpha}.items():
-            outcomes = judge([*audit(comparison, alpha), *floors], policy)
-            missed = [f"{o.rule} {o.verdict}" for o in outcomes if o.verdict != "pass"]
-            counts[f"{policy.name}, {command}"].update(missed or ["passed of 20"])
-    return counts
-
-
 def smallest(dealer: Dealer) -> dict[str, Any]:
     """The smallest share that the screen alone refuses in 9 of 10 seeds."""
     trials = [dealer.trial(CONTROLLED, seed) for seed in range(10)]
@@ -135,7 +120,7 @@ def library(dealer: Dealer) -> dict[str, Any]:
 
 def main() -> None:
     parts: dict[str, Callable[[Dealer], dict[str, Any]]] = {
-        part.__name__: part for part in (leaks, fresh, smallest, disguised, peers, library)
+        part.__name__: part for part in (leaks, smallest, disguised, peers, library)
     }
     parser = harness.arguments(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -1,4 +1,4 @@
-"""Whole runs on the public tables: what is released, and each model's quality, leak and time.
+"""Whole runs on the public tables: what is released, and each model's quality and leak.
 
 python -m benchmarks.releases --data DIR adult aids --seeds 0 1 2
 python -m benchmarks.releases --table
@@ -19,6 +19,7 @@ from gatekeeper.core.record import Candidate, Record
 from gatekeeper.generators.catalogue import CATALOGUE
 
 USUAL = {"policy": "controlled-research", "effort": "standard", "ranking": "auto"}
+_COMPARED = ("adult", "aids", "diabetes_brfss", "support2")
 
 
 def main() -> None:
@@ -126,13 +127,13 @@ def markdown() -> str:
     tables: dict[str, list[dict[str, str]]] = {}
     for key, result in stored.items():
         table, *flags, _ = key.split("/")
-        if flags == list(USUAL.values()):
+        if flags == list(USUAL.values()) and table in _COMPARED:
             tables.setdefault(table, []).append(result["candidates"])
 
     def cell(runs: list[dict[str, str]], model: str) -> str:
         figures = zip(*(map(float, run[model].split()[1:]) for run in runs), strict=True)
-        task, detection, member, seconds = map(median, figures)
-        return f"{task:.3f} / {detection:.2f} / {member:.2f} / {max(seconds, 1):.0f} s"
+        task, detection, member, _ = map(median, figures)
+        return f"{task:.3f} / {detection:.2f} / {member:.2f}"
 
     rows = [["Model", *tables], ["---"] * (len(tables) + 1)]
     models = [name for name, entry in CATALOGUE.items() if entry.by_default]
