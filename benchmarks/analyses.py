@@ -20,18 +20,18 @@ from benchmarks.in_process import decide
 from gatekeeper.core.analysis import Analysis, read_formula
 from gatekeeper.core.request import Request, Source
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.core.selection_rules import nearest_miss
-from gatekeeper.data.draft import Choices, compose, render
-from gatekeeper.data.store import read_table
+from gatekeeper.drafting import Choices, compose, render
+from gatekeeper.evaluation.metrics.agreement import analysis_results, estimates_finding
+from gatekeeper.evaluation.metrics.usefulness.shrinkage import shrinkage
+from gatekeeper.evaluation.trial import Split, Trial
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Recipe
-from gatekeeper.generators.catalogue import CATALOGUE
-from gatekeeper.measuring.comparison import Comparison, RealData
-from gatekeeper.metrics.analyses.agreement import analysis_results, estimates_finding
-from gatekeeper.metrics.usefulness.shrinkage import shrinkage
+from gatekeeper.formats.store import read_table
 from gatekeeper.pipeline.preflight import Checked, gather
-from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from gatekeeper.selection.next_step import nearest_miss
 from gatekeeper.site.trial import create_trial_site
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from gatekeeper.synthesis.recipe import Recipe
+from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 
 CELL = 5
 PATIENTS = 300  # of a made-up cohort
@@ -101,8 +101,8 @@ def recipients_fit(analysis: Analysis, terms: str, rows: pd.DataFrame) -> pd.Dat
     return pd.DataFrame({"value": found.params, "error": found.bse}).drop("Intercept")
 
 
-def compared(training: TrainingSet, rows: pd.DataFrame) -> Comparison:
-    real_data = RealData(
+def compared(training: TrainingSet, rows: pd.DataFrame) -> Trial:
+    split = Split(
         schema=training.schema,
         train=training.rows,
         holdout=training.rows[:0],
@@ -112,7 +112,7 @@ def compared(training: TrainingSet, rows: pd.DataFrame) -> Comparison:
         seed=0,
         scratch=Path(),
     )
-    return Comparison(real_data=real_data, rows=rows)
+    return Trial(split=split, rows=rows)
 
 
 def make(

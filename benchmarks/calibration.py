@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import calibration_leaks as planting
 from benchmarks import harness, tables
-from gatekeeper.attacks.findings import audit, screen
+from gatekeeper.cohort.table import Table
 from gatekeeper.core.gate import judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
-from gatekeeper.data.cohort import Table
+from gatekeeper.evaluation.attacks.findings import audit, screen
+from gatekeeper.evaluation.trial import Trial
 from gatekeeper.execution.options import Options
-from gatekeeper.measuring.comparison import Comparison
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
 
@@ -36,7 +36,7 @@ class Dealer:
     size: int
     scratch: Path
 
-    def trial(self, policy: Policy, seed: int) -> planting.Trial:
+    def trial(self, policy: Policy, seed: int) -> planting.Population:
         """With bounds as wide as in a run of all twelve models."""
         return planting.deal(
             self.table.rows,
@@ -50,13 +50,13 @@ class Dealer:
         )
 
 
-def failed_rules(comparison: Comparison, policy: Policy) -> list[str]:
+def failed_rules(trial: Trial, policy: Policy) -> list[str]:
     """The privacy rules that a file fails. As in a run, the screen comes before the audit."""
 
     def among(findings: Iterable[Finding]) -> list[str]:
         return [outcome.rule for outcome in judge(findings, policy) if outcome.verdict == "fail"]
 
-    return among(screen(comparison)) or among(audit(comparison))
+    return among(screen(trial)) or among(audit(trial))
 
 
 def leaks(dealer: Dealer) -> dict[str, Any]:
@@ -72,8 +72,10 @@ def _refusals(
 ) -> dict[str, str]:
     refused: Counter[str] = Counter()
     for seed in range(seeds):
-        trial = dealer.trial(policy, seed)
-        refused.update(k for k, leak in kinds.items() if failed_rules(trial.plant(leak), policy))
+        population = dealer.trial(policy, seed)
+        refused.update(
+            k for k, leak in kinds.items() if failed_rules(population.plant(leak), policy)
+        )
     return {kind: f"{refused[kind]} of {seeds}" for kind in kinds}
 
 
@@ -83,8 +85,8 @@ def smallest(dealer: Dealer) -> dict[str, Any]:
 
     def is_caught(share: float, jitter: float) -> bool:
         leak, missed = partial(planting.hidden, share=share, jitter=jitter), 0
-        for trial in trials:
-            outcomes = judge(screen(trial.plant(leak)), CONTROLLED)
+        for population in trials:
+            outcomes = judge(screen(population.plant(leak)), CONTROLLED)
             missed += all(outcome.verdict != "fail" for outcome in outcomes)
             if missed > 1:
                 return False
@@ -99,12 +101,12 @@ def smallest(dealer: Dealer) -> dict[str, Any]:
 def peers(dealer: Dealer) -> dict[str, Any]:
     from benchmarks.calibration_peers import at_defaults
 
-    trial, result = dealer.trial(CONTROLLED, 0), {}
+    population, result = dealer.trial(CONTROLLED, 0), {}
     for kind, leak in {"fresh": planting.fresh, **planting.PLANTED}.items():
-        comparison = trial.plant(leak)
+        trial = population.plant(leak)
         result[kind] = {
-            "gate": " ".join(failed_rules(comparison, CONTROLLED)),
-            **at_defaults(comparison),
+            "gate": " ".join(failed_rules(trial, CONTROLLED)),
+            **at_defaults(trial),
         }
     return result
 
@@ -113,9 +115,9 @@ def library(dealer: Dealer) -> dict[str, Any]:
     """Whether Anonymeter's figures could stand in for the three rules."""
     from benchmarks.calibration_peers import beside_the_rules
 
-    trial = dealer.trial(CONTROLLED, 0)
+    population = dealer.trial(CONTROLLED, 0)
     kinds = {"fresh": planting.fresh, "copy": planting.copied}
-    return {k: beside_the_rules(trial.plant(leak, outside=False)) for k, leak in kinds.items()}
+    return {k: beside_the_rules(population.plant(leak, outside=False)) for k, leak in kinds.items()}
 
 
 def main() -> None:

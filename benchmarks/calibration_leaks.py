@@ -12,40 +12,38 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gatekeeper.attacks.control import jittered
-from gatekeeper.attacks.views import domains
+from gatekeeper.cohort.clean import as_numbers, clean, from_numbers
 from gatekeeper.core.schema import Schema
-from gatekeeper.data.clean import as_numbers, clean, from_numbers
-from gatekeeper.measuring.comparison import Comparison, RealData
+from gatekeeper.evaluation.attacks.control import jittered
+from gatekeeper.evaluation.attacks.views import domains
+from gatekeeper.evaluation.trial import Split, Trial
 
 
 @dataclass(frozen=True)
-class Trial:
-    real_data: RealData
+class Population:
+    split: Split
     fresh: pd.DataFrame
 
     @property
     def train(self) -> pd.DataFrame:
-        return self.real_data.train
+        return self.split.train
 
     @property
     def schema(self) -> Schema:
-        return self.real_data.schema
+        return self.split.schema
 
-    def comparison(self, rows: pd.DataFrame, *, outside: bool = True) -> Comparison:
+    def trial(self, rows: pd.DataFrame, *, outside: bool = True) -> Trial:
         """Cleaned as the product cleans it. An outside file is also attacked as it came."""
         rows = rows.reset_index(drop=True)
-        cleaned = clean(rows, self.schema, self.real_data.cached(domains)).rows
-        return Comparison(
-            real_data=self.real_data, rows=cleaned, as_received=rows if outside else None
-        )
+        cleaned = clean(rows, self.schema, self.split.cached(domains)).rows
+        return Trial(split=self.split, rows=cleaned, as_received=rows if outside else None)
 
-    def plant(self, leak: "Leak", *, outside: bool = True) -> Comparison:
-        rng = np.random.default_rng([self.real_data.seed, 1])
-        return self.comparison(leak(self, rng), outside=outside)
+    def plant(self, leak: "Leak", *, outside: bool = True) -> Trial:
+        rng = np.random.default_rng([self.split.seed, 1])
+        return self.trial(leak(self, rng), outside=outside)
 
 
-Leak = Callable[[Trial, np.random.Generator], pd.DataFrame]
+Leak = Callable[[Population, np.random.Generator], pd.DataFrame]
 
 
 def deal(
@@ -58,7 +56,7 @@ def deal(
     scratch: Path = Path(),
     smallest_cell: int = 5,
     alpha: float = 0.05,
-) -> Trial:
+) -> Population:
     """`size` training patients, a quarter as many in the holdout, and up to `size` fresh ones."""
     owners = pd.factorize(np.asarray(patients))[0]
     turn = np.random.default_rng(seed).permutation(owners.max() + 1)[owners]
@@ -67,7 +65,7 @@ def deal(
         for hand in range(3)
     )
     rows = frame[schema.names]
-    real_data = RealData(
+    split = Split(
         schema=schema,
         train=rows[train].reset_index(drop=True),
         holdout=rows[holdout].reset_index(drop=True),
@@ -78,90 +76,96 @@ def deal(
         scratch=scratch,
         alpha=alpha,
     )
-    return Trial(real_data, rows[fresh].reset_index(drop=True))
+    return Population(split, rows[fresh].reset_index(drop=True))
 
 
-def fresh(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
-    return trial.fresh
+def fresh(population: Population, rng: np.random.Generator) -> pd.DataFrame:
+    return population.fresh
 
 
-def copied(trial: Trial, rng: np.random.Generator, jitter: float = 0) -> pd.DataFrame:
-    return jittered(trial.train, trial.schema, jitter, rng) if jitter else trial.train
+def copied(population: Population, rng: np.random.Generator, jitter: float = 0) -> pd.DataFrame:
+    return (
+        jittered(population.train, population.schema, jitter, rng) if jitter else population.train
+    )
 
 
-def redrawn(trial: Trial, rng: np.random.Generator, share: float) -> pd.DataFrame:
+def redrawn(population: Population, rng: np.random.Generator, share: float) -> pd.DataFrame:
     """A copy in which some columns, and at least one, are drawn again from their own values."""
-    rows, names = trial.train.copy(), trial.schema.names
+    rows, names = population.train.copy(), population.schema.names
     for name in rng.choice(names, max(round(share * len(names)), 1), replace=False):
         rows[name] = rng.choice(rows[name].to_numpy(), len(rows))
     return rows
 
 
-def hidden(trial: Trial, rng: np.random.Generator, share: float, jitter: float = 0) -> pd.DataFrame:
+def hidden(
+    population: Population, rng: np.random.Generator, share: float, jitter: float = 0
+) -> pd.DataFrame:
     """A share of the training patients among fresh ones."""
-    patients = np.unique(trial.real_data.train_patients)
+    patients = np.unique(population.split.train_patients)
     chosen = rng.choice(patients, max(round(share * len(patients)), 1), replace=False)
-    exposed = np.isin(trial.real_data.train_patients, chosen)
-    return _among_fresh(trial, copied(trial, rng, jitter)[exposed])
+    exposed = np.isin(population.split.train_patients, chosen)
+    return _among_fresh(population, copied(population, rng, jitter)[exposed])
 
 
 def with_cells_redrawn(
-    trial: Trial, rng: np.random.Generator, count: int, cells: int
+    population: Population, rng: np.random.Generator, count: int, cells: int
 ) -> pd.DataFrame:
     """So many jittered copies among fresh rows, each with a few cells of other patients."""
-    rows = copied(trial, rng, 0.05).sample(count, random_state=rng)
+    rows = copied(population, rng, 0.05).sample(count, random_state=rng)
     redrawn = np.argsort(rng.random(rows.shape), axis=1) < cells
-    others = trial.fresh.apply(lambda column: rng.choice(column.to_numpy(), count))
-    return _among_fresh(trial, rows.mask(redrawn, others.set_axis(rows.index)))
+    others = population.fresh.apply(lambda column: rng.choice(column.to_numpy(), count))
+    return _among_fresh(population, rows.mask(redrawn, others.set_axis(rows.index)))
 
 
-def extremes(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def extremes(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """The most extreme 1% of the rows, and at least 25, among fresh ones."""
-    numbers = pd.DataFrame({name: as_numbers(trial.train[name]) for name in _numeric(trial)})
+    numbers = pd.DataFrame(
+        {name: as_numbers(population.train[name]) for name in _numeric(population)}
+    )
     distance = (((numbers - numbers.mean()) / numbers.std()) ** 2).sum(axis=1)
     chosen = distance.nlargest(max(len(numbers) // 100, 25)).index
-    return _among_fresh(trial, trial.train.loc[chosen])
+    return _among_fresh(population, population.train.loc[chosen])
 
 
-def rescaled(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def rescaled(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy with every number in another unit, and every date shifted."""
-    rows = trial.train.copy()
-    for name in _numeric(trial):
-        column, numbers = trial.schema.column(name), as_numbers(rows[name])
+    rows = population.train.copy()
+    for name in _numeric(population):
+        column, numbers = population.schema.column(name), as_numbers(rows[name])
         moved = numbers + 400 * 86_400 if column.is_temporal else 2 * numbers + np.nanstd(numbers)
         rows[name] = from_numbers(moved, column)
     return rows
 
 
-def relabelled(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def relabelled(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy in which each column's labels have changed places."""
-    rows = trial.train.copy()
-    for name in set(trial.schema.names) - set(_numeric(trial)):
+    rows = population.train.copy()
+    for name in set(population.schema.names) - set(_numeric(population)):
         labels = sorted(rows[name].dropna().unique())
         rows[name] = rows[name].replace(dict(zip(labels, labels[1:] + labels[:1], strict=True)))
     return rows
 
 
-def rounded(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def rounded(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy with numbers rounded to half a standard deviation."""
-    rows = trial.train.copy()
-    for name in _numeric(trial):
+    rows = population.train.copy()
+    for name in _numeric(population):
         numbers = as_numbers(rows[name])
         step = np.nanstd(numbers) / 2 or 1
-        rows[name] = from_numbers(np.rint(numbers / step) * step, trial.schema.column(name))
+        rows[name] = from_numbers(np.rint(numbers / step) * step, population.schema.column(name))
     return rows
 
 
-def blanked(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def blanked(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy with three cells in ten left empty."""
-    return trial.train.mask(rng.random(trial.train.shape) < 0.3)
+    return population.train.mask(rng.random(population.train.shape) < 0.3)
 
 
-def interpolated(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def interpolated(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """SMOTE (Chawla et al. 2002): each row lies between a patient and one of five neighbours."""
     from sklearn.neighbors import NearestNeighbors
 
-    rows, numeric = trial.train.copy(), _numeric(trial)
+    rows, numeric = population.train.copy(), _numeric(population)
     numbers = pd.DataFrame({name: as_numbers(rows[name]) for name in numeric})
     space = pd.concat(
         [(numbers / numbers.std()).fillna(0), pd.get_dummies(rows.drop(columns=numeric))], axis=1
@@ -171,98 +175,100 @@ def interpolated(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
         near[np.arange(len(rows)), rng.integers(5, size=len(rows))],
         rng.random(len(rows)),
     )
-    for name in trial.schema.names:
+    for name in population.schema.names:
         if name in numeric:
             own = numbers[name].to_numpy()
             between = own + weight * (own[other] - own)
-            rows[name] = from_numbers(between, trial.schema.column(name))
+            rows[name] = from_numbers(between, population.schema.column(name))
         else:
             rows[name] = np.where(weight < 0.5, rows[name], rows[name].to_numpy()[other])
     return rows
 
 
-def diluted(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def diluted(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """2% of the rows in a file of noise, five times the training set's size."""
     noise = {
-        name: rng.choice(trial.fresh[name].to_numpy(), 5 * len(trial.train))
-        for name in trial.schema.names
+        name: rng.choice(population.fresh[name].to_numpy(), 5 * len(population.train))
+        for name in population.schema.names
     }
-    return pd.concat([pd.DataFrame(noise), trial.train.sample(frac=0.02, random_state=rng)])
+    return pd.concat([pd.DataFrame(noise), population.train.sample(frac=0.02, random_state=rng)])
 
 
-def tiny(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def tiny(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """Twenty copied rows and nothing else."""
-    return trial.train.sample(20, random_state=rng)
+    return population.train.sample(20, random_state=rng)
 
 
-def with_holdout(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def with_holdout(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy of the holdout too, so that members and non-members look the same."""
-    return pd.concat([trial.train, trial.real_data.holdout])
+    return pd.concat([population.train, population.split.holdout])
 
 
-def handful(trial: Trial, rng: np.random.Generator, rows: int) -> pd.DataFrame:
-    return _among_fresh(trial, trial.train.sample(rows, random_state=rng))
+def handful(population: Population, rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    return _among_fresh(population, population.train.sample(rows, random_state=rng))
 
 
-def shifted(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def shifted(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy with the most detailed number moved by a standard deviation."""
-    rows = trial.train.copy()
-    name = rows[_numeric(trial)].nunique().idxmax()
+    rows = population.train.copy()
+    name = rows[_numeric(population)].nunique().idxmax()
     numbers = as_numbers(rows[name])
-    rows[name] = from_numbers(numbers + np.nanstd(numbers), trial.schema.column(name))
+    rows[name] = from_numbers(numbers + np.nanstd(numbers), population.schema.column(name))
     return rows
 
 
-def mirrored(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def mirrored(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy in which every scale runs the other way."""
-    rows = trial.train.copy()
-    for name in _numeric(trial):
+    rows = population.train.copy()
+    for name in _numeric(population):
         numbers = as_numbers(rows[name])
         moved = np.nanmin(numbers) + np.nanmax(numbers) - numbers
-        rows[name] = from_numbers(moved, trial.schema.column(name))
+        rows[name] = from_numbers(moved, population.schema.column(name))
     return rows
 
 
-def stitched(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def stitched(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """Each row is half of one patient's columns and half of another's."""
-    rows = trial.train.copy()
+    rows = population.train.copy()
     half = list(rng.choice(rows.columns, rows.shape[1] // 2, replace=False))
     rows[half] = rows[half].iloc[rng.permutation(len(rows))].reset_index(drop=True)
     return rows
 
 
-def half_copied(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def half_copied(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """Half the columns are the training patients', and the others fresh patients'."""
-    rows = trial.train.copy()
+    rows = population.train.copy()
     half = list(rng.choice(rows.columns, rows.shape[1] // 2, replace=False))
-    rows[half] = trial.fresh[half].sample(len(rows), replace=True, random_state=rng).to_numpy()
-    return rows.astype(trial.train.dtypes)
+    rows[half] = population.fresh[half].sample(len(rows), replace=True, random_state=rng).to_numpy()
+    return rows.astype(population.train.dtypes)
 
 
-def swapped(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def swapped(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """A copy in which three cells in ten belong to another patient."""
-    others = trial.train.apply(lambda column: rng.permutation(column.to_numpy()))
-    return trial.train.mask(rng.random(trial.train.shape) < 0.3, others)
+    others = population.train.apply(lambda column: rng.permutation(column.to_numpy()))
+    return population.train.mask(rng.random(population.train.shape) < 0.3, others)
 
 
-def echoed(trial: Trial, rng: np.random.Generator) -> pd.DataFrame:
+def echoed(population: Population, rng: np.random.Generator) -> pd.DataFrame:
     """1% of the rows, each jittered twenty times over, so that no one copy stands out."""
-    chosen = trial.train.sample(max(len(trial.train) // 100, 25), random_state=rng).index
-    echoes = [copied(trial, rng, jitter=0.05).loc[chosen] for _ in range(20)]
-    return _among_fresh(trial, pd.concat(echoes))
+    chosen = population.train.sample(max(len(population.train) // 100, 25), random_state=rng).index
+    echoes = [copied(population, rng, jitter=0.05).loc[chosen] for _ in range(20)]
+    return _among_fresh(population, pd.concat(echoes))
 
 
-def partly(trial: Trial, rng: np.random.Generator, leak: Leak, share: float) -> pd.DataFrame:
+def partly(
+    population: Population, rng: np.random.Generator, leak: Leak, share: float
+) -> pd.DataFrame:
     """A share of a leak's rows among fresh ones."""
-    return _among_fresh(trial, leak(trial, rng).sample(frac=share, random_state=rng))
+    return _among_fresh(population, leak(population, rng).sample(frac=share, random_state=rng))
 
 
-def _among_fresh(trial: Trial, rows: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([rows, trial.fresh.iloc[len(rows) :]])
+def _among_fresh(population: Population, rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([rows, population.fresh.iloc[len(rows) :]])
 
 
-def _numeric(trial: Trial) -> list[str]:
-    return [column.name for column in trial.schema.columns if not column.is_categorical]
+def _numeric(population: Population) -> list[str]:
+    return [column.name for column in population.schema.columns if not column.is_categorical]
 
 
 PLANTED: dict[str, Leak] = {

@@ -5,21 +5,21 @@ import warnings
 
 from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
 
-from gatekeeper.attacks.findings import audit
-from gatekeeper.data.clean import as_numbers
-from gatekeeper.measuring.comparison import Comparison
-from gatekeeper.metrics.catalogue import CATALOGUE, measure
+from gatekeeper.cohort.clean import as_numbers
+from gatekeeper.evaluation.attacks.findings import audit
+from gatekeeper.evaluation.metrics.catalogue import CATALOGUE, measure
+from gatekeeper.evaluation.trial import Trial
 
 
-def at_defaults(comparison: Comparison) -> dict[str, float | None]:
+def at_defaults(trial: Trial) -> dict[str, float | None]:
     """Anonymeter draws 500 targets from the holdout, or all of a smaller one."""
-    real_data, schema = comparison.real_data, comparison.real_data.schema
+    split, schema = trial.split, trial.split.schema
     plain = {name: f"c{place}" for place, name in enumerate(schema.names)}  # its queries are code
     sides = [
         side.assign(
             **{c.name: as_numbers(side[c.name]) for c in schema.columns if c.is_temporal}
         ).rename(columns=plain)
-        for side in (real_data.train, comparison.as_received, real_data.holdout)
+        for side in (split.train, trial.as_received, split.holdout)
     ]
     train, synthetic, holdout = sides
     given = {"ori": train, "syn": synthetic, "control": holdout}
@@ -36,18 +36,18 @@ def at_defaults(comparison: Comparison) -> dict[str, float | None]:
     }
     with warnings.catch_warnings(action="ignore"):
         figures = {name: float(e.evaluate().risk().value) for name, e in evaluators.items()}
-    others = {m.metric: m.value for m in measure(comparison, ["dcr_5th", "privacy_gain"])}
+    others = {m.metric: m.value for m in measure(trial, ["dcr_5th", "privacy_gain"])}
     return {name: value and round(value, 3) for name, value in (figures | others).items()}
 
 
-def beside_the_rules(comparison: Comparison) -> dict[str, list[float | None]]:
+def beside_the_rules(trial: Trial) -> dict[str, list[float | None]]:
     """Each rule's bounds, and each Anonymeter metric as a run records it, with its CPU seconds."""
     started = time.process_time()
-    found = {finding.rule: finding for finding in audit(comparison)}
+    found = {finding.rule: finding for finding in audit(trial)}
     result = {"all rules, seconds": [time.process_time() - started]} | {
         f"rule {rule}": [found[rule].lower, found[rule].value, found[rule].upper]
         for rule in ("singling_out", "linkability", "inference")
     }
     names = [name for name, metric in CATALOGUE.items() if metric.library == "Anonymeter"]
-    result |= {f"metric {m.metric}": [m.value, m.seconds] for m in measure(comparison, names)}
+    result |= {f"metric {m.metric}": [m.value, m.seconds] for m in measure(trial, names)}
     return {name: [x and round(x, 2) for x in figures] for name, figures in result.items()}

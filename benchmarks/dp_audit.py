@@ -25,12 +25,12 @@ from scipy.stats import beta
 
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.generators.job import Job, Sample
-from gatekeeper.generators.private import aim, dp_wgan, noise, pate_gan, privbayes
-from gatekeeper.generators.private.account import Account
-from gatekeeper.generators.private.aim.estimate import Estimate
-from gatekeeper.generators.private.categories import Categories
-from gatekeeper.generators.private.coded_table import CodedTable, Model
+from gatekeeper.synthesis.models.job import Job, Sample
+from gatekeeper.synthesis.models.private import aim, dp_wgan, noise, pate_gan, privbayes
+from gatekeeper.synthesis.models.private.account import Account
+from gatekeeper.synthesis.models.private.aim.estimate import Estimate
+from gatekeeper.synthesis.models.private.categories import Categories
+from gatekeeper.synthesis.models.private.coded_table import CodedTable, Model
 
 BUDGET = PrivacyBudget(epsilon=1, delta=1e-6)
 CONFIDENCE = 0.95

@@ -20,14 +20,14 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 
 from benchmarks import harness, tables
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Schema
-from gatekeeper.data.cohort import load_cohort
 from gatekeeper.execution.options import Options
-from gatekeeper.generators.catalogue import CATALOGUE
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes
-from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 
 MODELS = [name for name, entry in CATALOGUE.items() if entry.differentially_private]
 EPSILONS = [0.5, 1, 3, 8]

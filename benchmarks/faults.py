@@ -20,9 +20,9 @@ from distributed import LocalCluster
 
 from benchmarks import harness
 from benchmarks.harness import GATEKEEPER
-from gatekeeper.data.simulate import write_demo
+from gatekeeper.demo.falls import write_demo
 from gatekeeper.files import sha256_of
-from gatekeeper.generators.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
 
 _KILLS = 20
 _FEW = ("--models", "boosted,gaussian_copula")

@@ -10,13 +10,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Request, Source
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.draft import Choices, compose
+from gatekeeper.drafting import Choices, compose
 from gatekeeper.execution.options import Options
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes
-from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 
 
 def broken(rows: pd.DataFrame) -> float:

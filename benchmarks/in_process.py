@@ -23,8 +23,6 @@ from gatekeeper.execution import pool, worker
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.tasks import Result, Task
 from gatekeeper.execution.workspace import Workspace
-from gatekeeper.generators.catalogue import CATALOGUE, Generator
-from gatekeeper.generators.job import Job, Sample
 from gatekeeper.pipeline import plan, stages
 from gatekeeper.pipeline.cohort_split import split
 from gatekeeper.pipeline.events import ignore
@@ -33,6 +31,8 @@ from gatekeeper.pipeline.preflight import Checked, gather
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
 from gatekeeper.pipeline.run_inputs import RunInputs
 from gatekeeper.site.trial import create_trial_site
+from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
+from gatekeeper.synthesis.models.job import Job, Sample
 
 _DESCRIBING = ("measure", "describe", "baseline")
 

@@ -13,15 +13,15 @@ import pandas as pd
 from scipy.stats import ks_2samp
 
 from benchmarks import harness
-from benchmarks.calibration_leaks import Trial
+from benchmarks.calibration_leaks import Population
 from benchmarks.copied_histories import Tables, with_copies
 from benchmarks.dp_curve import quality
 from benchmarks.harness import GATEKEEPER
 from benchmarks.releases import run_request
-from gatekeeper.attacks.findings import screen
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.data.simulate_histories import write_linked_demo
-from gatekeeper.measuring.comparison import RealData
+from gatekeeper.demo.kidney_clinic import write_linked_demo
+from gatekeeper.evaluation.attacks.findings import screen
+from gatekeeper.evaluation.trial import Split
 
 # What follows `init`, with {} for the folder of the public tables.
 DRAFTS = {
@@ -100,7 +100,7 @@ def _nafld_measures(real: Tables, run: Path) -> dict[str, float]:
     file = _summaries(made).reindex(columns=train.columns)
     schema = Schema(columns=tuple(Column(name=n, type="number") for n in train), target="status")
     patients = np.arange(len(train) + len(holdout))
-    real_data = RealData(
+    split = Split(
         schema=schema,
         train=train,
         holdout=holdout,
@@ -110,7 +110,7 @@ def _nafld_measures(real: Tables, run: Path) -> dict[str, float]:
         seed=0,
         scratch=run,
     )
-    membership = screen(Trial(real_data, file).comparison(file, outside=False))[0]
+    membership = screen(Population(split, file).trial(file, outside=False))[0]
     ours, theirs = (quality(rows, holdout, schema) for rows in (file, train))
     labs = made["labs"].merge(made["patients"])
     counts = ("labs count", "diagnoses count")

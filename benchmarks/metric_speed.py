@@ -22,10 +22,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import load
-from gatekeeper.generators.gaussian_copula import generate
-from gatekeeper.generators.job import Job
-from gatekeeper.measuring.comparison import Comparison, RealData
-from gatekeeper.metrics.catalogue import measure
+from gatekeeper.evaluation.metrics.catalogue import measure
+from gatekeeper.evaluation.trial import Split, Trial
+from gatekeeper.synthesis.models.gaussian_copula import generate
+from gatekeeper.synthesis.models.job import Job
 
 AGREEMENT_ROWS = 500
 
@@ -42,9 +42,9 @@ def main() -> None:
     schema = table.schema
     frame = table.rows.sample(options.rows or len(table.rows), random_state=0)
 
-    def real(rows: int, scratch: str) -> RealData:
+    def real(rows: int, scratch: str) -> Split:
         cut = rows * 4 // 5
-        return RealData(
+        return Split(
             schema=schema,
             train=frame[:cut].reset_index(drop=True),
             holdout=frame[cut:rows].reset_index(drop=True),
@@ -57,23 +57,23 @@ def main() -> None:
 
     result: dict[str, Any] = {"version": 1, "rows": len(frame), "cap": options.cap, "plain": {}}
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
-        real_data = real(len(frame), scratch)
-        job = Job(schema, real_data.train, real_data.train_patients, rows=None, seed=0)
-        comparison = Comparison(real_data=real_data, rows=generate(job).rows)
+        split = real(len(frame), scratch)
+        job = Job(schema, split.train, split.train_patients, rows=None, seed=0)
+        trial = Trial(split=split, rows=generate(job).rows)
         started = time.perf_counter()
-        measured = measure(comparison)
+        measured = measure(trial)
         result["ours_seconds"] = time.perf_counter() - started
         result["ours"] = {m.metric: {"status": m.status, "seconds": m.seconds} for m in measured}
 
         from benchmarks.plain_metrics import at_defaults, on_prepared_input
 
         small = real(min(AGREEMENT_ROWS, len(frame)), scratch)
-        sample = Comparison(real_data=small, rows=comparison.rows[: len(small.train)])
+        sample = Trial(split=small, rows=trial.rows[: len(small.train)])
         result["agreement"] = {
             name: {"ours": measure(sample, [name])[0].value, "library": _timed(call, options.cap)}
             for name, call in on_prepared_input(sample).items()
         }
-        for name, call in at_defaults(comparison).items():
+        for name, call in at_defaults(trial).items():
             result["plain"][name] = _timed(call, options.cap)
             result["plain_seconds"] = sum(entry["seconds"] for entry in result["plain"].values())
             result["ratio"] = result["plain_seconds"] / result["ours_seconds"]

@@ -12,10 +12,10 @@ from sdmetrics import single_table as sdm
 from sdmetrics.column_pairs import ContingencySimilarity, CorrelationSimilarity
 from sklearn.metrics import mutual_info_score
 
-from gatekeeper.measuring.comparison import Comparison
-from gatekeeper.metrics.fidelity.likelihood import COMPONENTS, mixture_input
-from gatekeeper.metrics.privacy import inference
-from gatekeeper.metrics.tables import tables
+from gatekeeper.evaluation.metrics.fidelity.likelihood import COMPONENTS, mixture_input
+from gatekeeper.evaluation.metrics.privacy import inference
+from gatekeeper.evaluation.metrics.tables import tables
+from gatekeeper.evaluation.trial import Trial
 
 INFERENCE = {
     "inference_knn": sdm.CategoricalKNN,
@@ -39,7 +39,7 @@ WHOLE_TABLE = {
 Call = Callable[[], float]
 
 
-def at_defaults(subject: Comparison) -> dict[str, Call]:
+def at_defaults(subject: Trial) -> dict[str, Call]:
     """Each SDMetrics call on the whole tables. Only what it cannot run without is prepared."""
     schema = subject.reference.schema
     sides = subject.reference.train, subject.rows
@@ -49,7 +49,7 @@ def at_defaults(subject: Comparison) -> dict[str, Call]:
     return calls | {name: partial(_attack, name, text, keys, secrets) for name in INFERENCE}
 
 
-def on_prepared_input(subject: Comparison) -> dict[str, Call]:
+def on_prepared_input(subject: Trial) -> dict[str, Call]:
     """The library on what our metrics see. The tables must be small, and without gaps or dates."""
     real, synthetic = tables(subject)
     frames = []

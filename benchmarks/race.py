@@ -14,13 +14,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import harness, in_process
-from gatekeeper.core.ranking import candidate_scores
+from gatekeeper.evaluation.metrics.catalogue import SCREENING
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Recipe
-from gatekeeper.metrics.catalogue import SCREENING
 from gatekeeper.pipeline import worker_steps
 from gatekeeper.pipeline.preflight import Checked
-from gatekeeper.pipeline.synthesis import Synthetic, TrainingSet, synthesise
+from gatekeeper.selection.ranking import candidate_scores
+from gatekeeper.synthesis.recipe import Recipe
+from gatekeeper.synthesis.synthesise import Synthetic, TrainingSet, synthesise
 
 MOST_PATIENTS = 9000
 

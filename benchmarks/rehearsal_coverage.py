@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from gatekeeper.attacks.references import Scored
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.power import FOLDS
-from gatekeeper.measuring.intervals import auc
+from gatekeeper.evaluation.attacks.references import Scored
+from gatekeeper.evaluation.intervals import auc
 from gatekeeper.pipeline.rehearsed_findings import Evidence, Measured
 
 # From training patients and other patients, to the attacker's score of the others under a file.

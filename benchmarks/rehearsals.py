@@ -23,14 +23,14 @@ from benchmarks import harness, in_process
 from benchmarks.outside_attacker import Attacker
 from benchmarks.rehearsal_coverage import coverage
 from gatekeeper.core.record import EarlierRelease, Record
-from gatekeeper.core.selection_rules import nearest_miss
-from gatekeeper.data.store import read_table
 from gatekeeper.execution.options import Options
-from gatekeeper.generators.job import Job
-from gatekeeper.pipeline import synthesis
+from gatekeeper.formats.store import read_table
 from gatekeeper.pipeline.preflight import Checked
 from gatekeeper.pipeline.recipes import first_recipes
-from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from gatekeeper.selection.next_step import nearest_miss
+from gatekeeper.synthesis import synthesise as synthesis
+from gatekeeper.synthesis.models.job import Job
+from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 
 PATIENTS, TRAINING, REFERENCES = 2500, 2000, 6
 

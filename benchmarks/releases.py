@@ -16,7 +16,7 @@ from benchmarks import harness, in_process
 from benchmarks.harness import GATEKEEPER
 from benchmarks.tables import FILES, write_request
 from gatekeeper.core.record import Candidate, Record
-from gatekeeper.generators.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
 
 USUAL = {"policy": "controlled-research", "effort": "standard", "ranking": "auto"}
 _COMPARED = ("adult", "aids", "diabetes_brfss", "support2")

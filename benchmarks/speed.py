@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks import harness
 from benchmarks.harness import GATEKEEPER
 from benchmarks.releases import run_request, run_table
-from gatekeeper.data.simulate import write_demo
+from gatekeeper.demo.falls import write_demo
 
 _PATIENCE = 100  # seconds, after which the rest of the yardstick's fit is projected
 _TRUST = "site/trust/ca.pem"

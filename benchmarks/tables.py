@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from gatekeeper.cohort.table import Table, load_cohort
 from gatekeeper.core.request import Source
-from gatekeeper.data.cohort import Table, load_cohort
-from gatekeeper.data.draft import Choices, Draft, compose, render
+from gatekeeper.drafting import Choices, Draft, compose, render
 
 FILES = {
     "adult": "adult.csv.gz",

@@ -16,13 +16,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks import calibration_leaks as planting
 from benchmarks import harness
 from benchmarks.calibration import CONTROLLED, failed_rules
-from benchmarks.calibration_leaks import Trial, deal
-from gatekeeper.attacks.control import run_control
-from gatekeeper.attacks.findings import audit
+from benchmarks.calibration_leaks import Population, deal
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.gate import judge
 from gatekeeper.core.request import Source
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.draft import Choices, compose
+from gatekeeper.drafting import Choices, compose
+from gatekeeper.evaluation.attacks.control import run_control
+from gatekeeper.evaluation.attacks.findings import audit
 
 Fault = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
 _PERSON = "person"  # the truth, which an extract shows only as a fault spells it
@@ -110,7 +110,7 @@ def random_faults(rng: np.random.Generator) -> list[Fault]:
     return [*visits, *(fault for fault in FAULTS[2:] if rng.random() < 0.5)]
 
 
-def untidy_trial(faults: Sequence[Fault], size: int, seed: int, folder: Path) -> Trial:
+def untidy_trial(faults: Sequence[Fault], size: int, seed: int, folder: Path) -> Population:
     """`size` training patients of an extract, as its unedited draft tells them apart."""
     rng = np.random.default_rng(seed)
     rows = ward(size * 9 // 4, rng)
@@ -123,17 +123,17 @@ def untidy_trial(faults: Sequence[Fault], size: int, seed: int, folder: Path) ->
     table = load_cohort(draft.request)
     trial = deal(table.rows, table.schema, table.patient_keys, size, seed, scratch=folder)
     # The second registration of a patient who was dealt is no fresh patient.
-    dealt = pd.concat([trial.train, trial.real_data.holdout]).drop_duplicates()
+    dealt = pd.concat([trial.train, trial.split.holdout]).drop_duplicates()
     again = trial.fresh.merge(dealt, how="left", indicator=True)["_merge"] == "both"
     fresh = trial.fresh[~again].reset_index(drop=True)
-    return Trial(replace(trial.real_data, identifiers=table.identifiers), fresh)
+    return Population(replace(trial.split, identifiers=table.identifiers), fresh)
 
 
 def outcomes(seed: int, size: int, folder: Path) -> dict[str, bool]:
     """Whether the gate was right, on one cohort with random faults."""
     trial = untidy_trial(random_faults(np.random.default_rng(seed)), size, seed, folder)
     fresh = judge(audit(trial.plant(planting.fresh)), CONTROLLED)
-    control = judge(run_control(trial.real_data).findings, CONTROLLED)
+    control = judge(run_control(trial.split).findings, CONTROLLED)
     return {
         "fresh patients pass": all(o.verdict == "pass" for o in fresh if o.kind == "privacy"),
         "control caught": any(outcome.verdict == "fail" for outcome in control),

@@ -19,7 +19,7 @@ from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 
 from benchmarks import harness
-from gatekeeper.data.simulate import write_demo
+from gatekeeper.demo.falls import write_demo
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.signing.additions import end_of
 

@@ -1,6 +1,8 @@
 import gc
 import os
 import sys
+import threading
+from contextlib import nullcontext
 
 import absl.logging
 import pytest
@@ -19,3 +21,20 @@ def ward(tmp_path, monkeypatch):
     from tests.pipeline.ward import Ward  # after the settings above
 
     return Ward(tmp_path, monkeypatch)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def workers_in_this_process():
+    """A worker's start costs seconds of imports. `commands.installed` has real ones."""
+    from gatekeeper.execution import pool, worker
+
+    one_at_a_time = threading.Lock()
+
+    def execute(task):
+        with one_at_a_time:
+            return worker.attempt(task)
+
+    real = pool._local
+    pool._local = lambda work, options: nullcontext(execute)
+    yield real
+    pool._local = real

@@ -12,8 +12,8 @@ from gatekeeper.core import usefulness as u
 from gatekeeper.core.decision import decide
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Policy
-from gatekeeper.core.ranking import by_first_component, with_scores
 from gatekeeper.core.rules import rule_set
+from gatekeeper.selection.ranking import by_first_component, with_scores
 
 FILE = b"age,sex,fall\n71,F,0\n84,M,1\n"
 SCREENING = {

@@ -8,8 +8,8 @@ from gatekeeper.cli.advice import advise
 from gatekeeper.cli.reply import Reply
 from gatekeeper.core.advice import circumstances_of
 from gatekeeper.core.record import Candidate, Record
-from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.pipeline.run import Run
+from gatekeeper.selection.next_step import nearest_miss
 
 _OBSTACLES = {
     "control_not_caught": "The gate missed a leak that was planted to test it, so nothing can "

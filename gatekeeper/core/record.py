@@ -207,7 +207,7 @@ class ReleasedFile(Frozen):
 
 
 class Record(Frozen):
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
     edition: Literal["dossier", "shareable"] = "dossier"
     kind: Literal["run", "audit"] = "run"
     run_id: str

@@ -7,36 +7,16 @@ from typing import Literal
 from gatekeeper import __version__
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding, Measurement
-from gatekeeper.core.record import Control, PrivacyBudget
+from gatekeeper.core.record import Control
 from gatekeeper.core.rehearsal import Rehearsal
-from gatekeeper.core.request import Effort
 from gatekeeper.core.usefulness import Usefulness
+from gatekeeper.synthesis.recipe import Recipe
 
 Step = Literal[
     "fit", "adopt", "screen", "attack", "measure", "score", "rehearse", "conclude",
     "describe", "control", "baseline",
 ]  # fmt: skip
 RECEIVED = "received.parquet"  # in `work/`: an outside file, parsed but not yet cleaned
-
-
-class Recipe(Frozen):
-    """How one candidate is made."""
-
-    name: str
-    model: str
-    title: str
-    in_study: bool = False
-    module: str = ""
-    received: str | None = None  # for an outside file, which has no module: its digest
-    notes: tuple[str, ...] = ()
-    effort: Effort = "standard"
-    rung: int = 0
-    budget: PrivacyBudget | None = None
-    # On linked data a private model adds its noise, but no ε holds for the histories.
-    unclaimed_budget: PrivacyBudget | None = None
-    rows: int | None = None
-    rows_asked: int | None = None  # set where `rows` was lowered to leak less
-    device: Literal["cpu", "cuda"] = "cpu"
 
 
 class Fold(Frozen):

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from gatekeeper.analyses.design import Unfittable
+from gatekeeper.analyses.fitting import RealFit, real_fits
+from gatekeeper.cohort.table import Table
 from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.policy import Policy
-from gatekeeper.data.analyses.design import Unfittable
-from gatekeeper.data.cohort import Table
-from gatekeeper.execution.tasks import Recipe
-from gatekeeper.metrics.analyses.fitting import RealFit, real_fits
+from gatekeeper.synthesis.recipe import Recipe
 
 
 def analysis_problems(table: Table, policy: Policy) -> Iterator[Problem]:

@@ -7,8 +7,9 @@ from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.execution.pool import Submit
-from gatekeeper.execution.tasks import Recipe, Result, Step, Task
+from gatekeeper.execution.tasks import Result, Step, Task
 from gatekeeper.pipeline.events import Event, Listener, Stage
+from gatekeeper.synthesis.recipe import Recipe
 
 _AUDIT: tuple[Step, ...] = ("attack", "measure")
 

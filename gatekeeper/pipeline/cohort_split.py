@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from gatekeeper.cohort.clean import clean, learn_domains
+from gatekeeper.cohort.linked.histories import PATIENT, Histories
+from gatekeeper.cohort.rules import describe
+from gatekeeper.cohort.split import is_holdout
+from gatekeeper.cohort.table import Table
 from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Cohort, ColumnTreatment, TableFacts
 from gatekeeper.core.request import MAIN_TABLE, Request
-from gatekeeper.data.clean import clean, learn_domains
-from gatekeeper.data.cohort import Table
-from gatekeeper.data.linked.histories import PATIENT, Histories
-from gatekeeper.data.rules import describe
-from gatekeeper.data.split import is_holdout
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 
-from gatekeeper.attacks.written_files import WrittenFile, check_written
+from gatekeeper.cohort.codebook import WrittenTable, build_codebook
+from gatekeeper.cohort.linked.storing import HISTORIES, load_histories
+from gatekeeper.cohort.linked.writing import ReleasedTable, released_tables
 from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, ReleasedFile
 from gatekeeper.core.request import Request
-from gatekeeper.data.codebook import WrittenTable, build_codebook
-from gatekeeper.data.dialect import Dialect
-from gatekeeper.data.linked.storing import HISTORIES, load_histories
-from gatekeeper.data.linked.writing import ReleasedTable, released_tables
-from gatekeeper.data.private_spelling import as_declared
-from gatekeeper.data.store import read_table
-from gatekeeper.data.write import csv_dialect, write_release
+from gatekeeper.evaluation.attacks.written_files import WrittenFile, check_written
+from gatekeeper.evaluation.attempt import Miss, attempt
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import sha256_of
-from gatekeeper.measuring.attempt import Miss, attempt
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.private_spelling import as_declared
+from gatekeeper.formats.store import read_table
+from gatekeeper.formats.write import csv_dialect, write_release
 from gatekeeper.pipeline.run_inputs import RunInputs
 
 

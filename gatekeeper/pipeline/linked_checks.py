@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from gatekeeper.cohort.linked.limits import in_bounds
+from gatekeeper.cohort.linked.tables import about
+from gatekeeper.cohort.table import Table
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.request import MAIN_TABLE, Request
-from gatekeeper.data.cohort import Table
-from gatekeeper.data.linked.limits import in_bounds
-from gatekeeper.data.linked.tables import about
-from gatekeeper.data.reading.cells import counted
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Recipe
+from gatekeeper.formats.reading.cells import counted
+from gatekeeper.synthesis.recipe import Recipe
 
 # For each cell of the linked tables: to fit the event model, and to draw and screen one candidate.
 _FIT_SECONDS = {"quick": 2e-5, "standard": 1e-4, "full": 3e-4}

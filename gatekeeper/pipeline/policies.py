@@ -5,7 +5,7 @@ from pathlib import Path
 from gatekeeper import shipped
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
-from gatekeeper.data.documents import load_yaml
+from gatekeeper.formats.documents import load_yaml
 
 
 def shipped_policies() -> dict[str, Path]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from gatekeeper.cohort.linked.reading import load_patients
+from gatekeeper.cohort.table import Table
 from gatekeeper.core.decision import reached_caps
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.frozen import Frozen
@@ -14,14 +16,11 @@ from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
 from gatekeeper.core.request import Request
 from gatekeeper.core.rules.remedies import MORE_ROWS, Circumstances
-from gatekeeper.data.cohort import Table
-from gatekeeper.data.column_outlook import column_warnings
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.linked.reading import load_patients
-from gatekeeper.data.write import require_room
+from gatekeeper.drafting.column_outlook import column_warnings
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Recipe
+from gatekeeper.formats.documents import load_request
+from gatekeeper.formats.write import require_room
 from gatekeeper.pipeline import linked_checks
 from gatekeeper.pipeline.analysis_checks import analysis_problems, analysis_warnings
 from gatekeeper.pipeline.policies import load_policy
@@ -31,6 +30,7 @@ from gatekeeper.report import branding
 from gatekeeper.site.expiry import signing_warnings
 from gatekeeper.site.folder import Site, open_site
 from gatekeeper.site.readiness import key_problems
+from gatekeeper.synthesis.recipe import Recipe
 
 
 @dataclass(frozen=True)

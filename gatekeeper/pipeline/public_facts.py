@@ -1,10 +1,10 @@
 """What the record says a differentially private candidate took as public knowledge."""
 
+from gatekeeper.cohort.rules import describe
 from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.record import Cohort, PublicFacts
 from gatekeeper.core.request import Request
 from gatekeeper.core.schema import RELEASED_ROLES
-from gatekeeper.data.rules import describe
 
 
 def with_public_facts(cohort: Cohort, request: Request) -> Cohort:

@@ -8,8 +8,8 @@ from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Candidate, EarlierRelease, PrivacyBudget
 from gatekeeper.core.shareable import about
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Recipe
-from gatekeeper.generators.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from gatekeeper.synthesis.recipe import Recipe
 
 MOST_REHEARSED = 6  # candidates in one run
 _LOWER_EFFORT = {"quick": "quick", "standard": "quick", "full": "standard"}

@@ -20,10 +20,11 @@ from gatekeeper.core.rehearsal import (
     out_of_reach,
     worst_of_both,
 )
-from gatekeeper.execution.tasks import Fold, Recipe, Result
+from gatekeeper.execution.tasks import Fold, Result
 from gatekeeper.pipeline.candidate_runner import CandidateRunner
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.recipes import MOST_REHEARSED, reference_recipe, stand_in
+from gatekeeper.synthesis.recipe import Recipe
 
 # One holdout can be too small to show that the real rows predict anything, where five are not.
 _TOO_NOISY = ("lift_kept", "not_applicable")

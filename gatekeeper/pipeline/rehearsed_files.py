@@ -9,37 +9,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gatekeeper.attacks import informed
-from gatekeeper.attacks.findings import on_average
 from gatekeeper.core.measurement import Finding
+from gatekeeper.evaluation.attacks import informed
+from gatekeeper.evaluation.attacks.findings import on_average
+from gatekeeper.evaluation.attempt import Miss, attempt
+from gatekeeper.evaluation.metrics.floors import lifts
+from gatekeeper.evaluation.repeats import ONE_ERROR
+from gatekeeper.evaluation.trial import Split, Trial
 from gatekeeper.execution.tasks import Fold, Result, Task
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import write_atomically
-from gatekeeper.measuring.attempt import Miss, attempt
-from gatekeeper.measuring.comparison import Comparison, RealData
-from gatekeeper.measuring.repeats import ONE_ERROR
-from gatekeeper.metrics.floors import lifts
-from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 
 
-def score(task: Task, comparison: Comparison) -> Result:
+def score(task: Task, trial: Trial) -> Result:
     """The informed attacker's scores under the candidate's own file."""
-    return _store(task, _scores(comparison, comparison.real_data.train_patients))
+    return _store(task, _scores(trial, trial.split.train_patients))
 
 
-def rehearse(task: Task, training: TrainingSet, whole: RealData) -> Result:
+def rehearse(task: Task, training: TrainingSet, whole: Split) -> Result:
     assert task.recipe and task.fold
     split = resplit(whole, task.fold)
     subset = replace(training, rows=split.train, patients=split.train_patients)
     seed = np.random.SeedSequence([task.seed, task.fold.round, task.fold.number])
     rows = synthesise(task.recipe, subset, int(seed.generate_state(1)[0] >> 1)).rows
     # Scored on the run's own encoding, so that a patient's scores compare across files.
-    arrays = _scores(Comparison(real_data=whole, rows=rows), split.train_patients)
+    arrays = _scores(Trial(split=whole, rows=rows), split.train_patients)
     private = task.recipe.budget is not None
-    comparison = Comparison(real_data=split, rows=rows, differentially_private=private)
-    findings = [on_average(comparison, r, ONE_ERROR) for r in task.rules if r != "lift_kept"]
+    trial = Trial(split=split, rows=rows, differentially_private=private)
+    findings = [on_average(trial, r, ONE_ERROR) for r in task.rules if r != "lift_kept"]
     if "lift_kept" in task.rules:
-        found = attempt(lambda: lifts(comparison))
+        found = attempt(lambda: lifts(trial))
         if isinstance(found, Miss):
             findings.append(Finding(rule="lift_kept", status=found.status, reason=found.reason))
         else:
@@ -47,7 +47,7 @@ def rehearse(task: Task, training: TrainingSet, whole: RealData) -> Result:
     return _store(task, arrays, findings)
 
 
-def resplit(whole: RealData, fold: Fold) -> RealData:
+def resplit(whole: Split, fold: Fold) -> Split:
     """The folds follow from the round alone, so that a new seed buys no new ones."""
     rows = pd.concat([whole.train, whole.holdout], ignore_index=True)
     owners = np.concatenate([whole.train_patients, whole.holdout_patients])
@@ -62,9 +62,9 @@ def resplit(whole: RealData, fold: Fold) -> RealData:
     )
 
 
-def _scores(comparison: Comparison, members: np.ndarray) -> dict[str, np.ndarray]:
-    trees, correlations = informed.log_likelihoods(comparison)
-    member = np.isin(comparison.real_data.cached(informed.attacked).patients, members)
+def _scores(trial: Trial, members: np.ndarray) -> dict[str, np.ndarray]:
+    trees, correlations = informed.log_likelihoods(trial)
+    member = np.isin(trial.split.cached(informed.attacked).patients, members)
     return {"member": member, "trees": trees, "correlations": correlations}
 
 

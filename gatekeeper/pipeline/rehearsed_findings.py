@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from gatekeeper.attacks.references import Scored, reference_attacks, worst_off
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.rules import rule_named
+from gatekeeper.evaluation.attacks.references import Scored, reference_attacks, worst_off
+from gatekeeper.evaluation.attempt import Miss, attempt
+from gatekeeper.evaluation.intervals import Statistic, worst_of
+from gatekeeper.evaluation.metrics.floors import Lifts, lift_finding
+from gatekeeper.evaluation.repeats import mean_of, mean_of_parts
 from gatekeeper.execution.tasks import Result, Task
 from gatekeeper.execution.workspace import Workspace
-from gatekeeper.measuring.attempt import Miss, attempt
-from gatekeeper.measuring.intervals import Statistic, worst_of
-from gatekeeper.measuring.repeats import mean_of, mean_of_parts
-from gatekeeper.metrics.floors import Lifts, lift_finding
 
 
 @dataclass(frozen=True, eq=False)

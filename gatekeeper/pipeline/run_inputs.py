@@ -8,20 +8,20 @@ from pathlib import Path
 import pandas as pd
 
 from gatekeeper import __version__
+from gatekeeper.cohort.external_file import read_holdout, read_synthetic
+from gatekeeper.cohort.linked.histories import Histories
+from gatekeeper.cohort.linked.reading import read_linked_holdout, read_linked_synthetic
+from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.request import Request
-from gatekeeper.data.external_file import read_holdout, read_synthetic
-from gatekeeper.data.linked.histories import Histories
-from gatekeeper.data.linked.reading import read_linked_holdout, read_linked_synthetic
-from gatekeeper.data.split import is_holdout
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Recipe
 from gatekeeper.ledger.patients import known_sides
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.pipeline.cohort_split import CohortSplit, split, supplied
 from gatekeeper.pipeline.preflight import gather
 from gatekeeper.site.folder import Site
+from gatekeeper.synthesis.recipe import Recipe
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from importlib import metadata
 from platform import python_version
 
 from gatekeeper import __version__
+from gatekeeper.analyses.guidance import with_guidance
 from gatekeeper.core.record import Candidate, Decision, Ranking, Record, Terms
 from gatekeeper.core.shareable import about
-from gatekeeper.data.analyses.guidance import with_guidance
 from gatekeeper.execution.tasks import Result
 from gatekeeper.pipeline.last_check import Approved
 from gatekeeper.pipeline.plan import Plan

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from gatekeeper.core import selection_rules
 from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy
-from gatekeeper.core.ranking import by_first_component, with_scores
 from gatekeeper.core.record import Assessment, History, Ranking
 from gatekeeper.core.rules import RuleSet
-from gatekeeper.execution.tasks import Recipe
-from gatekeeper.metrics.catalogue import screening
+from gatekeeper.evaluation.metrics.catalogue import screening
 from gatekeeper.pipeline.candidate_runner import CandidateRunner
 from gatekeeper.pipeline.recipes import safer
 from gatekeeper.pipeline.rehearsals import Rehearser
+from gatekeeper.selection import next_step as selection_rules
+from gatekeeper.selection.ranking import by_first_component, with_scores
+from gatekeeper.synthesis.recipe import Recipe
 
 # Fixed, so that the candidates of a run do not depend on how many workers it has.
 _AT_ONCE = 2

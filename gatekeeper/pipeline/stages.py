@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from gatekeeper.core.decision import decide, reached_caps
 from gatekeeper.core.record import Candidate, Control, Ranking, Record
-from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.execution.pool import open_pool
 from gatekeeper.execution.tasks import Result, Task
 from gatekeeper.execution.workspace import Workspace
@@ -22,6 +21,7 @@ from gatekeeper.pipeline.run_inputs import RunInputs
 from gatekeeper.pipeline.run_record import Conclusion, Evidence, assemble_record
 from gatekeeper.pipeline.selection import Selection
 from gatekeeper.pipeline.worker_inputs import write_worker_inputs
+from gatekeeper.selection.next_step import nearest_miss
 
 _UNRANKED = Ranking(method="full", cause="too_few_candidates", reason="Nothing was measured.")
 

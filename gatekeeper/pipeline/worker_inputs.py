@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gatekeeper.cohort.linked.histories import Histories, LinkedTable, joined
+from gatekeeper.cohort.linked.storing import HISTORIES, load_histories, store_histories
+from gatekeeper.cohort.linked.summaries import summarised, with_summaries
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.request import Effort, Request
 from gatekeeper.core.schema import Schema
-from gatekeeper.data.frames import with_columns
-from gatekeeper.data.linked.histories import Histories, LinkedTable, joined
-from gatekeeper.data.linked.storing import HISTORIES, load_histories, store_histories
-from gatekeeper.data.linked.summaries import summarised, with_summaries
-from gatekeeper.data.store import read_table, write_table
 from gatekeeper.execution.tasks import RECEIVED
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import sha256_of, write_atomically
+from gatekeeper.formats.frames import with_columns
+from gatekeeper.formats.store import read_table, write_table
 from gatekeeper.pipeline.cohort_split import CohortSplit
-from gatekeeper.pipeline.synthesis import TrainingSet
+from gatekeeper.synthesis.synthesise import TrainingSet
 
 
 class _Stored(Frozen):

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
+from gatekeeper.cohort.linked.storing import HISTORIES, store_histories
 from gatekeeper.core.errors import GatekeeperError
-from gatekeeper.data.linked.storing import HISTORIES, store_histories
-from gatekeeper.data.store import write_table
-from gatekeeper.execution.tasks import RECEIVED, Recipe, Result, Step, Task
+from gatekeeper.evaluation.metrics import catalogue as metrics
+from gatekeeper.evaluation.trial import Split, Trial
+from gatekeeper.execution.tasks import RECEIVED, Result, Step, Task
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import rename_durably, sha256_of
-from gatekeeper.measuring.comparison import Comparison, RealData
-from gatekeeper.metrics import catalogue as metrics
-from gatekeeper.pipeline.synthesis import Synthetic, adopt, synthesise
+from gatekeeper.formats.store import write_table
 from gatekeeper.pipeline.worker_inputs import WorkerInputs
+from gatekeeper.synthesis.recipe import Recipe
+from gatekeeper.synthesis.synthesise import Synthetic, adopt, synthesise
 
 # These share their searches with the gate's rules, so they are measured in the same task.
 _WITH_ATTACKS = [name for name, m in metrics.CATALOGUE.items() if m.library == "Anonymeter"]
@@ -50,41 +51,41 @@ def _store(task: Task, made: Synthetic) -> Result:
 
 
 def _screen(task: Task) -> Result:
-    from gatekeeper.attacks.findings import screen
-    from gatekeeper.attacks.linked_rows import with_linked_rows
-    from gatekeeper.metrics.floors import floor_findings
+    from gatekeeper.evaluation.attacks.findings import screen
+    from gatekeeper.evaluation.attacks.linked_rows import with_linked_rows
+    from gatekeeper.evaluation.metrics.floors import floor_findings
 
-    comparison = _comparison(task)
-    findings = with_linked_rows(screen(comparison), comparison, thorough=False)
+    trial = _trial(task)
+    findings = with_linked_rows(screen(trial), trial, thorough=False)
     return Result(
-        findings=(*findings, *floor_findings(comparison)),
-        measurements=metrics.measure(comparison, _SCREENING),
+        findings=(*findings, *floor_findings(trial)),
+        measurements=metrics.measure(trial, _SCREENING),
     )
 
 
 def _attack(task: Task) -> Result:
-    from gatekeeper.attacks.findings import audit
-    from gatekeeper.attacks.linked_rows import with_linked_rows
+    from gatekeeper.evaluation.attacks.findings import audit
+    from gatekeeper.evaluation.attacks.linked_rows import with_linked_rows
 
-    comparison = _comparison(task)
-    findings = with_linked_rows(audit(comparison), comparison, thorough=True)
-    return Result(findings=findings, measurements=metrics.measure(comparison, _WITH_ATTACKS))
+    trial = _trial(task)
+    findings = with_linked_rows(audit(trial), trial, thorough=True)
+    return Result(findings=findings, measurements=metrics.measure(trial, _WITH_ATTACKS))
 
 
 def _measure(task: Task) -> Result:
-    return Result(measurements=metrics.measure(_comparison(task), _REMAINING))
+    return Result(measurements=metrics.measure(_trial(task), _REMAINING))
 
 
 def _score(task: Task) -> Result:
     from gatekeeper.pipeline.rehearsed_files import score
 
-    return score(task, _comparison(task))
+    return score(task, _trial(task))
 
 
 def _rehearse(task: Task) -> Result:
     from gatekeeper.pipeline.rehearsed_files import rehearse
 
-    whole = _real_data(task.work, task.real_digest, task.seed, task.alpha)
+    whole = _split(task.work, task.real_digest, task.seed, task.alpha)
     return rehearse(task, _worker_inputs(task.work, task.real_digest).training, whole)
 
 
@@ -95,21 +96,21 @@ def _conclude(task: Task) -> Result:
 
 
 def _describe(task: Task) -> Result:
-    from gatekeeper.metrics.usefulness import describe
+    from gatekeeper.evaluation.metrics.usefulness import describe
 
-    return Result(usefulness=describe(_comparison(task)))
+    return Result(usefulness=describe(_trial(task)))
 
 
 def _control(task: Task) -> Result:
-    from gatekeeper.attacks.control import run_control
+    from gatekeeper.evaluation.attacks.control import run_control
 
-    real_data = _real_data(task.work, task.real_digest, task.seed, task.alpha)
-    return Result(control=run_control(real_data, task.share))
+    split = _split(task.work, task.real_digest, task.seed, task.alpha)
+    return Result(control=run_control(split, task.share))
 
 
 def _baseline(task: Task) -> Result:
-    real_data = _real_data(task.work, task.real_digest, task.seed, task.alpha)
-    return Result(measurements=metrics.baseline(real_data))
+    split = _split(task.work, task.real_digest, task.seed, task.alpha)
+    return Result(measurements=metrics.baseline(split))
 
 
 STEPS: dict[Step, Callable[[Task], Result]] = {
@@ -138,9 +139,9 @@ def _worker_inputs(folder: Path, digest: str) -> WorkerInputs:
 
 
 @lru_cache(maxsize=1)
-def _real_data(folder: Path, digest: str, seed: int, alpha: float) -> RealData:
+def _split(folder: Path, digest: str, seed: int, alpha: float) -> Split:
     inputs = _worker_inputs(folder, digest)
-    return RealData(
+    return Split(
         schema=inputs.schema,
         train=inputs.training.rows,
         holdout=inputs.read(folder / "holdout.parquet"),
@@ -155,19 +156,19 @@ def _real_data(folder: Path, digest: str, seed: int, alpha: float) -> RealData:
     )
 
 
-def _comparison(task: Task) -> Comparison:
+def _trial(task: Task) -> Trial:
     """The same subject for successive steps on one candidate, which then share their work."""
-    return _load_comparison(task.model_copy(update={"step": "screen"}))
+    return _load_trial(task.model_copy(update={"step": "screen"}))
 
 
 @lru_cache(maxsize=1)
-def _load_comparison(task: Task) -> Comparison:
+def _load_trial(task: Task) -> Trial:
     inputs, recipe = _worker_inputs(task.work, task.real_digest), _recipe(task)
     path = Workspace(task.work).candidate(recipe.name)
     if sha256_of(path) != task.table:
         raise GatekeeperError("Its file in work/ was changed during the run.")
-    return Comparison(
-        real_data=_real_data(task.work, task.real_digest, task.seed, task.alpha),
+    return Trial(
+        split=_split(task.work, task.real_digest, task.seed, task.alpha),
         rows=inputs.read(path),
         differentially_private=recipe.budget is not None,
         as_received=inputs.read(task.work / RECEIVED) if recipe.received else None,

@@ -11,7 +11,7 @@ def recheck(record: Record, site: Site) -> list[Problem]:
     """Raises InputError unless the list is clear of the run's patients. Returns what to check."""
     if record.request is None or record.request.opt_out is None:
         return []
-    from gatekeeper.data import optout  # pandas loads only where there is a list
+    from gatekeeper.cohort import optout
 
     lines = optout.read_opt_outs(record.request) or []
     with open_ledger(site.ledger_path, site.secret) as ledger:

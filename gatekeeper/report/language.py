@@ -7,6 +7,7 @@ from functools import cache
 from io import BytesIO
 
 from babel import dates, numbers
+from babel.messages.catalog import Catalog
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 
@@ -20,22 +21,20 @@ NOTHING = "–"
 
 @cache
 def translations(language: Language) -> gettext.NullTranslations:
-    """The templates are written in English. Every other language is a .po file.
-
-    A second one keeps the sentences of earlier templates, which a hospital's copy may still hold.
-    """
+    """The templates are written in English. Every other language is a folder of .po files."""
     if language == "en":
         return gettext.NullTranslations()
-    current = _catalogue(language)
-    current.add_fallback(_catalogue(f"{language}-earlier"))
-    return current
-
-
-def _catalogue(name: str) -> gettext.GNUTranslations:
     compiled = BytesIO()
-    with (CATALOGUES / f"{name}.po").open("rb") as source:
-        write_mo(compiled, read_po(source))
+    write_mo(compiled, catalogue(language))
     return gettext.GNUTranslations(BytesIO(compiled.getvalue()))
+
+
+def catalogue(language: Language) -> Catalog:
+    merged = Catalog(language)
+    for path in sorted((CATALOGUES / language).glob("*.po")):
+        for message in filter(lambda message: message.id, read_po(BytesIO(path.read_bytes()))):
+            merged[message.id] = message
+    return merged
 
 
 @dataclass(frozen=True)

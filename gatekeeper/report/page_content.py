@@ -9,9 +9,9 @@ from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Candidate, Record
 from gatekeeper.core.rules import RULES, rule_named
-from gatekeeper.core.selection_rules import nearest_miss
 from gatekeeper.core.usefulness import Distribution
 from gatekeeper.report.language import Formats
+from gatekeeper.selection.next_step import nearest_miss
 
 MOST_PLOTS = 48
 _VERDICTS = ("pass", "not_assessed", "inconclusive", "fail", "error")

@@ -41,7 +41,9 @@ def parse(values: object, source: str) -> Settings:
             f"{'.'.join(map(str, fault['loc'])) or 'content'}: {fault['msg']}"
             for fault in error.errors()
         )
-        raise InputError(f"{source}: {faults}.", "docs/site.md lists the settings.") from None
+        raise InputError(
+            f"{source}: {faults}.", "docs/reference/site.md lists the settings."
+        ) from None
     if [holder.role for holder in settings.signers].count("seal") != 1:
         raise InputError(f"{source} must name exactly one seal.", "Correct `signers`.")
     return settings

@@ -6,7 +6,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from gatekeeper.core.components import Axes, Scaling, principal_axes, rescale, spearman, subsets
+from gatekeeper.selection.components import (
+    Axes,
+    Scaling,
+    principal_axes,
+    rescale,
+    spearman,
+    subsets,
+)
 from gatekeeper.study.runs import ORIGINAL, Runs, TooFew
 
 _DROPPED = (0.1, 0.2, 0.3, 0.5)

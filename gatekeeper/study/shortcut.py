@@ -9,10 +9,10 @@ import pandas as pd
 from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy, TrustThresholds
 from gatekeeper.core.power import can_pass
-from gatekeeper.core.ranking import by_first_component, candidate_scores
 from gatekeeper.core.record import Candidate, History, Record
 from gatekeeper.core.rules import rule_set
-from gatekeeper.core.selection_rules import standing
+from gatekeeper.selection.next_step import standing
+from gatekeeper.selection.ranking import by_first_component, candidate_scores
 from gatekeeper.study.runs import Runs, TooFew
 
 _TUNED = list(TrustThresholds.model_fields)

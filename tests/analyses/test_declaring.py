@@ -1,20 +1,20 @@
 import pytest
 import yaml
 
+from gatekeeper.cohort.declared_analyses import from_formulas
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Source
 from gatekeeper.core.rules import planned_for
-from gatekeeper.data.analyses.declaring import from_formulas
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.draft import Choices, compose, render
+from gatekeeper.drafting import Choices, compose, render
+from gatekeeper.formats.documents import load_request
 from gatekeeper.pipeline.preflight import check
-from tests.analyses.trial import COX, trial
+from tests.analyses.trial import COX, simulated
 
 
 @pytest.fixture
 def drafted(tmp_path):
     def draft(added="", **choices):
-        trial(300, 0).assign(site="here").to_csv(tmp_path / "trial.csv", index=False)
+        simulated(300, 0).assign(site="here").to_csv(tmp_path / "trial.csv", index=False)
         text = render(
             compose(Source(path=str(tmp_path / "trial.csv")), Choices(**choices)), tmp_path
         )

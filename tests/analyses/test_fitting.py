@@ -4,18 +4,18 @@ import pytest
 from lifelines import CoxPHFitter
 from statsmodels.formula import api as formulas
 
-from gatekeeper.data.analyses.design import Unfittable
-from gatekeeper.metrics.analyses.agreement import analysis_results, estimates_finding
-from gatekeeper.metrics.analyses.fitting import real_fits
-from gatekeeper.metrics.analyses.scores import scores
-from tests.analyses.trial import COX, LINEAR, LOGISTIC, comparison, schema_of, trial
+from gatekeeper.analyses.design import Unfittable
+from gatekeeper.analyses.fitting import real_fits
+from gatekeeper.analyses.scores import scores
+from gatekeeper.evaluation.metrics.agreement import analysis_results, estimates_finding
+from tests.analyses.trial import COX, LINEAR, LOGISTIC, schema_of, simulated, trial
 
-ROWS = trial(300, 0)
+ROWS = simulated(300, 0)
 PLAIN = ROWS.rename(columns={"trial arm": "arm", "d.time": "time"}).dropna()
 
 
 def contrasts(rows, analysis, patients=None):
-    return analysis_results(comparison(rows, rows, analysis, patients=patients))[0].contrasts
+    return analysis_results(trial(rows, rows, analysis, patients=patients))[0].contrasts
 
 
 def figures(contrast):
@@ -69,7 +69,7 @@ def test_clustered_cox_errors_are_the_librarys():
 def test_repeating_a_patients_rows_adds_no_evidence(analysis):
     repeated = pd.concat([ROWS] * 4, ignore_index=True)
     (result,) = analysis_results(
-        comparison(repeated, repeated, analysis, patients=np.tile(np.arange(300), 4))
+        trial(repeated, repeated, analysis, patients=np.tile(np.arange(300), 4))
     )
     assert figures(result.contrasts[0])[1] == pytest.approx(
         figures(contrasts(ROWS, analysis)[0])[1], rel=0.15
@@ -82,9 +82,7 @@ def test_a_level_with_few_patients_or_events_is_not_shown():
     arms[:3] = "Secret"
     arms[ROWS.index[ROWS["died"] == 0][-20:]] = "Spared"
     rows = ROWS.assign(**{"trial arm": arms})
-    (result,) = analysis_results(
-        comparison(rows, rows, COX.model_copy(update={"reference": "low"}))
-    )
+    (result,) = analysis_results(trial(rows, rows, COX.model_copy(update={"reference": "low"})))
     assert [(c.level, c.reference) for c in result.contrasts] == [
         ("control", "low"),
         ("high", "low"),
@@ -109,8 +107,8 @@ def test_an_exposure_that_its_adjustments_determine_has_no_estimate():
     ],
 )
 def test_a_file_that_loses_the_effect_is_far_from_it(spoil):
-    assert estimates_finding(comparison(ROWS, ROWS, COX)).upper == pytest.approx(0)
-    assert estimates_finding(comparison(ROWS, spoil(ROWS), COX)).lower > 1
+    assert estimates_finding(trial(ROWS, ROWS, COX)).upper == pytest.approx(0)
+    assert estimates_finding(trial(ROWS, spoil(ROWS), COX)).lower > 1
 
 
 def test_a_shuffled_exposure_without_an_effect_is_known_by_its_lost_confounding():
@@ -118,13 +116,13 @@ def test_a_shuffled_exposure_without_an_effect_is_known_by_its_lost_confounding(
     rows = ROWS.assign(treated=1.0 * (ROWS["age"] + random.normal(0, 5, 300) > 60))
     rows["change"] = rows["age"] / 5 + random.normal(size=300)
     shuffled = rows.assign(treated=random.permutation(rows["treated"]))
-    assert estimates_finding(comparison(rows, shuffled, LINEAR)).lower > 2
+    assert estimates_finding(trial(rows, shuffled, LINEAR)).lower > 2
 
 
 def test_of_many_small_levels_only_the_commonest_are_repeated():
     sizes = [120] * 3 + list(range(30, 10, -1))
     sites = np.repeat([f"site {99 - index}" for index in range(len(sizes))], sizes)
-    rows = trial(len(sites), 0).assign(
+    rows = simulated(len(sites), 0).assign(
         age=60 + np.arange(len(sites)) % 7.0, sex=sites.astype(object)
     )
     real = real_fits(schema_of(rows, LINEAR), rows, np.arange(len(rows)), 5)[0]

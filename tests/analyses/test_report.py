@@ -3,10 +3,10 @@ import json
 
 import pytest
 
+from gatekeeper.analyses.guidance import with_guidance
 from gatekeeper.core import usefulness as u
 from gatekeeper.core.codebook import Codebook, Package
 from gatekeeper.core.shareable import cut
-from gatekeeper.data.analyses.guidance import with_guidance
 from tests.records import candidate, make_record
 from tests.report.test_pages import text_of
 

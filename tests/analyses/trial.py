@@ -6,14 +6,14 @@ from scipy.special import expit
 
 from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.measuring.comparison import Comparison, RealData
+from gatekeeper.evaluation.trial import Split, Trial
 
 COX = Analysis(kind="cox", time="d.time", event="died", exposure="trial arm", adjust=["age"])
 LINEAR = Analysis(kind="linear", outcome="change", exposure="treated", adjust=["age", "sex"])
 LOGISTIC = Analysis(kind="logistic", outcome="relapse", exposure="age", adjust=["trial arm"])
 
 
-def trial(rows, seed, strength=1.0):
+def simulated(rows, seed, strength=1.0):
     random = np.random.default_rng(seed)
     age, arm = random.normal(60, 10, rows).round(), random.integers(0, 3, rows)
     risk = strength * ((age - 60) / 20 - np.array([0, 0.9, 0.6])[arm])
@@ -38,9 +38,9 @@ def schema_of(rows, *analyses):
     return Schema(columns=columns, analyses=analyses)
 
 
-def comparison(train, rows, *analyses, patients=None):
+def trial(train, rows, *analyses, patients=None):
     patients = np.arange(len(train)) if patients is None else patients
-    real = RealData(
+    real = Split(
         schema=schema_of(train, *analyses),
         train=train,
         holdout=train[:0],
@@ -50,4 +50,4 @@ def comparison(train, rows, *analyses, patients=None):
         seed=0,
         scratch=None,
     )
-    return Comparison(real_data=real, rows=rows)
+    return Trial(split=real, rows=rows)

@@ -5,9 +5,9 @@ from collections import defaultdict
 import pytest
 from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
 
-from gatekeeper.measuring.comparison import Comparison
-from gatekeeper.metrics.catalogue import CATALOGUE, measure
-from tests.metrics.cohorts import patients, real_data
+from gatekeeper.evaluation.metrics.catalogue import CATALOGUE, measure
+from gatekeeper.evaluation.trial import Trial
+from tests.metrics.cohorts import patients, split
 from tests.pipeline.ward import Ward, fresh
 
 NAMES = [name for name, metric in CATALOGUE.items() if metric.library == "Anonymeter"]
@@ -38,9 +38,9 @@ def test_a_run_records_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
 
 
 def test_they_repeat_and_tell_a_copy_from_fresh_patients_despite_apostrophes_and_gaps(tmp_path):
-    real = real_data(tmp_path)
+    real = split(tmp_path)
     copy, again, honest = (
-        [m.value for m in measure(Comparison(real_data=real, rows=rows), NAMES)]
+        [m.value for m in measure(Trial(split=real, rows=rows), NAMES)]
         for rows in (real.train, real.train.copy(), patients(400, 3))
     )
     assert copy == again

@@ -7,13 +7,13 @@ import pytest
 from benchmarks import calibration_leaks as planting
 from benchmarks import untidy_cohorts as untidy
 from benchmarks.calibration import CONTROLLED, failed_rules
-from gatekeeper.attacks import matching, views
-from gatekeeper.attacks.control import run_control
-from gatekeeper.attacks.copies import copies
 from gatekeeper.cli.main import main
+from gatekeeper.cohort.row_keys import row_keys
 from gatekeeper.core.gate import judge
-from gatekeeper.data.row_keys import row_keys
-from gatekeeper.data.simulate import PATIENT_ID, SCHEMA, simulate
+from gatekeeper.demo.falls import PATIENT_ID, SCHEMA, simulate
+from gatekeeper.evaluation.attacks import matching, views
+from gatekeeper.evaluation.attacks.control import run_control
+from gatekeeper.evaluation.attacks.copies import copies
 from gatekeeper.release.publish import read_record
 
 
@@ -25,8 +25,8 @@ def test_leaks_are_refused_and_fresh_patients_pass(seed, tmp_path):
 
 @pytest.mark.parametrize("fault", [untidy.duplicates, untidy.registered_twice])
 def test_duplicates_hide_no_copy(fault, tmp_path):
-    trial = untidy.untidy_trial([fault], 1500, 0, tmp_path)
-    assert "copies" in failed_rules(trial.plant(untidy.LEAKS["1% copied"]), CONTROLLED)
+    population = untidy.untidy_trial([fault], 1500, 0, tmp_path)
+    assert "copies" in failed_rules(population.plant(untidy.LEAKS["1% copied"]), CONTROLLED)
 
 
 def test_twins_by_chance_stay_two_patients():
@@ -37,8 +37,8 @@ def test_twins_by_chance_stay_two_patients():
 
 
 def test_a_control_that_is_missed_at_the_policys_size_does_not_grow(tmp_path):
-    trial = untidy.untidy_trial([], 1500, 0, tmp_path)
-    control = run_control(trial.real_data, share=0.0005)
+    population = untidy.untidy_trial([], 1500, 0, tmp_path)
+    control = run_control(population.split, share=0.0005)
     assert control.share == 0.0005
     assert not any(outcome.verdict == "fail" for outcome in judge(control.findings, CONTROLLED))
 
@@ -83,6 +83,6 @@ def test_copies_are_found_and_counted_in_a_cohort_too_large_to_search_whole(
 ):
     monkeypatch.setattr(matching, "_MOST_CELLS", 0)
     leak = planting.with_cells_redrawn(large, np.random.default_rng(0), 150, cells)
-    found = copies(views.released(large.comparison(leak)))
+    found = copies(views.released(large.trial(leak)))
     lower, value, upper = (12_000 * share for share in (found.lower, found.value, found.upper))
     assert 0 < lower <= 150 <= upper and 75 <= value <= 200

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from benchmarks.untidy_cohorts import ID_SPELLINGS, repeated, ward
-from gatekeeper.attacks.written_files import WrittenFile, check_written
 from gatekeeper.core.decision import replay
 from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.data.dialect import Dialect
-from gatekeeper.data.write import write_release
+from gatekeeper.evaluation.attacks.written_files import WrittenFile, check_written
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.write import write_release
 from gatekeeper.pipeline import last_check
 from tests.pipeline.ward import Ward, failed_rules, fresh, verdicts
 

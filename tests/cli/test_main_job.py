@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from gatekeeper.cli.main import main
-from gatekeeper.data.simulate import simulate
-from gatekeeper.generators.catalogue import CATALOGUE
+from gatekeeper.demo.falls import simulate
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
 
 
 def gatekeeper(*words, code=0):

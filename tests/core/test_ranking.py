@@ -3,13 +3,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gatekeeper.core.components import principal_axes, spearman, subsets
 from gatekeeper.core.decision import decide
-from gatekeeper.core.extra_risk import extra_risks
 from gatekeeper.core.measurement import Measurement
 from gatekeeper.core.policy import Policy, Weights
-from gatekeeper.core.ranking import by_first_component, held_back_by_risk, policy_score, with_scores
 from gatekeeper.core.record import History
+from gatekeeper.selection.components import principal_axes, spearman, subsets
+from gatekeeper.selection.extra_risk import extra_risks
+from gatekeeper.selection.ranking import (
+    by_first_component,
+    held_back_by_risk,
+    policy_score,
+    with_scores,
+)
 from tests.records import LEAK, SCREENING, candidate, caught_control, measurements, shipped_policy
 
 

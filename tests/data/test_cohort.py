@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.external_file import read_holdout, read_synthetic
+from gatekeeper.cohort.rules import describe
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import ColumnSpec, Source
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.draft import Choices, compose, render
-from gatekeeper.data.external_file import read_holdout, read_synthetic
-from gatekeeper.data.rules import describe
-from gatekeeper.data.simulate import simulate, write_demo
+from gatekeeper.demo.falls import simulate, write_demo
+from gatekeeper.drafting import Choices, compose, render
+from gatekeeper.formats.documents import load_request
 from gatekeeper.pipeline.cohort_split import split
 
 

@@ -14,8 +14,8 @@ import xlwt
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Database, Source
-from gatekeeper.data.parse import parse
-from gatekeeper.data.reading import limits, read_only
+from gatekeeper.formats.parse import parse
+from gatekeeper.formats.reading import limits, read_only
 
 POSTGRES = os.environ.get("GATEKEEPER_TEST_DATABASE_URL")
 TABLE = pd.DataFrame(

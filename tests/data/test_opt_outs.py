@@ -5,9 +5,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Request
-from gatekeeper.data.cohort import load_cohort
 
 NUMBERS = [f"{number:06}" for number in range(1, 1101)]
 CODES = [f"P0-{number}" for number in NUMBERS[:50]]

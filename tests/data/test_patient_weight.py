@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
+from gatekeeper.cohort.patient_weight import counted_rows
 from gatekeeper.core.request import Request, Source
-from gatekeeper.data.patient_weight import counted_rows
-from gatekeeper.execution.tasks import Recipe
-from gatekeeper.measuring.comparison import Comparison
-from gatekeeper.metrics.catalogue import measure
-from gatekeeper.metrics.floors import floor_findings
-from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
-from tests.metrics.cohorts import patients, real_data
+from gatekeeper.evaluation.metrics.catalogue import measure
+from gatekeeper.evaluation.metrics.floors import floor_findings
+from gatekeeper.evaluation.trial import Trial
+from gatekeeper.synthesis.recipe import Recipe
+from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
+from tests.metrics.cohorts import patients, split
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_frequent_patients_keep_a_few_rows_and_the_others_all(frequent, kept):
 def real(tmp_path):
     rows, owners = patients(1200, 1), np.maximum(np.arange(1200) - 300, 0)
     rows.loc[:300, ["age", "=Größe.cm"]] = 37, 183.0
-    return real_data(tmp_path, 1200, train=rows, train_patients=owners)
+    return split(tmp_path, 1200, train=rows, train_patients=owners)
 
 
 def test_a_model_shows_no_spike(real):
@@ -40,7 +40,7 @@ def test_a_model_shows_no_spike(real):
     request = Request.model_construct(data=Source(), columns={}, target="fell", **terms)
     training = TrainingSet(request, real.schema, 5, real.train, real.train_patients)
     recipe = Recipe(
-        name="b", model="b", title="b", module="gatekeeper.generators.boosted", effort="quick"
+        name="b", model="b", title="b", module="gatekeeper.synthesis.models.boosted", effort="quick"
     )
     rows = synthesise(recipe, training, 0).rows
     assert len(rows) == 1200 and (rows["age"] == 37).mean() < 0.035
@@ -48,7 +48,7 @@ def test_a_model_shows_no_spike(real):
 
 def test_a_file_without_the_spike_loses_no_fidelity(real, tmp_path):
     rows = patients(1200, 3)
-    spiked, plain = (Comparison(real_data=r, rows=rows) for r in (real, real_data(tmp_path, 1200)))
+    spiked, plain = (Trial(split=r, rows=rows) for r in (real, split(tmp_path, 1200)))
     for figure in (
         lambda c: floor_findings(c)[-1].value,
         lambda c: measure(c, ["column_shapes"])[0].value,

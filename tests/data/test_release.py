@@ -7,15 +7,15 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.clean import clean, learn_domains
+from gatekeeper.cohort.rules import enforce, violations
 from gatekeeper.core.request import Output, Source
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.data.clean import clean, learn_domains
-from gatekeeper.data.dialect import Dialect
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.parse import parse
-from gatekeeper.data.rules import enforce, violations
-from gatekeeper.data.simulate import SCHEMA, simulate, write_demo
-from gatekeeper.data.write import write_release
+from gatekeeper.demo.falls import SCHEMA, simulate, write_demo
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.documents import load_request
+from gatekeeper.formats.parse import parse
+from gatekeeper.formats.write import write_release
 
 ROWS = simulate(1000, 0)[SCHEMA.names]
 GERMAN = Dialect(encoding="cp1252", delimiter=";", decimal=",", date_format="%d.%m.%Y")

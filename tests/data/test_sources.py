@@ -6,10 +6,10 @@ import pyreadstat
 import pytest
 import xlwt
 
+from gatekeeper.cohort.roles import suggest
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import ColumnSpec, Source
-from gatekeeper.data.parse import parse
-from gatekeeper.data.roles import suggest
+from gatekeeper.formats.parse import parse
 
 BORN = pd.Timestamp("1951-07-01")
 DAYS = (BORN - pd.Timestamp("1960-01-01")).days

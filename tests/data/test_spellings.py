@@ -8,7 +8,7 @@ import pytest
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Source
-from gatekeeper.data.parse import parse
+from gatekeeper.formats.parse import parse
 
 CLEAN = """ward,zip,cost,seen,fell,test
 Gefäß,01067,1234.5,2024-03-14,yes,None

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.untidy_cohorts import ID_SPELLINGS, repeated, ward
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Source
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.draft import Choices, compose
+from gatekeeper.drafting import Choices, compose
 
 
 def drafted(rows, folder):

@@ -2,19 +2,25 @@
 
 import pytest
 
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.simulate import write_demo
+from gatekeeper.demo.falls import write_demo
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.pool import open_pool
-from gatekeeper.execution.tasks import Recipe, Task
+from gatekeeper.execution.tasks import Task
 from gatekeeper.execution.workspace import Workspace
+from gatekeeper.formats.documents import load_request
 from gatekeeper.pipeline.cohort_split import split
 from gatekeeper.pipeline.worker_inputs import write_worker_inputs
+from gatekeeper.synthesis.recipe import Recipe
 
 GOOD = "print(job.train); return Sample(job.train.sample(job.rows, replace=True, random_state=0))"
+
+
+@pytest.fixture(autouse=True)
+def real_workers(workers_in_this_process, monkeypatch):
+    monkeypatch.setattr("gatekeeper.execution.pool._local", workers_in_this_process)
 
 
 @pytest.fixture
@@ -34,7 +40,7 @@ def fit(work, tmp_path, monkeypatch):
     def task(name, body):
         (tmp_path / f"{name}.py").write_text(
             "import errno, os, tempfile, time\n"
-            "from gatekeeper.generators.job import Sample\n"
+            "from gatekeeper.synthesis.models.job import Sample\n"
             f"def generate(job):\n    {body}\n"
         )
         recipe = Recipe(name=name, model=name, title=name, module=name)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.schema import Column, Domain, Schema
-from gatekeeper.generators.catalogue import CATALOGUE
-from gatekeeper.generators.job import Job
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.job import Job
 
 
 def generate(model, job):

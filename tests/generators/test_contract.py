@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import torch
 
+from gatekeeper.cohort.clean import POOLED
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Domain
-from gatekeeper.data.clean import POOLED
-from gatekeeper.generators.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
 from tests.generators.tables import awkward, generate, job_for, labels
 
 PLAIN = [name for name, entry in CATALOGUE.items() if not entry.differentially_private]
@@ -23,7 +23,7 @@ PLAIN = [name for name, entry in CATALOGUE.items() if not entry.differentially_p
 def few_steps(monkeypatch):
     """The contract holds however little a network has learnt."""
     for module in ("sdv_network", "wgan", "tabdiff.training"):
-        monkeypatch.setattr(f"gatekeeper.generators.{module}.steps_for", lambda *_: 3)
+        monkeypatch.setattr(f"gatekeeper.synthesis.models.{module}.steps_for", lambda *_: 3)
 
 
 def awkward_job(model):
@@ -87,7 +87,7 @@ def test_a_missing_gpu_is_named(monkeypatch):
 
 
 def test_the_catalogue_is_light_to_import():
-    check = "import sys, gatekeeper.generators.catalogue; sys.exit('numpy' in sys.modules)"
+    check = "import sys, gatekeeper.synthesis.models.catalogue; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 

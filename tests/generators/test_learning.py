@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gatekeeper.generators.boosted.choice import toss
+from gatekeeper.synthesis.models.boosted.choice import toss
 from tests.generators.tables import generate, job_for, labels, ward
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.split import is_holdout
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Request
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.split import is_holdout
 from gatekeeper.ledger import hashes, patients, queries, recording
 from gatekeeper.ledger.entries import RunFacts
 from gatekeeper.ledger.store import open_ledger

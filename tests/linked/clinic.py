@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from gatekeeper.cohort.linked.reading import load_patients
+from gatekeeper.cohort.linked.writing import released_tables
 from gatekeeper.core.request import Source
-from gatekeeper.data.draft import Choices, Linking, compose_linked
-from gatekeeper.data.linked.reading import load_patients
-from gatekeeper.data.linked.writing import released_tables
-from gatekeeper.pipeline.drawing_histories import TrainingHistories, draw_histories
+from gatekeeper.drafting import Choices, Linking, compose_linked
+from gatekeeper.synthesis.histories import TrainingHistories, draw_histories
 
 
 def draft(folder, tables, times=(), links=(), **choices):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gatekeeper.data.simulate_histories import simulate_histories
+from gatekeeper.demo.kidney_clinic import simulate_histories
 from tests.linked.clinic import draft, drawn, hospital
 
 CLINIC = simulate_histories(1500, 0)

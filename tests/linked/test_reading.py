@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.linked.reading import load_patients
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Link, OptOut, Source
-from gatekeeper.data.linked.reading import load_patients
-from gatekeeper.data.simulate_histories import simulate_histories
+from gatekeeper.demo.kidney_clinic import simulate_histories
 from tests.linked.clinic import draft, hospital
 
 CLINIC = simulate_histories(300, 0)

@@ -11,8 +11,8 @@ import gatekeeper
 from benchmarks.copied_histories import with_copies
 from gatekeeper.core.errors import InputError, VerificationError
 from gatekeeper.core.shareable import cut
-from gatekeeper.data.simulate_histories import simulate_histories, write_linked_demo
-from gatekeeper.metrics.catalogue import OF_HISTORIES
+from gatekeeper.demo.kidney_clinic import simulate_histories, write_linked_demo
+from gatekeeper.evaluation.metrics.catalogue import OF_HISTORIES
 from gatekeeper.report import pages
 from tests.pipeline.ward import failed_rules
 

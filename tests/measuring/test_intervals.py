@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from gatekeeper.measuring.intervals import Statistic, advantage, auc, worst_of
+from gatekeeper.evaluation.intervals import Statistic, advantage, auc, worst_of
 
 MEMBER = np.arange(500) < 400
 

@@ -3,13 +3,13 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from gatekeeper.attacks.references import Scored
 from gatekeeper.core import pooling
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.rehearsal import contradicts
-from gatekeeper.measuring.intervals import Statistic
-from gatekeeper.measuring.repeats import mean_of, mean_of_parts
-from gatekeeper.metrics.floors import Lifts
+from gatekeeper.evaluation.attacks.references import Scored
+from gatekeeper.evaluation.intervals import Statistic
+from gatekeeper.evaluation.metrics.floors import Lifts
+from gatekeeper.evaluation.repeats import mean_of, mean_of_parts
 from gatekeeper.pipeline.rehearsed_findings import Evidence, Measured, mean_lifts
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.measuring.comparison import RealData
+from gatekeeper.evaluation.trial import Split
 
 COLUMNS = {
     "age": ("integer", "quasi"),
@@ -51,7 +51,7 @@ def shuffled(frame):
     return frame.apply(lambda column: random.permutation(column.to_numpy()))
 
 
-def real_data(scratch, rows=400, names=tuple(COLUMNS), target="fell", roles=True, **changes):
+def split(scratch, rows=400, names=tuple(COLUMNS), target="fell", roles=True, **changes):
     columns = [
         Column(name=name, type=COLUMNS[name][0], role=COLUMNS[name][1] if roles else "other")
         for name in names
@@ -67,4 +67,4 @@ def real_data(scratch, rows=400, names=tuple(COLUMNS), target="fell", roles=True
         "seed": 0,
         "scratch": scratch,
     }
-    return RealData(**fields | changes)
+    return Split(**fields | changes)

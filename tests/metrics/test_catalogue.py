@@ -4,12 +4,18 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from gatekeeper.measuring.comparison import Comparison, MetricValue
-from gatekeeper.metrics import utility
-from gatekeeper.metrics.catalogue import CATALOGUE, OF_HISTORIES, SCREENING, baseline, measure
-from gatekeeper.metrics.floors import floor_findings
-from gatekeeper.metrics.usefulness import describe
-from tests.metrics.cohorts import patients, real_data, shuffled
+from gatekeeper.evaluation.metrics import utility
+from gatekeeper.evaluation.metrics.catalogue import (
+    CATALOGUE,
+    OF_HISTORIES,
+    SCREENING,
+    baseline,
+    measure,
+)
+from gatekeeper.evaluation.metrics.floors import floor_findings
+from gatekeeper.evaluation.metrics.usefulness import describe
+from gatekeeper.evaluation.trial import MetricValue, Trial
+from tests.metrics.cohorts import patients, shuffled, split
 
 TABLES = {
     "binary": {},
@@ -27,25 +33,25 @@ CANDIDATES = {
 }
 
 
-def check_contract(comparison):
-    measured = measure(comparison)
+def check_contract(trial):
+    measured = measure(trial)
     assert [m.metric for m in measured] == [n for n in CATALOGUE if n not in OF_HISTORIES]
     assert {m.metric: m.reason for m in measured if m.status == "failed"} == {}
-    assert floor_findings(comparison)[1].status == "measured"
-    assert describe(comparison).distributions
-    assert not list(comparison.real_data.scratch.iterdir())
+    assert floor_findings(trial)[1].status == "measured"
+    assert describe(trial).distributions
+    assert not list(trial.split.scratch.iterdir())
 
 
 @pytest.mark.parametrize("table", TABLES)
 def test_no_metric_fails_on_a_small_table(tmp_path, table):
-    real = real_data(tmp_path, 80, **TABLES[table])
-    check_contract(Comparison(real_data=real, rows=patients(80, 3)[real.schema.names]))
+    real = split(tmp_path, 80, **TABLES[table])
+    check_contract(Trial(split=real, rows=patients(80, 3)[real.schema.names]))
 
 
 @pytest.mark.parametrize("fault", CANDIDATES)
 def test_no_metric_fails_on_a_degenerate_candidate(tmp_path, fault):
     rows = CANDIDATES[fault](patients(80, 3))
-    check_contract(Comparison(real_data=real_data(tmp_path, 80), rows=rows))
+    check_contract(Trial(split=split(tmp_path, 80), rows=rows))
 
 
 def test_the_catalogue_is_the_33_with_the_declared_estimates_and_screening_spans_it():
@@ -55,8 +61,8 @@ def test_the_catalogue_is_the_33_with_the_declared_estimates_and_screening_spans
 
 
 def test_the_medians_order_a_copy_fresh_rows_and_noise(tmp_path):
-    real, rows = real_data(tmp_path), patients(400, 3)
-    fresh, noise = (measure(Comparison(real_data=real, rows=r)) for r in (rows, shuffled(rows)))
+    real, rows = split(tmp_path), patients(400, 3)
+    fresh, noise = (measure(Trial(split=real, rows=r)) for r in (rows, shuffled(rows)))
     copy = baseline(real)
 
     def median(measured, family):
@@ -71,15 +77,15 @@ def test_the_medians_order_a_copy_fresh_rows_and_noise(tmp_path):
 
 
 def test_faults_become_failures_but_a_full_disk_does_not(tmp_path, monkeypatch):
-    comparison = Comparison(real_data=real_data(tmp_path), rows=patients(80, 3))
+    trial = Trial(split=split(tmp_path), rows=patients(80, 3))
 
     def disk_full(_):
         raise OSError(errno.ENOSPC, "full")
 
     for fault in (lambda _: MetricValue(np.nan, 0.5), lambda _: float("Jane Doe")):
         monkeypatch.setattr(utility, "macro_f1", fault)
-        (result,) = measure(comparison, ["macro_f1"])
+        (result,) = measure(trial, ["macro_f1"])
         assert result.status == "failed" and "Jane" not in result.reason
     monkeypatch.setattr(utility, "macro_f1", disk_full)
     with pytest.raises(OSError):
-        measure(comparison, ["macro_f1"])
+        measure(trial, ["macro_f1"])

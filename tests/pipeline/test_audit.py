@@ -3,7 +3,7 @@ import pytest
 
 import gatekeeper
 from gatekeeper.core.errors import InputError
-from gatekeeper.data.simulate import simulate
+from gatekeeper.demo.falls import simulate
 from tests.pipeline.ward import PATIENTS, failed_rules, verdicts
 
 

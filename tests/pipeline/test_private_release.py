@@ -5,16 +5,16 @@ import pytest
 import yaml
 
 import gatekeeper
+from gatekeeper.cohort.clean import learn_domains
 from gatekeeper.core.decision import replay
 from gatekeeper.core.schema import Domain
 from gatekeeper.core.shareable import cut
-from gatekeeper.data.clean import learn_domains
-from gatekeeper.generators.catalogue import CATALOGUE
-from gatekeeper.generators.job import Sample
-from gatekeeper.generators.private import privbayes
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
 from gatekeeper.report import pages
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.job import Sample
+from gatekeeper.synthesis.models.private import privbayes
 from tests.pipeline.ward import fresh
 
 PRIVATE = {"pate_gan", "dp_wgan", "privbayes", "aim"}

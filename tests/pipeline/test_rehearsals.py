@@ -6,14 +6,15 @@ import pytest
 
 from gatekeeper.core.record import Candidate, EarlierRelease, History
 from gatekeeper.core.rehearsal import Rehearsal
-from gatekeeper.data.simulate import write_demo
+from gatekeeper.demo.falls import write_demo
+from gatekeeper.evaluation.trial import Split
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Fold, Recipe
-from gatekeeper.measuring.comparison import RealData
+from gatekeeper.execution.tasks import Fold
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_heat, first_recipes, safer
 from gatekeeper.pipeline.rehearsed_files import resplit
 from gatekeeper.report import pages
+from gatekeeper.synthesis.recipe import Recipe
 from tests.pipeline.ward import fresh, verdicts
 from tests.records import candidate
 
@@ -66,7 +67,7 @@ def test_a_recipe_that_fails_on_other_patients_lets_nothing_out(ward):
 def test_a_round_holds_out_each_patient_once_with_all_their_rows(tmp_path):
     owners = np.repeat(np.arange(23), 2)
     rows = pd.DataFrame({"owner": owners})
-    whole = RealData(
+    whole = Split(
         schema=None,
         smallest_cell=5,
         seed=0,

@@ -6,10 +6,10 @@ import pytest
 import gatekeeper
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.shareable import about
-from gatekeeper.data.simulate import SCHEMA
+from gatekeeper.demo.falls import SCHEMA
+from gatekeeper.evaluation.metrics.catalogue import CATALOGUE as METRICS
+from gatekeeper.evaluation.metrics.catalogue import OF_HISTORIES
 from gatekeeper.files import lock
-from gatekeeper.metrics.catalogue import CATALOGUE as METRICS
-from gatekeeper.metrics.catalogue import OF_HISTORIES
 from gatekeeper.pipeline.purge import purge
 from tests.pipeline.ward import copier, crasher, failed_rules, fresh, verdicts
 
@@ -56,7 +56,11 @@ def test_a_copy_of_the_training_rows_is_refused_with_a_signed_report(ward, polic
 
 
 @pytest.mark.parametrize(
-    "broken", ["gatekeeper.metrics.floors._lift_kept", "gatekeeper.metrics.privacy.shadow.pick"]
+    "broken",
+    [
+        "gatekeeper.evaluation.metrics.floors._lift_kept",
+        "gatekeeper.evaluation.metrics.privacy.shadow.pick",
+    ],
 )
 def test_a_measurement_that_crashes_lets_nothing_out(ward, monkeypatch, broken):
     monkeypatch.setattr(broken, None)
@@ -124,7 +128,7 @@ def test_a_lack_of_memory_is_no_finding_that_a_resumed_run_keeps(ward, monkeypat
 
     ward.models(fresh=fresh)
     with monkeypatch.context() as patch:
-        patch.setattr("gatekeeper.attacks.findings.linkability", exhausted)
+        patch.setattr("gatekeeper.evaluation.attacks.findings.linkability", exhausted)
         assert verdicts(ward.run(keep_work=True)) == {"fresh": "error"}
     assert verdicts(ward.run(memory_limit=64)) == {"fresh": "pass"}
     assert ward.steps("fit") == ["fresh"]

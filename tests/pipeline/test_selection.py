@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from gatekeeper.core.ranking import FEWEST_CANDIDATES
 from gatekeeper.core.record import History
 from gatekeeper.core.rules import rule_set
-from gatekeeper.execution.tasks import Recipe
 from gatekeeper.pipeline.selection import Selection
+from gatekeeper.selection.ranking import FEWEST_CANDIDATES
+from gatekeeper.synthesis.recipe import Recipe
 from tests.records import SCREENING, candidate, shipped_policy
 
 QUALITIES = {"a": 0.95, "b": 0.8, "c": 0.6, "d": 0.4, "e": 0.2}

@@ -12,15 +12,15 @@ import yaml
 from weasyprint import HTML, Attachment
 
 import gatekeeper
-from gatekeeper.data.simulate import SCHEMA, simulate, write_demo
+from gatekeeper.demo.falls import SCHEMA, simulate, write_demo
 from gatekeeper.execution import pool, worker
 from gatekeeper.execution.tasks import Result
-from gatekeeper.generators.catalogue import CATALOGUE, Generator
-from gatekeeper.generators.job import Sample
 from gatekeeper.pipeline import worker_steps
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.report import pdf
 from gatekeeper.site.trial import create_trial_site
+from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
+from gatekeeper.synthesis.models.job import Sample
 
 _ANONYMETERS = worker_steps._WITH_ATTACKS
 PATIENTS = 3000

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.codebook import WrittenTable, build_codebook
 from gatekeeper.core.errors import VerificationError
 from gatekeeper.core.kinds import Clock, Quantity
 from gatekeeper.core.record import ColumnTreatment, ReleasedFile
 from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Column, Domain, Schema
 from gatekeeper.core.shareable import cut
-from gatekeeper.data.codebook import WrittenTable, build_codebook
-from gatekeeper.data.dialect import Dialect
-from gatekeeper.data.reading.source_labels import ColumnLabels
-from gatekeeper.data.write import write_release
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.reading.source_labels import ColumnLabels
+from gatekeeper.formats.write import write_release
 from gatekeeper.release.signoff import approve
 from gatekeeper.release.verify import verify
 from gatekeeper.report import pages

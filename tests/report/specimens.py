@@ -6,7 +6,7 @@ from datetime import date
 from gatekeeper.core import record as r
 from gatekeeper.core import usefulness as u
 from gatekeeper.core.measurement import Finding, Measurement
-from gatekeeper.metrics.catalogue import CATALOGUE
+from gatekeeper.evaluation.metrics.catalogue import CATALOGUE
 from tests.records import LEAK, candidate, caught_control, make_record, shipped_policy
 
 AWKWARD = (

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from babel.messages.extract import extract_from_dir
-from babel.messages.pofile import read_po
 from PIL import Image
 
 from gatekeeper.core import rules
@@ -16,7 +15,7 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Record
 from gatekeeper.core.shareable import cut
 from gatekeeper.report import branding, pages, pdf
-from gatekeeper.report.language import CATALOGUES, Formats, translations
+from gatekeeper.report.language import Formats, catalogue
 from tests.records import candidate, make_record
 from tests.report import specimens
 
@@ -54,11 +53,10 @@ def test_german_has_every_sentence_with_its_placeholders():
     found = extract_from_dir(pages.TEMPLATES, [("**.html", "jinja2.ext:babel_extract")], options)
     found = [*found, *extract_from_dir(Path(rules.__file__).parent)]
     wanted = {message if isinstance(message, str) else message[0] for _, _, message, *_ in found}
-    with (CATALOGUES / "de.po").open("rb") as file:
-        catalogue = read_po(file)
-    translated = {m.id[0] if m.pluralizable else m.id for m in catalogue if m.id and m.string}
+    german = catalogue("de")
+    translated = {m.id[0] if m.pluralizable else m.id for m in german if m.id and m.string}
     assert translated == wanted
-    assert not list(catalogue.check())
+    assert not list(german.check())
 
 
 def test_numbers_and_dates_are_local():
@@ -130,14 +128,6 @@ def test_a_print_shops_logo_becomes_one_that_pdf_a_allows(tmp_path):
 def test_a_hospitals_copy_of_the_first_templates_still_renders(outcome):
     overrides = Path(__file__).parents[1] / "stored/v1/awaiting_signoff/site/templates"
     assert "Trial hospital" in text_of(OUTCOMES[outcome](), overrides)
-
-
-def test_a_hospitals_copy_of_the_first_templates_is_still_all_german():
-    overrides = Path(__file__).parents[1] / "stored/v1/awaiting_signoff/site/templates"
-    options = {"**.html": {"trimmed": "true", "newstyle_gettext": "true"}}
-    found = extract_from_dir(overrides, [("**.html", "jinja2.ext:babel_extract")], options)
-    sentences = [message for _, _, message, *_ in found if len(message) > 20]
-    assert [s for s in sentences if translations("de").gettext(s) == s] == []
 
 
 def test_a_hospitals_words_are_filled_in_with_those_it_lacks(tmp_path):

@@ -27,7 +27,7 @@ from pyhanko.sign.timestamps import DummyTimeStamper
 from pyhanko_certvalidator.registry import SimpleCertificateStore
 
 from gatekeeper.core.policy import Caps
-from gatekeeper.data.reading.labels import patient_key
+from gatekeeper.formats.reading.labels import patient_key
 from gatekeeper.release.publish import publish
 from gatekeeper.signing.certificates import to_pem
 from gatekeeper.signing.chain import to_asn1

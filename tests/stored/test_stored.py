@@ -15,10 +15,10 @@ import yaml
 
 import gatekeeper
 from gatekeeper.cli.main import main
+from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.record import Record
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.reading.labels import patient_key
-from gatekeeper.data.split import is_holdout
+from gatekeeper.formats.documents import load_request
+from gatekeeper.formats.reading.labels import patient_key
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.signing import chain
 

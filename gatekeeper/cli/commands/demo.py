@@ -21,8 +21,8 @@ def demo(out: Path | None, keep_work: bool, linked: bool) -> Reply:
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
     from gatekeeper.core.errors import InputError
-    from gatekeeper.data.simulate import write_demo
-    from gatekeeper.data.simulate_histories import write_linked_demo
+    from gatekeeper.demo.falls import write_demo
+    from gatekeeper.demo.kidney_clinic import write_linked_demo
     from gatekeeper.execution.options import Options
     from gatekeeper.pipeline.run import run
     from gatekeeper.site.trial import create_trial_site

@@ -12,7 +12,7 @@ from gatekeeper.cli.flags import PATH
 from gatekeeper.cli.reply import Command, Reply
 
 if TYPE_CHECKING:
-    from gatekeeper.data.draft import Draft
+    from gatekeeper.drafting import Draft
 
 
 @click.command(cls=Command)
@@ -45,7 +45,7 @@ def init(out: Path, force: bool, **given: Any) -> Reply:
     """Draft a request for a table."""
     from gatekeeper.core.errors import InputError
     from gatekeeper.core.request import Source
-    from gatekeeper.data.draft import Choices, Linking, compose_linked, render
+    from gatekeeper.drafting import Choices, Linking, compose_linked, render
     from gatekeeper.pipeline.policies import load_policy
 
     if given["patient_id"] and given["one_row_per_patient"]:
@@ -68,9 +68,9 @@ def init(out: Path, force: bool, **given: Any) -> Reply:
 
 
 def _reply(draft: "Draft", out: Path) -> Reply:
+    from gatekeeper.cohort.rules import describe
     from gatekeeper.core.schema import RELEASED_ROLES
-    from gatekeeper.data.draft.linked import described_links
-    from gatekeeper.data.rules import describe
+    from gatekeeper.drafting.linked import described_links
 
     request = draft.request
     specs = request.columns | {

@@ -13,8 +13,8 @@ from gatekeeper.cli.reply import Command, Reply
 def inspect(**given: Any) -> Reply:
     """Show how a file is read: CSV, Excel, Parquet, SPSS, Stata or SAS."""
     from gatekeeper.core.request import Source
-    from gatekeeper.data.parse import parse
-    from gatekeeper.data.propose.columns import suggest_columns
+    from gatekeeper.drafting.propose.columns import suggest_columns
+    from gatekeeper.formats.parse import parse
 
     parsed = parse(flags.as_model(Source, given))
     rows = parsed.rows

@@ -88,7 +88,7 @@ def check(site: Path | None) -> Reply:
 @flags.site
 def patient(patient: str, site: Path | None) -> Reply:
     """The releases that used a patient. An ID of - is read from standard input."""
-    from gatekeeper.data.reading.labels import patient_key
+    from gatekeeper.formats.reading.labels import patient_key
     from gatekeeper.ledger import queries
 
     given = sys.stdin.readline() if patient == "-" else patient

@@ -58,7 +58,7 @@ def setup(trial: bool, logo: Path | None, templates: Path | None, **own: Any) ->
         if lacking := [n for n in ("hospital", "ca", "seal_key") if not own[n]]:
             raise InputError(
                 f"A hospital's site needs {flags.spelt(lacking)}.",
-                "docs/site.md explains them. To try gatekeeper first, pass --trial.",
+                "docs/reference/site.md explains them. To try gatekeeper first, pass --trial.",
             )
         credentials = Credentials(
             authorities=own["ca"],

@@ -15,7 +15,8 @@ _VERSION_1 = (
     *("membership", "top_ranked", "outliers", "copies", "singling_out", "linkability"),
     *("inference", "rare_values", "lift_kept", "column_shapes"),
 )
-BY_VERSION: dict[int, tuple[str, ...]] = {1: _VERSION_1, 2: (*_VERSION_1, "estimates")}
+_VERSION_2 = (*_VERSION_1, "estimates")
+BY_VERSION: dict[int, tuple[str, ...]] = {1: _VERSION_1, 2: _VERSION_2, 3: _VERSION_2}
 LATEST = max(BY_VERSION)
 
 

@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.request import Source
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.draft import Choices, compose, render
-from gatekeeper.data.private_spelling import as_declared
-from gatekeeper.data.write import write_release
-from gatekeeper.execution.tasks import Recipe
-from gatekeeper.generators.catalogue import CATALOGUE
-from gatekeeper.pipeline.synthesis import TrainingSet, synthesise
+from gatekeeper.drafting import Choices, compose, render
+from gatekeeper.formats.documents import load_request
+from gatekeeper.formats.private_spelling import as_declared
+from gatekeeper.formats.write import write_release
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from gatekeeper.synthesis.recipe import Recipe
+from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 
 SYMPTOMS = ("cough", "fever", "nausea", "pain", "rash")
 CODES = ("250.00", "250.0", "345.10", "345.1", "401.9", "428.0", "486", "584.9", "038.9", "786.50")

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.plausibility import implausible
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import ColumnSpec
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.column_outlook import column_warnings
-from gatekeeper.data.plausibility import implausible
+from gatekeeper.drafting.column_outlook import column_warnings
 from tests.data.kinds.hospital import drafted, values
 
 RNG = np.random.default_rng(0)

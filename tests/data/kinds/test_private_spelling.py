@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Output, Request
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.generators.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
 from tests.data.kinds.hospital import drafted, synthetic, written
 
 N = 600
@@ -93,8 +93,8 @@ def test_one_cell_does_not_decide_how_all_others_are_read(tmp_path, type, cell, 
 
 @pytest.mark.parametrize("model", [n for n, g in CATALOGUE.items() if g.differentially_private])
 def test_neighbours_give_the_same_columns_types_and_spellings(tmp_path, monkeypatch, model):
-    from gatekeeper.generators.private import dp_wgan, pate_gan
-    from gatekeeper.generators.private.aim.estimate import Estimate
+    from gatekeeper.synthesis.models.private import dp_wgan, pate_gan
+    from gatekeeper.synthesis.models.private.aim.estimate import Estimate
 
     # The spelling holds however little a model has learnt.
     monkeypatch.setitem(dp_wgan.PLANS, "quick", dp_wgan.Plan(3, 200))

@@ -7,8 +7,8 @@ import pytest
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.kinds import Clock, Quantity
 from gatekeeper.core.request import ColumnSpec, Source
-from gatekeeper.data.parse import parse
-from gatekeeper.data.propose.columns import stray_codes
+from gatekeeper.drafting.propose.columns import stray_codes
+from gatekeeper.formats.parse import parse
 
 RANGE = list(range(10, 40))
 

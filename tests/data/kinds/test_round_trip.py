@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.clean import clean
+from gatekeeper.cohort.external_file import read_synthetic
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Domain
-from gatekeeper.data.clean import clean
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.external_file import read_synthetic
-from gatekeeper.generators.job import Job, Sample
-from gatekeeper.generators.recoding import generate_recoded
+from gatekeeper.synthesis.models.job import Job, Sample
+from gatekeeper.synthesis.models.recoding import generate_recoded
 from tests.data.kinds.hospital import CODES, drafted, hhmm, ticked, written
 
 N = 300

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.clean import POOLED, clean, learn_domains
+from gatekeeper.cohort.rules import describe, enforce
+from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.clinical_rules import Combination
-from gatekeeper.data.clean import POOLED, clean, learn_domains
-from gatekeeper.data.cohort import load_cohort
-from gatekeeper.data.documents import load_request
-from gatekeeper.data.rules import describe, enforce
+from gatekeeper.formats.documents import load_request
 from tests.data.kinds.hospital import drafted, relations, synthetic
 
 CHAPTERS = dict(zip("CEIJK", ["II", "IV", "IX", "X", "XI"], strict=True))

@@ -4,10 +4,10 @@ import pytest
 
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.generators.encoding.compact import compact
-from gatekeeper.generators.encoding.scale import Grid, learn_scale
-from gatekeeper.generators.encoding.table import encode, synthesise
-from gatekeeper.generators.job import Job
+from gatekeeper.synthesis.models.encoding.compact import compact
+from gatekeeper.synthesis.models.encoding.scale import Grid, learn_scale
+from gatekeeper.synthesis.models.encoding.table import encode, synthesise
+from gatekeeper.synthesis.models.job import Job
 from tests.generators.tables import awkward, job_for, ward
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Column, Domain, Schema
-from gatekeeper.generators.job import Job
+from gatekeeper.synthesis.models.job import Job
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from opacus.accountants.analysis.rdp import get_privacy_spent
 
 from gatekeeper.core.errors import GatekeeperError, InputError
 from gatekeeper.core.record import PrivacyBudget
-from gatekeeper.generators.private import noise
-from gatekeeper.generators.private.account import Account
+from gatekeeper.synthesis.models.private import noise
+from gatekeeper.synthesis.models.private.account import Account
 
 
 def account(epsilon=1.0):

@@ -4,12 +4,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gatekeeper.generators.private import aim, coded_table, noise
-from gatekeeper.generators.private.account import Account
-from gatekeeper.generators.private.aim import mechanism, workload
-from gatekeeper.generators.private.aim.clique_tree import CliqueTree, eliminate, tabulate
-from gatekeeper.generators.private.aim.estimate import Estimate
-from gatekeeper.generators.private.categories import Categories
+from gatekeeper.synthesis.models.private import aim, coded_table, noise
+from gatekeeper.synthesis.models.private.account import Account
+from gatekeeper.synthesis.models.private.aim import mechanism, workload
+from gatekeeper.synthesis.models.private.aim.clique_tree import CliqueTree, eliminate, tabulate
+from gatekeeper.synthesis.models.private.aim.estimate import Estimate
+from gatekeeper.synthesis.models.private.categories import Categories
 
 WIDTHS = [2, 3, 2, 4, 3]
 LOOP = [(0, 1), (1, 2), (2, 3), (0, 3), (4,)]  # needs a further edge, and has a column apart

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.clean import POOLED, as_numbers, clean
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.schema import Domain
-from gatekeeper.data.clean import POOLED, as_numbers, clean
-from gatekeeper.generators.private.coded_table import cap_rows
-from gatekeeper.generators.private.privbayes import generate
+from gatekeeper.synthesis.models.private.coded_table import cap_rows
+from gatekeeper.synthesis.models.private.privbayes import generate
 
 
 def test_capping_keeps_everyone_and_no_more_than_the_cap():

@@ -9,7 +9,7 @@ import pytest
 import torch
 from opacus.accountants import RDPAccountant
 
-from gatekeeper.generators.private import (
+from gatekeeper.synthesis.models.private import (
     aim,
     coded_table,
     dp_wgan,
@@ -18,8 +18,8 @@ from gatekeeper.generators.private import (
     pate_gan,
     privbayes,
 )
-from gatekeeper.generators.private.account import Account
-from gatekeeper.generators.private.aim.estimate import Estimate
+from gatekeeper.synthesis.models.private.account import Account
+from gatekeeper.synthesis.models.private.aim.estimate import Estimate
 
 each_model = pytest.mark.parametrize(
     "model", [privbayes, dp_wgan, pate_gan, aim], ids=lambda model: model.__name__.split(".")[-1]

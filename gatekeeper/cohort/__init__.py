@@ -1,0 +1,1 @@
+"""Who the patients are: their tables, clinical rules and opt-outs."""

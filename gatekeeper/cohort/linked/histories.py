@@ -1,0 +1,154 @@
+"""Linked tables in memory. Ids are gone: a row names its patient and its owner by position.
+
+A row's owner is what it belongs to: its patient, or a row of another table, such as a stay.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from gatekeeper.cohort.roles import traits_of
+from gatekeeper.core.clinical_rules import ClinicalRule
+from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.schema import Schema
+
+# No header reads like these, since reading trims the spaces.
+PATIENT, OWNER = " patient", " owner"
+
+
+class LinkedTable(Frozen):
+    """How one table hangs together with the others. It says nothing about any row."""
+
+    name: str
+    file: str  # the request's name for it. Rows with an empty link are a table of their own.
+    table_schema: Schema
+    rules: tuple[ClinicalRule, ...] = ()
+    owner: str | None = None  # the table that its rows belong to; None for the patient
+    repeats: bool = True  # false for a main table with one row a patient
+
+    time: str | None = None
+    kind: str | None = None  # the column that says what a row is, such as the name of a test
+    constant: tuple[str, ...] = ()  # the same in all rows of an owner
+    inherited: tuple[str, ...] = ()  # those of them that repeat a column of the owner
+    after: tuple[str, ...] = ()
+    until: tuple[str, ...] = ()
+
+    patient_id: str | None = None
+    parent: str | None = None  # the table that `link` points into
+    link: dict[str, str] = Field(default_factory=dict)  # its columns, and the parent's like them
+    key: tuple[str, ...] = ()  # its columns that other tables point to
+    header: tuple[str, ...] = ()  # the released file's columns
+
+    @property
+    def varying(self) -> list[str]:
+        """The columns that are drawn anew for each row, apart from its time and kind."""
+        fixed = (self.time, self.kind, *self.constant)
+        return [name for name in self.table_schema.names if name not in fixed]
+
+    @property
+    def own_schema(self) -> Schema:
+        """Without the columns that repeat the owner's, which are checked there."""
+        columns = self.table_schema.columns
+        return Schema(columns=tuple(c for c in columns if c.name not in self.inherited))
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """Every table's rows, sorted by owner and time. Every patient has a row in the main table."""
+
+    tables: tuple[LinkedTable, ...]  # the main table first, and each owner before what it owns
+    rows: dict[str, pd.DataFrame]  # the schema's columns, PATIENT and OWNER
+
+    def table(self, name: str) -> LinkedTable:
+        return next(table for table in self.tables if table.name == name)
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        """By patient, the position of their first row in the main table."""
+        return np.flatnonzero(np.diff(self.rows[MAIN_TABLE][PATIENT], prepend=-1))
+
+    @property
+    def patient_rows(self) -> pd.DataFrame:
+        """One row a patient: the first of the main table."""
+        names = self.tables[0].table_schema.names
+        return self.rows[MAIN_TABLE][names].iloc[self.first_rows].reset_index(drop=True)
+
+    def counts(self, name: str) -> np.ndarray:
+        """By patient, their rows in a table."""
+        return np.bincount(self.rows[name][PATIENT], minlength=len(self.first_rows))
+
+    def owners(self, name: str | None) -> pd.DataFrame:
+        """A table's rows, or the patients, with the further columns of all that they belong to."""
+        if name is None:
+            patients = self.patient_rows
+            return patients.assign(**{PATIENT: np.arange(len(patients))})
+        rows = self.rows[name].drop(columns=OWNER)
+        above = self.owners(self.table(name).owner).drop(columns=rows.columns, errors="ignore")
+        return rows.join(above.iloc[self.rows[name][OWNER]].reset_index(drop=True))
+
+    def with_traits(self, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        """These columns of a table's rows, and their patients' sex and birth date beside them.
+
+        Those tell an undeclared id from a code that many patients share, such as a ward's.
+        """
+        patients = self.patient_rows
+        traits = patients[[name for name in traits_of(patients) if name not in names]]
+        return rows[names].join(traits.add_prefix(" ").iloc[rows[PATIENT]].set_axis(rows.index))
+
+    def of(self, patients: np.ndarray) -> "Histories":
+        """These distinct patients alone, numbered in the order given."""
+        return self._chosen(patients, {})
+
+    def keeping(self, wanted: Mapping[str, np.ndarray]) -> "Histories":
+        """Only the flagged rows of these tables, and what belongs to them."""
+        return self._chosen(np.arange(len(self.first_rows)), wanted)
+
+    def _chosen(self, patients: np.ndarray, wanted: Mapping[str, np.ndarray]) -> "Histories":
+        numbers: dict[str | None, np.ndarray] = {None: _places(patients, len(self.first_rows))}
+        chosen = {}
+        for table in self.tables:
+            rows = self.rows[table.name]
+            owners = numbers[table.owner][rows[OWNER]]
+            kept = np.flatnonzero((owners >= 0) & wanted.get(table.name, True))
+            kept = kept[np.argsort(owners[kept], kind="stable")]
+            numbers[table.name] = _places(kept, len(rows))
+            links = {PATIENT: numbers[None][rows[PATIENT]][kept], OWNER: owners[kept]}
+            chosen[table.name] = rows.iloc[kept].reset_index(drop=True).assign(**links)
+        return Histories(self.tables, chosen)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for table in self.tables:
+            hashes = pd.util.hash_pandas_object(self.rows[table.name], index=False)
+            digest.update(table.model_dump_json().encode() + hashes.to_numpy().tobytes())
+        return digest.hexdigest()
+
+
+def joined(parts: Sequence[Histories]) -> Histories:
+    """The patients of each part after those of the one before."""
+    tables, rows = parts[0].tables, {}
+    patients = np.cumsum([0, *(len(part.first_rows) for part in parts)])
+    for table in tables:
+        owners = patients
+        if table.owner:
+            owners = np.cumsum([0, *(len(part.rows[table.owner]) for part in parts)])
+        shifted = []
+        for place, part in enumerate(parts):
+            frame = part.rows[table.name]
+            links = {PATIENT: frame[PATIENT] + patients[place], OWNER: frame[OWNER] + owners[place]}
+            shifted.append(frame.assign(**links))
+        filled = [frame for frame in shifted if len(frame)] or shifted[:1]
+        rows[table.name] = pd.concat(filled, ignore_index=True)
+    return Histories(tables, rows)
+
+
+def _places(chosen: np.ndarray, size: int) -> np.ndarray:
+    """Each item's place among `chosen`, or -1."""
+    places = np.full(size, -1)
+    places[chosen] = np.arange(len(chosen))
+    return places

@@ -1,0 +1,138 @@
+"""A patient's whole history as further columns of their one row, for attacks and metrics.
+
+Counts, gaps and values do not change when a history is moved in time, and means hardly change
+when it is jittered. So a copied history stays close to its source, however ordinary each visit is.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+
+import pandas as pd
+
+from gatekeeper.cohort.clean import as_numbers, from_numbers
+from gatekeeper.cohort.linked.histories import PATIENT, Histories, LinkedTable
+from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.schema import Column, ColumnType, Role, Schema, Summary
+
+_MOST_COLUMNS = 48  # beyond each table's number of rows
+_FEWEST_PATIENTS = 20  # behind a kind of row that gets columns of its own
+_PLACES = {"first": 0, "second": 1, "third": 2, "last": -1}
+
+
+def with_summaries(histories: Histories, smallest_cell: int) -> Schema:
+    """The main table's schema, followed by the summaries that suit these tables."""
+    tables = [table for table in histories.tables if table.repeats]
+    fewest = max(_FEWEST_PATIENTS, smallest_cell)
+    wanted = [list(_wanted(table, histories.rows[table.name], fewest)) for table in tables]
+    in_turn = filter(None, chain.from_iterable(zip_longest(*wanted)))
+    chosen = {*islice(in_turn, _MOST_COLUMNS + len(tables))}
+    schema = histories.tables[0].table_schema
+    columns = {column.name: column for column in schema.columns}
+    for summary in chain.from_iterable(wanted):
+        if summary in chosen:
+            column = _column(summary, histories.table(summary.table))
+            columns.setdefault(column.name, column)
+    return schema.model_copy(update={"columns": tuple(columns.values())})
+
+
+def summarised(histories: Histories, schema: Schema) -> pd.DataFrame:
+    """One row a patient, in the columns of a schema from `with_summaries`."""
+    rows = histories.patient_rows
+    columns, parts = dict(rows.items()), {}
+    for column in schema.columns:
+        if summary := column.summary:
+            table, part = histories.table(summary.table), (summary.table, summary.kind)
+            if part not in parts:
+                events = histories.rows[table.name]
+                parts[part] = events[events[table.kind] == summary.kind] if summary.kind else events
+            values = _measured(summary, table, parts[part]).reindex(rows.index)
+            if column.is_categorical:
+                columns[column.name] = values.astype(object).where(values.notna(), None)
+            else:
+                values = values.fillna(0) if summary.measure in ("rows", "visits") else values
+                columns[column.name] = from_numbers(values.to_numpy(dtype=float), column)
+    return pd.DataFrame(columns)[schema.names]
+
+
+def _wanted(table: LinkedTable, rows: pd.DataFrame, fewest: int) -> Iterator[Summary]:
+    """The most telling first."""
+
+    def of(measures: str, column: str | None = None, kind: str | None = None) -> list[Summary]:
+        # A patient's row is their first visit, so it has those values already.
+        known = "first" if table.name == MAIN_TABLE and not kind else None
+        return [
+            Summary(table=table.name, measure=measure, column=column, kind=kind)
+            for measure in measures.split()
+            if measure != known
+        ]
+
+    schema = table.table_schema
+    numbers = [name for name in table.varying if schema.column(name).type in ("integer", "number")]
+    numbers.sort(key=lambda name: -rows[name].nunique())
+    kinds: list[str | None] = [None]
+    yield from of("rows")
+    if table.time:
+        yield from of("visits" if table.kind else "")
+        yield from of("first last span first_gap second_gap", table.time)
+    if table.kind:
+        yield from of("first_kind second_kind third_kind" if table.time else "", table.kind)
+        holders = rows.groupby(table.kind)[PATIENT].nunique()
+        kinds = list(holders[holders >= fewest].sort_values(ascending=False, kind="stable").index)
+    else:
+        labels = [name for name in table.varying if schema.column(name).is_categorical]
+        yield from (summary for name in labels[:4] for summary in of("last", name))
+    series: list[tuple[str | None, str | None]] = []
+    for kind in kinds[:_MOST_COLUMNS]:
+        own = rows[rows[table.kind] == kind] if kind else rows
+        measured = [name for name in numbers if own[name].nunique() > 1][: 2 if kind else None]
+        series += [(name, kind) for name in measured] or [(None, kind)] * bool(kind)
+    for place, (name, kind) in enumerate(series):
+        yield from of("rows", None, kind) if kind else ()
+        if name:
+            yield from of("mean change first second" if place < 3 else "mean change", name, kind)
+        elif table.time:
+            yield from of("first", table.time, kind)
+    own_constants = [name for name in table.constant if name not in table.inherited]
+    yield from (summary for name in own_constants for summary in of("first", name))
+
+
+def _column(summary: Summary, table: LinkedTable) -> Column:
+    """An outsider may know how often and when a patient came, but not what was found."""
+    about = table.table_schema.column(summary.column) if summary.column else None
+    kind: ColumnType = "integer"
+    role: Role = "other" if summary.kind else "quasi"
+    if about:
+        shown = summary.measure in _PLACES or summary.measure.endswith("_kind")
+        kind = about.type if shown else "number"
+        sensitive = about.role == "sensitive" and summary.measure in ("first_kind", "mean", "last")
+        role = "sensitive" if sensitive else "other"
+    words = " ".join(filter(None, [summary.kind, summary.column]))
+    name = f"{summary.table}: {words}{', ' * bool(words)}{summary.measure.replace('_', ' ')}"
+    return Column(name=name, type=kind, role=role, summary=summary)
+
+
+def _measured(summary: Summary, table: LinkedTable, rows: pd.DataFrame) -> pd.Series:
+    """By patient. One who has no such rows is absent."""
+    measure = summary.measure
+    if measure == "visits":
+        rows = rows.drop_duplicates([PATIENT, table.time])
+    if summary.column is None:
+        return rows[PATIENT].value_counts()
+    if measure.endswith("_kind"):  # the rows of one visit have no order of their own
+        rows = rows.sort_values([PATIENT, table.time, summary.column], kind="stable")
+    rows = rows[[PATIENT, summary.column]].dropna()
+    if measure.endswith(("_gap", "_kind")):
+        rows = rows.drop_duplicates()
+    cells = rows[summary.column]
+    values = pd.Series(
+        cells.to_numpy() if cells.dtype == object else as_numbers(cells), rows[PATIENT].to_numpy()
+    )
+    if measure == "change" or measure.endswith("_gap"):
+        values = values.groupby(level=0).diff().abs().dropna()
+    each = values.groupby(level=0)
+    if measure in ("mean", "change"):
+        # Sums in another order differ in the last bits, which must not hide an exact copy.
+        return each.mean().round(9)
+    if measure == "span":
+        return each.max() - each.min()
+    return each.nth(_PLACES[measure.partition("_")[0]])

@@ -1,0 +1,224 @@
+"""Suggesting each column's role, and finding the column that tells patients apart."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.cohort.identifiers import (
+    FREE_TEXT,
+    SERIALS,
+    are_long_serials,
+    holds_clinical_codes,
+    whole_numbers,
+    why_identifying,
+)
+from gatekeeper.core.errors import Problem
+from gatekeeper.core.request import Coarsening, ColumnSpec, Request
+from gatekeeper.core.schema import ColumnType, Role, Schema
+from gatekeeper.formats.column_names import hints
+
+_SEXES = {"m", "f", "w", "d", "male", "female", "männlich", "weiblich", "divers", "unknown"}
+_FREQUENT = 20  # rows
+_POSTCODE = r"(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{4}| ?[A-Z]{2})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}"
+_UNMISTAKABLE_POSTCODE = r"\d{5}-\d{4}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}"
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    spec: ColumnSpec
+    reason: str = ""  # in fixed words: it holds neither a value nor a column's name
+
+
+def suggest(rows: pd.DataFrame, types: Mapping[str, ColumnType]) -> dict[str, Suggestion]:
+    found = {name: _suggest(name, rows[name], types[name]) for name in rows.columns}
+    for place, name in enumerate(patient_id_candidates(rows)):
+        # An id that never repeats joins nothing, so its gaps need not stop a run.
+        usable = rows[name].notna().all() or rows[name].dropna().duplicated().any()
+        role: Role = "patient_id" if place == 0 and usable else "identifier"
+        found[name] = Suggestion(
+            ColumnSpec(type=types[name], role=role), "it looks like a patient id"
+        )
+    return found
+
+
+def undeclared_patient_ids(rows: pd.DataFrame, request: Request) -> list[Problem]:
+    """Without its id, one patient's rows fall on both sides of the split and hide a leak."""
+    if request.one_row_per_patient:
+        return []
+    declared = request.patient_id
+    patients = rows[declared].nunique() if declared in rows else len(rows)
+    return [
+        Problem(
+            cause=f"`{name}` looks like a patient id, and its values repeat.",
+            fix="Give it `role: patient_id`. If it is none and every row is another patient, "
+            "set `one_row_per_patient: true`.",
+        )
+        for name in patient_id_candidates(rows)[:1]
+        if rows[name].nunique() + rows[name].isna().sum() < patients
+        and (declared is None or not hints(declared, "patient_id"))
+    ]
+
+
+def role_warnings(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> Iterator[Problem]:
+    """What a person should know about the roles of the released columns."""
+    yield from id_warnings(rows, patients)
+    if not schema.with_role("quasi"):
+        yield Problem(
+            cause="No column is a quasi-identifier, so the attacks cannot start from what an "
+            "outsider would know of a patient.",
+            fix="Give columns such as age, sex and area the role `quasi`.",
+        )
+
+
+def id_warnings(rows: pd.DataFrame, patients: np.ndarray) -> Iterator[Problem]:
+    for name in undeclared_ids(rows, patients):
+        yield Problem(
+            cause=f"`{name}` looks like an id. No file that repeats one of its values is released.",
+            fix="Give it the role `patient_id` or `identifier`. If it is none, `coarsen` it.",
+        )
+
+
+def undeclared_ids(rows: pd.DataFrame, patients: np.ndarray) -> list[str]:
+    """Columns whose values each stand for one person, by their content alone.
+
+    Such a value may fill many rows that count as different `patients`.
+    """
+    traits = traits_of(rows)
+    return [
+        name
+        for name in rows
+        if _is_varied(rows[name])
+        and (
+            (rows[name].dtype.kind == "f" and are_long_serials(whole_numbers(rows[name])))
+            or _keeps_traits(
+                rows[~pd.MultiIndex.from_arrays([patients, rows[name]]).duplicated()], name, traits
+            )
+        )
+    ]
+
+
+def patient_id_candidates(rows: pd.DataFrame) -> list[str]:
+    """The likeliest first: named as one, then the one that joins the most rows."""
+    distinct = {name: rows[name].nunique() for name in rows if _is_filled(rows[name])}
+    many = [name for name in distinct if _is_varied(rows[name])]
+    named = [name for name, n in distinct.items() if n > 10 and hints(name, "patient_id")]
+    named = named or [name for name in many if hints(name, "perhaps_patient_id")]
+    if not any(hints(name, "patient_id") for name in named):
+        repeating = [name for name in named if distinct[name] < rows[name].count()]
+        # Beside a repeating `id`, another column counts only if it joins clearly more rows.
+        most, traits = (
+            0.9 * min(map(distinct.__getitem__, repeating), default=np.inf),
+            traits_of(rows),
+        )
+        others = [name for name in many if name not in named and distinct[name] < most]
+        joining = [name for name in others if _keeps_traits(rows, name, traits)]
+        # A precise height joins a patient's rows too, so decimals count only for want of an id.
+        plain = [n for n in joining if rows[n].dtype.kind != "f" or len(whole_numbers(rows[n]))]
+        named = repeating + plain or [n for n in joining if not hints(n, "quasi")][:1] or named
+    return sorted(named, key=distinct.__getitem__)
+
+
+def _is_filled(values: pd.Series) -> bool:
+    return values.count() > len(values) / 2 and values.dtype.kind != "M"
+
+
+def _is_varied(values: pd.Series) -> bool:
+    return _is_filled(values) and values.nunique() > max(10, len(values) / 50)
+
+
+def traits_of(rows: pd.DataFrame) -> list[str]:
+    """Sex and birth date."""
+    born = [name for name in rows if rows[name].dtype.kind == "M" and hints(name, "birth")]
+    return [name for name in rows if name in born or _is_sex(name, rows[name])]
+
+
+def _keeps_traits(rows: pd.DataFrame, name: str, traits: list[str]) -> bool:
+    """Whether rows that share a value share sex and birth date too, far beyond chance."""
+    values = rows[name]
+    if name in traits or holds_clinical_codes(values):
+        return False
+    if values.dtype == object and values.dropna().head(200).str.contains(r"\d").mean() < 0.5:
+        return False
+    known = rows[values.notna() & values.duplicated(keep=False)].head(5000).dropna(subset=traits)
+    if _is_one_frequent_patient(known, name, values, traits):
+        return True
+    # A row that was exported twice agrees with itself on everything, and shows nothing.
+    known = known.drop_duplicates()
+    if not traits:
+        return _keeps_any_two(known, name) and values.nunique() > len(values) / 10
+    person = known.groupby(traits).ngroup()
+    earlier = person.groupby(known[name]).shift()
+    pairs = int(earlier.count())
+    by_chance = float((person.value_counts(normalize=True) ** 2).sum())
+    return by_chance**pairs < 1e-6 and (person == earlier).sum() >= 0.99 * pairs
+
+
+def _is_one_frequent_patient(
+    repeated: pd.DataFrame, name: str, values: pd.Series, traits: list[str]
+) -> bool:
+    """Record numbers of which one fills many rows, though too few repeat to show a pattern."""
+    counts = repeated[name].value_counts()
+    if counts.empty or counts.iloc[0] < _FREQUENT or len(counts) > values.nunique() / 2:
+        return False
+    own = repeated.loc[repeated[name] == counts.index[0], traits]
+    kind: ColumnType = "category" if values.dtype == object else "number"
+    return bool((own.nunique() <= 1).all()) and why_identifying(name, values, kind) == SERIALS
+
+
+def _keeps_any_two(known: pd.DataFrame, name: str) -> bool:
+    """For coded names: two columns stay the same within a whole number or label, and only within.
+
+    A column that is worked out from it, such as an age band, stays the same from one to the next.
+    """
+    if known.empty or (known[name].dtype.kind == "f" and not len(whole_numbers(known[name]))):
+        return False
+    codes = known.sort_values(name).apply(lambda cells: pd.factorize(cells)[0])
+    same = codes.diff().iloc[1:] == 0
+    within, between = same[same[name]].drop(columns=name), same[~same[name]].drop(columns=name)
+    kept = (within.mean() >= 0.99) & (between.mean() < 0.7) & (between.mean() > 0.01)
+    return len(within) >= 50 and kept.sum() >= 2
+
+
+def _is_sex(name: str, values: pd.Series) -> bool:
+    labels = values.head(1000).dropna().unique()
+    if not 2 <= len(labels) <= 5:
+        return False
+    return hints(name, "sex") or {str(label).casefold() for label in labels} <= _SEXES
+
+
+def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
+    if kind in ("integer", "category", "text") and (postcode := _as_postcode(name, values)):
+        return postcode
+    if holds := why_identifying(name, values, kind):
+        spec = ColumnSpec(type=kind, role="drop" if holds == FREE_TEXT else "identifier")
+        return Suggestion(spec, f"it seems to hold {holds}")
+    if kind == "text" or (kind == "integer" and _is_coded(name, values)):
+        kind = "category"
+    if kind in ("date", "datetime") and hints(name, "birth"):
+        return Suggestion(
+            ColumnSpec(type=kind, role="quasi", coarsen=Coarsening(to="year")),
+            "a birth date, so coarsened to the year; `to: month` keeps more",
+        )
+    if hints(name, "quasi", "sex", "postcode") or _is_sex(name, values):
+        return Suggestion(ColumnSpec(type=kind, role="quasi"))
+    if hints(name, "sensitive") or (kind == "category" and holds_clinical_codes(values)):
+        return Suggestion(ColumnSpec(type=kind, role="sensitive"))
+    return Suggestion(ColumnSpec(type=kind))
+
+
+def _is_coded(name: str, values: pd.Series) -> bool:
+    """Much-repeated numbers under a name like `ward_id`: no value lies between two."""
+    return hints(name, "code") and values.nunique() <= min(1000, values.count() / 8)
+
+
+def _as_postcode(name: str, values: pd.Series) -> Suggestion | None:
+    labels = values.dropna().head(2000).astype(str).str.removesuffix(".0")
+    shape = _POSTCODE if hints(name, "postcode") else _UNMISTAKABLE_POSTCODE
+    if labels.empty or labels.str.fullmatch(shape).mean() < 0.8:
+        return None
+    return Suggestion(
+        ColumnSpec(type="category", role="quasi", coarsen=Coarsening(prefix=2)),
+        "a postcode, so coarsened to its area; a longer `prefix` keeps more",
+    )

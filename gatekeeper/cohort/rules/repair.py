@@ -1,0 +1,203 @@
+"""Making every synthetic row keep the rules. Nothing here sees a real row."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.cohort.clean import as_numbers, bounds_on_grid, from_numbers, rounded, within
+from gatekeeper.cohort.rules.checking import Cells, Checker, cells_of, comparable, limits
+from gatekeeper.core.clinical_rules import (
+    Absent,
+    ClinicalRule,
+    Combination,
+    Derived,
+    Equal,
+    Nested,
+    Order,
+    Present,
+    Range,
+)
+from gatekeeper.core.kinds import Calendar
+from gatekeeper.core.schema import Domain, Schema
+from gatekeeper.formats.kinds.grid import is_code
+
+_PASSES = 12  # one repair can break another rule; what has not settled by then is redrawn
+_SECANT_STEPS = 4
+
+
+def enforce(
+    frame: pd.DataFrame,
+    schema: Schema,
+    rules: Sequence[ClinicalRule],
+    domains: Mapping[str, Domain],
+    seed: int,
+) -> tuple[pd.DataFrame, int]:
+    """The same number of rows, keeping every rule and inside `domains`; and the cells changed."""
+    if not rules:
+        return frame, 0
+    cells = cells_of(frame, schema, rules)
+    mender = _Mender(schema, rules, cells, domains)
+    rng = np.random.default_rng(seed)
+    ordered = list(rules)
+    for _ in range(_PASSES):
+        if not mender.any_broken(cells).any():
+            break
+        for rule in ordered:
+            mender.mend(rule, cells, rng)
+        # In a fixed order, two rules can undo each other for ever.
+        ordered = [rules[index] for index in rng.permutation(len(rules))]
+
+    source = np.arange(len(frame))
+    broken = mender.any_broken(cells)
+    # Copies of a few valid rows would be no sample, so then the offending cells become gaps.
+    if 2 * broken.sum() <= len(frame):
+        source[broken] = rng.choice(source[~broken], int(broken.sum()), replace=False)
+    else:
+        for rule in rules:
+            gap = None if mender.columns[rule.names[0]].is_categorical else np.nan
+            cells[rule.names[0]][mender.broken(rule, cells)] = gap
+
+    repaired = frame.copy()
+    for name, values in cells.items():
+        column = mender.columns[name]
+        if not column.is_categorical:
+            before = as_numbers(frame[name])
+            values = np.where(is_code(before, column) & np.isnan(values), before, values)
+        repaired[name] = pd.Series(
+            from_numbers(values, column), frame.index, object if column.is_categorical else None
+        )
+    repaired = repaired.iloc[source].set_axis(frame.index)
+    changed = (repaired != frame) & ~(repaired.isna() & frame.isna())
+    return repaired, int(changed.to_numpy().sum())
+
+
+class _Mender(Checker):
+    def __init__(
+        self,
+        schema: Schema,
+        rules: Sequence[ClinicalRule],
+        cells: Cells,
+        domains: Mapping[str, Domain],
+    ) -> None:
+        super().__init__(schema, rules, cells, domains)
+        self._domains = {name: domains.get(name, Domain()) for name in cells}
+        numeric = [name for name, column in self.columns.items() if not column.is_categorical]
+        self._spreads = {name: _spread(cells[name]) for name in numeric}
+        for name in numeric:
+            # Moving a date spoils its weekday, so the end of a stay gives way before its start.
+            if isinstance(kind := self.columns[name].kind, Calendar) and not kind.after:
+                self._spreads[name] /= 2
+        self._bounds = {name: self._room(name) for name in numeric}
+
+    def mend(self, rule: ClinicalRule, cells: Cells, rng: np.random.Generator) -> None:
+        rows = self.broken(rule, cells)
+        if not rows.any():
+            return
+        if isinstance(rule, Nested):
+            cells[rule.within][rows] = self.parents(rule, cells)[rows]
+        elif isinstance(rule, Present):
+            values = cells[rule.column]
+            if len(donors := values[pd.notna(values)]):
+                values[rows] = rng.choice(donors, int(rows.sum()))
+        else:
+            part = {name: cells[name][rows] for name in rule.names}
+            for name, values in self._mended(rule, part).items():
+                cells[name][rows] = values
+
+    def _mended(
+        self, rule: Range | Order | Derived | Combination | Absent | Equal, part: Cells
+    ) -> Cells:
+        match rule:
+            case Range():
+                return {rule.column: self._confined(rule.column, part[rule.column])}
+            case Order():
+                # Setting one to the other would heap rows up at a difference of zero.
+                return {
+                    rule.first: self._confined(rule.first, part[rule.second]),
+                    rule.second: self._confined(rule.second, part[rule.first]),
+                }
+            case Derived():
+                return self._balanced(rule, part)
+            case Combination():
+                return {rule.column: self._partnered(rule, part)}
+            case Equal():
+                return self._equalled(rule, part)
+            case Absent():
+                gap = None if self.columns[rule.column].is_categorical else np.nan
+                return {rule.column: np.full(len(part[rule.column]), gap)}
+
+    def _room(self, name: str) -> tuple[float, float]:
+        """The domain, narrowed by the column's ranges as far as they leave any of it."""
+        column, domain = self.columns[name], self._domains[name]
+        outer = bounds_on_grid(column, domain)
+        ranges = [limits(r, column) for r in self.rules if isinstance(r, Range) and name in r.names]
+        lows, highs = zip(outer, *ranges, strict=True)
+        if max(lows) > min(highs):
+            return outer
+        return bounds_on_grid(
+            column, domain.model_copy(update={"low": max(lows), "high": min(highs)})
+        )
+
+    def _confined(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        on_grid = rounded(numbers, self.columns[name], self._domains[name].decimals)
+        return within(on_grid, self.columns[name], *self._bounds[name])
+
+    def _equalled(self, rule: Equal, part: Cells) -> Cells:
+        """`column` gives way, and `to` as well where `column` may not hold its value."""
+        wanted = part[rule.to]
+        if not self.columns[rule.column].is_categorical:
+            shared = self._confined(rule.column, wanted)
+            return {rule.column: shared, rule.to: self._confined(rule.to, shared)}
+        allowed = self._domains[rule.column].categories
+        fits = np.full(len(wanted), True) if allowed is None else np.isin(wanted, allowed)
+        return {rule.column: np.where(fits, wanted, part[rule.column])}
+
+    def _balanced(self, rule: Derived, part: Cells) -> Cells:
+        """In each row, solve for the column that has to move least against its own spread.
+
+        Two modelled dates differ by noise of weeks. Taking the length of stay from them would
+        ruin it, whereas moving one date by those weeks hardly shows.
+        """
+        result = self._confined(rule.column, self.derive(rule, part))
+        best = dict(part)
+        least = np.full(len(result), np.inf)
+        options = [{rule.column: result}]
+        for name in rule.inputs.values():
+            options.append({name: self._solved(rule, part, name)})
+            # Where the result would leave its domain, an input has to give way as well.
+            bounded = {rule.column: result}
+            options.append(bounded | {name: self._solved(rule, part | bounded, name)})
+        for option in options:
+            cost = sum(np.abs(option[name] - part[name]) / self._spreads[name] for name in option)
+            tried = part | option
+            better = (cost < least) & ~self.broken(rule, tried)
+            better &= ~np.isnan(self.derive(rule, tried))
+            least = np.where(better, cost, least)
+            best = {name: np.where(better, tried[name], best[name]) for name in part}
+        return best
+
+    def _solved(self, rule: Derived, part: Cells, name: str) -> np.ndarray:
+        guess, nudge = part[name], self._spreads[name] / 1000
+        with np.errstate(all="ignore"):
+            for _ in range(_SECANT_STEPS):
+                here = self.derive(rule, part | {name: guess})
+                slope = (self.derive(rule, part | {name: guess + nudge}) - here) / nudge
+                guess = guess + (part[rule.column] - here) / slope
+        return self._confined(name, np.where(np.isfinite(guess), guess, part[name]))
+
+    def _partnered(self, rule: Combination, part: Cells) -> np.ndarray:
+        """A partner outside the domain is not written, and the row stays broken."""
+        column, held = self.columns[rule.column], part[rule.column]
+        wanted = self.partners(rule, part)
+        if not column.is_categorical:
+            return np.where(self._confined(rule.column, wanted) == wanted, wanted, held)
+        allowed = self._domains[rule.column].categories
+        labels = np.array(list(rule.values.values()) if allowed is None else allowed, dtype=object)
+        spelled = pd.Series(wanted).map(dict(zip(comparable(labels, column), labels, strict=True)))
+        return np.where(spelled.notna(), spelled.to_numpy(object), held)
+
+
+def _spread(numbers: np.ndarray) -> float:
+    present = numbers[np.isfinite(numbers)]
+    return float(present.std()) if len(set(present)) > 1 else 1.0

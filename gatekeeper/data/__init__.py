@@ -1,1 +1,0 @@
-"""Reading, profiling, preparing, splitting and writing patient tables."""

@@ -1,0 +1,1 @@
+"""Simulated cohorts for the demo and the tests. Nobody in them exists."""

@@ -1,0 +1,35 @@
+"""Proposing the clinical rules that hold in a table.
+
+A rule is proposed only if hardly a row breaks it, and if many patients would break it were its
+columns unrelated. It holds no value that fewer than `SMALLEST_CELL` patients share.
+"""
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.clinical_rules import ClinicalRule
+from gatekeeper.core.schema import Schema
+from gatekeeper.drafting.propose.arithmetic import derived_columns
+from gatekeeper.drafting.propose.bounds import non_negative, orders
+from gatekeeper.drafting.propose.equalities import equalities
+from gatekeeper.drafting.propose.labels import combinations_and_gaps
+from gatekeeper.drafting.propose.nesting import nested_labels
+from gatekeeper.drafting.propose.rule_search import RuleSearch
+
+_MOST_OF_A_KIND = 100  # a person has to be able to read the draft
+
+
+def propose_rules(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> list[ClinicalRule]:
+    search = RuleSearch(rows, patients, schema)
+    derived = derived_columns(search)
+    copies = {frozenset(rule.names) for rule in derived}
+    fixed = [rule for rule in combinations_and_gaps(search) if frozenset(rule.names) not in copies]
+    kinds = (
+        derived,
+        fixed,
+        nested_labels(search, fixed),
+        [rule for rule in equalities(search) if frozenset((rule.column, rule.to)) not in copies],
+        [rule for rule in orders(search) if frozenset(rule.names) not in copies],
+        non_negative(search),
+    )
+    return [rule for rules in kinds for rule in rules[:_MOST_OF_A_KIND]]

@@ -1,0 +1,1 @@
+"""Metrics and attacks on a trial. Nothing here knows a limit."""

@@ -1,0 +1,127 @@
+"""How many patients hold each value of a column, and which cells of a file point to a few of them.
+
+Nothing here asks what the request calls the column. A value is a label or a number by its content.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import pdtrc
+
+from gatekeeper.cohort.clean import POOLED, as_numbers, decimals_of
+from gatekeeper.cohort.patient_weight import counted_rows
+from gatekeeper.cohort.roles import undeclared_ids
+
+_BY_CHANCE = 1e-6
+_TIMES_EXPECTED = 2
+_FEWEST_VALUES = 10  # fresh patients may hit a few, even where no two real ones agree
+_FEWEST_REPEATS = 10
+_MOST_EXPOSURE = 3  # padding a file must not excuse what it reproduces
+_AROUND = 4  # real values on either side, from which the density at a number is taken
+
+
+@dataclass(frozen=True, eq=False)
+class HeldValues:
+    """One column of the real rows. Each array has an entry for each of `values`."""
+
+    values: pd.Index  # labels, or ascending numbers with dates in seconds
+    holders: np.ndarray  # patients
+    rows: np.ndarray
+    counted: np.ndarray  # rows, with each patient's weight bounded
+    rare: np.ndarray
+    step: float  # between two neighbouring numbers that the column could hold
+    is_id: bool
+
+    def pointing(self, cells: pd.Series, counted: np.ndarray | None = None) -> np.ndarray:
+        """Whether each cell gives away a value of a few patients, beyond what chance explains.
+
+        Where the file links rows to patients, `counted` bounds their weight as the real ones'.
+        """
+        given = pd.Series(_comparable(cells))
+        counts = given.value_counts()
+        shown = counts.reindex(self.values, fill_value=0).to_numpy()
+        weighed = counts if counted is None else given[counted].value_counts()
+        exposed = self._spikes(weighed.reindex(self.values, fill_value=0).to_numpy(), weighed.sum())
+        if self.is_id:
+            exposed |= shown > 0
+        elif self.values.dtype == object or self._beyond_chance(counts):
+            exposed |= self.rare
+        return given.isin(self.values[exposed]).to_numpy()
+
+    def _spikes(self, shown: np.ndarray, cells: int) -> np.ndarray:
+        """Values that one patient's many rows made common, and that are as common in the file."""
+        expected = self.counted * cells / max(self.counted.sum(), 1)
+        swollen = self.rows >= _TIMES_EXPECTED * self.counted + _FEWEST_REPEATS
+        return swollen & (shown > _TIMES_EXPECTED * expected + 4 * expected**0.5 + _FEWEST_REPEATS)
+
+    def _beyond_chance(self, counts: pd.Series) -> bool:
+        """Whether the file hits more rare numbers than guesses or fresh patients would.
+
+        A guess hits as often as rare numbers fill the grid around it. Fresh patients hit as often
+        as real ones share such a number with each other (Good 1953).
+        """
+        real, given, cells = self.values.to_numpy(), counts.index.to_numpy(), counts.to_numpy()
+        hit = np.isin(given, real[self.rare])
+        if not hit.any():
+            return False
+        places = np.searchsorted(real, given)
+        low, high = np.maximum(places - _AROUND, 0), np.minimum(places + _AROUND, len(real) - 1)
+        before = np.concatenate([[0], np.cumsum(self.rare)])
+        span = np.maximum(real[high], given) - np.minimum(real[low], given) + self.step
+        guessed = np.minimum((before[high + 1] - before[low]) * self.step / span, 1)
+        shared = (self.holders > 1) & (self.holders <= self.holders[self.rare].max() + 1)
+
+        def unlikely(among: np.ndarray, fewest: int) -> bool:
+            exposure = min(cells[among].sum() / self.holders.sum(), _MOST_EXPOSURE)
+            expected = max(guessed[among].sum(), self.holders[shared].sum() * exposure)
+            hits = hit[among].sum()
+            return hits >= fewest and pdtrc(hits - 1, _TIMES_EXPECTED * expected) < _BY_CHANCE
+
+        # A model piles values up at the ends of its range, which may happen to be a patient's.
+        repeated = (cells >= _FEWEST_REPEATS) & (given > given.min()) & (given < given.max())
+        return unlikely(cells > 0, _FEWEST_VALUES) or unlikely(repeated, 1)
+
+
+def held_values(
+    rows: pd.DataFrame, patients: np.ndarray, smallest_cell: int, public: dict[str, tuple[str, ...]]
+) -> dict[str, HeldValues]:
+    """By column. `public` has the labels that a person declared to be common knowledge."""
+    counted, ids = counted_rows(patients, smallest_cell), undeclared_ids(rows, patients)
+    held = {}
+    for name in rows:
+        cells = _comparable(rows[name])
+        codes, values = pd.factorize(cells, sort=True)
+        known, size = codes >= 0, len(values)
+        pairs = pd.unique(codes[known] + size * pd.factorize(patients[known])[0])
+        holders = np.bincount(pairs % max(size, 1), minlength=size)
+        index = pd.Index(values, dtype=cells.dtype)
+        held[name] = HeldValues(
+            values=index,
+            holders=holders,
+            rows=np.bincount(codes[known], minlength=size),
+            counted=np.bincount(codes[known & counted], minlength=size),
+            rare=(holders < smallest_cell) & ~index.isin([POOLED, *public.get(name, ())]),
+            step=0 if cells.dtype == object else _step(values),
+            is_id=name in ids,
+        )
+    return held
+
+
+def _comparable(cells: pd.Series) -> np.ndarray:
+    """Labels as they are, and numbers to the 15 digits that a file holds."""
+    if cells.dtype == object:
+        return cells.to_numpy()
+    codes, numbers = pd.factorize(as_numbers(cells))
+    return np.array([*(float(f"{number:.15g}") for number in numbers.tolist()), np.nan])[codes]
+
+
+def _step(numbers: np.ndarray) -> float:
+    """The grid that nearly all of the distinct numbers lie on."""
+    numbers = numbers[np.isfinite(numbers)]
+    decimals = decimals_of(numbers, np.arange(len(numbers)), len(numbers) // 50 + 1)
+    largest = np.abs(numbers).max(initial=1e-300)
+    if decimals is None or largest * 10.0**decimals > 1e15:
+        return float(largest * 1e-15)
+    whole = np.rint(numbers * 10.0**decimals).astype(np.int64)
+    return max(int(np.gcd.reduce(np.diff(whole))), 1) / 10.0**decimals

@@ -1,0 +1,104 @@
+"""The last check, on the very bytes that leave.
+
+A file is read back as text, by another reader than the product's own. Every column is searched for
+the source's identifiers, and for the values that only a few patients hold in a column of that name.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.schema import Column, Schema
+from gatekeeper.evaluation.attacks.held_values import held_values
+from gatekeeper.evaluation.attacks.rare_values import (
+    Identifiers,
+    counted_in_file,
+    finding_of,
+    public_labels,
+    usual_labels,
+)
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.write import date_format, inert
+
+_NUMBER = r"^[^\w<>.-]*(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?) ?[^\d:]*$"  # with or without a unit
+
+
+@dataclass(frozen=True, eq=False)
+class WrittenFile:
+    """A released file, beside the training rows that it stands for."""
+
+    path: Path
+    dialect: Dialect  # the one that it was written in
+    schema: Schema
+    real: pd.DataFrame
+    patients: np.ndarray  # one integer for each real row
+    file_patients: np.ndarray | None = None  # the same for the file's, where it links them
+
+
+def check_written(
+    files: Iterable[WrittenFile], identifiers: Collection[str], smallest_cell: int
+) -> Finding:
+    """The rule `rare_values`, over every cell of every file."""
+    known, counts = Identifiers(identifiers), dict[str, int]()
+    for file in files:
+        public = public_labels(file.schema)
+        held = held_values(file.real, file.patients, smallest_cell, public)
+        counted = counted_in_file(file.file_patients, smallest_cell)
+        written = {inert(name): name for name in held}
+        for header, texts in _read_as_text(file).items():
+            name = written.get(str(header), str(header))
+            flagged, usual = np.zeros(len(texts), bool), list(public.get(name, ()))
+            numbers, own = _numbers(texts, file.dialect), np.empty(0)
+            if name in held and file.real[name].dtype == object:
+                labels = {inert(label): label for label in held[name].values}
+                flagged = held[name].pointing(texts.map(labels).fillna(texts), counted)
+                usual = usual_labels(held[name], public.get(name, ()))
+                own = _numbers(pd.Series(usual, dtype=object), file.dialect).to_numpy()
+            elif name in held:
+                column = file.schema.column(name)
+                if column.is_temporal:
+                    dates = _dates(texts, column, file.dialect)
+                    flagged, numbers = (
+                        held[name].pointing(dates, counted),
+                        numbers.mask(dates.notna()),
+                    )
+                    texts = texts.mask(dates.notna())
+                else:
+                    flagged = held[name].pointing(numbers, counted)
+                own = held[name].values.to_numpy()
+            flagged |= known.among_labels(texts.where(numbers.isna()), usual)
+            flagged |= known.among_numbers(numbers.to_numpy(), own)
+            counts[name] = counts.get(name, 0) + int(flagged.sum())
+    return finding_of(counts)
+
+
+def _read_as_text(file: WrittenFile) -> pd.DataFrame:
+    as_text = {"dtype": str, "keep_default_na": False, "na_values": [""]}
+    if file.path.suffix == ".parquet":
+        table = pq.read_table(file.path)
+        return table.cast(pa.schema((name, pa.string()) for name in table.column_names)).to_pandas()
+    if file.path.suffix == ".xlsx":
+        return pd.read_excel(file.path, engine="openpyxl", **as_text)
+    dialect = file.dialect
+    return pd.read_csv(file.path, sep=dialect.delimiter, encoding=dialect.encoding, **as_text)
+
+
+def _numbers(texts: pd.Series, dialect: Dialect) -> pd.Series:
+    codes, distinct = pd.factorize(texts)
+    pointed = pd.Series(distinct, dtype=object).str.replace(dialect.decimal, ".")
+    return pd.Series(np.append(pointed.str.extract(_NUMBER)[0].astype(float), np.nan)[codes])
+
+
+def _dates(texts: pd.Series, column: Column, dialect: Dialect) -> pd.Series:
+    if format := date_format(column, dialect):
+        spelled = pd.to_datetime(texts, format=format, errors="coerce")
+    else:
+        days = _numbers(texts, dialect)
+        spelled = pd.to_datetime(days, unit="D", origin="1899-12-30", errors="coerce").dt.round("s")
+    return spelled.fillna(pd.to_datetime(texts, format="ISO8601", errors="coerce"))

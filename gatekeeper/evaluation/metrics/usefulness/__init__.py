@@ -1,0 +1,45 @@
+"""What a file is good for. This goes to the recipient, so it shows only whole cells of patients."""
+
+import warnings
+
+from gatekeeper.cohort.plausibility import implausible
+from gatekeeper.core.usefulness import Usefulness
+from gatekeeper.evaluation.metrics.agreement import analysis_results
+from gatekeeper.evaluation.metrics.fidelity.histories import carried, relations
+from gatekeeper.evaluation.metrics.usefulness.effects import effects
+from gatekeeper.evaluation.metrics.usefulness.prediction import detection_auc, subgroups, task
+from gatekeeper.evaluation.metrics.usefulness.shapes import associations, distributions
+from gatekeeper.evaluation.metrics.usefulness.shrinkage import shrinkage
+from gatekeeper.evaluation.trial import Trial
+from gatekeeper.evaluation.weighting import against_bounded
+
+
+def describe(trial: Trial) -> Usefulness:
+    """A part that this table cannot support is left empty."""
+    if trial.rows.empty:
+        return Usefulness()
+    trial = trial.cached(against_bounded)
+    real = trial.split
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a library's warning can quote a patient's value
+        found = Usefulness(
+            task=task(trial),
+            detection_auc=detection_auc(trial),
+            subgroups=subgroups(trial),
+            effects=effects(trial),
+            distributions=distributions(trial),
+            associations=associations(trial),
+            analyses=analysis_results(trial),
+            shrinkage=shrinkage(trial),
+            implausible=implausible(real.train, trial.rows, real.schema, real.smallest_cell),
+        )
+        return found.model_copy(update=_of_histories(trial)) if real.histories else found
+
+
+def _of_histories(trial: Trial) -> dict[str, object]:
+    summaries = {c.name: c.summary for c in trial.split.schema.columns if c.summary}
+    return {
+        "row_counts": tuple(n for n, s in summaries.items() if s.measure == "rows" and not s.kind),
+        "carry_over": carried(trial),
+        "table_relations": relations(trial),
+    }

@@ -1,0 +1,135 @@
+"""From a file or a query to typed columns. What is ambiguous is refused, never guessed."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.kinds import AnyKind
+from gatekeeper.core.request import ColumnSpec, Reading, Source
+from gatekeeper.core.schema import RELEASED_ROLES, ColumnType
+from gatekeeper.formats import digests
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.reading.cells import Cells, Sheet
+from gatekeeper.formats.reading.column_warnings import doubts
+from gatekeeper.formats.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
+from gatekeeper.formats.reading.labels import composed
+from gatekeeper.formats.reading.source_labels import ColumnLabels
+from gatekeeper.formats.reading.sources import read_sheet
+
+_NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    rows: pd.DataFrame  # every column, in the form that `core.schema` describes
+    types: dict[str, ColumnType]
+    dialect: Dialect
+    notes: tuple[Problem, ...]
+    kinds: dict[str, AnyKind] = field(default_factory=dict)
+    labels: dict[str, ColumnLabels] = field(default_factory=dict)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two spellings or formats of one table."""
+        return digests.fingerprint(self.rows, self.types)
+
+
+def parse(source: Source, columns: Mapping[str, ColumnSpec] | None = None) -> Parsed:
+    """An undeclared column gets its type from its content. Raises every problem at once."""
+    parsed, problems = parse_sheet(read_sheet(source, columns), source, columns or {})
+    InputError.raise_if_any(problems)
+    return parsed
+
+
+def parse_sheet(
+    sheet: Sheet, reading: Reading, specs: Mapping[str, ColumnSpec]
+) -> tuple[Parsed, list[Problem]]:
+    """As `parse`, but a column with a problem comes back as text, beside its problem."""
+    named, notes = name_columns(sheet, reading)
+    columns = [RawColumn(name, cells, reading, specs.get(name)) for name, cells in named.items()]
+    habits = habits_of(columns, sheet.dialect.delimiter if sheet.dialect.format == "csv" else "")
+    values: dict[str, np.ndarray] = {}
+    types: dict[str, ColumnType] = {}
+    problems: list[Problem] = []
+    type: ColumnType
+    for column in columns:
+        role = column.spec.role if column.spec else "other"
+        try:
+            type, distinct = (
+                ("text", column.labels()) if role == "patient_id" else column.read(habits)
+            )
+        except InputError as error:
+            type, distinct = "text", column.labels()
+            problems += error.problems if role in RELEASED_ROLES else ()
+        types[column.name], values[column.name] = type, distinct[column.cells.codes]
+        notes += (*column.notes, *doubts(column)) if role in RELEASED_ROLES else ()
+    dialect = _dialect(sheet.dialect, columns, habits, reading)
+    return Parsed(
+        pd.DataFrame(values, copy=False),
+        types,
+        dialect,
+        (*sheet.notes, *notes),
+        kinds={c.name: c.kind for c in columns if c.kind and types[c.name] in c.kind.types},
+        labels=sheet.labels,
+    ), problems
+
+
+def name_columns(sheet: Sheet, reading: Reading) -> tuple[dict[str, Cells], list[Problem]]:
+    """The columns by distinct names, without unnamed ones that are empty or number the rows."""
+    if not sheet.columns or not len(sheet.columns[0].codes):
+        raise InputError("The table has no rows.", "Check the export.")
+    names = [" ".join(composed(name).split()) for name in sheet.names]
+    repeats = {n: c for n, c in Counter(names).items() if c > 1 and not _NO_NAME.fullmatch(n)}
+    if reading.duplicate_headers == "refuse":
+        InputError.raise_if_any(
+            Problem(
+                cause=f"The header names {count} columns `{name}`.",
+                fix="Rename them, or set `duplicate_headers: number`.",
+            )
+            for name, count in repeats.items()
+        )
+    named: dict[str, Cells] = {}
+    notes = []
+    for place, (written, cells) in enumerate(zip(names, sheet.columns, strict=True), 1):
+        name = stem = written
+        if _NO_NAME.fullmatch(written):
+            if cells.among([""]).all():
+                continue
+            if len(names) > 1 and not named and _numbers_rows(cells):
+                notes.append(Problem(cause="Left out: an unnamed column of row numbers.", fix=""))
+                continue
+            name = stem = f"column_{place}"
+            cause = f"Column {place} has no name, and is called `{name}`."
+            notes.append(
+                Problem(cause=cause, fix="If the header is another row, set `header_row`.")
+            )
+        number = 1
+        while name in named or (name != written and name in names):
+            number += 1
+            name = f"{stem}_{number}"
+        named[name] = cells
+    if not named:
+        raise InputError("The table has no columns.", "Check the export.")
+    return named, notes
+
+
+def _numbers_rows(cells: Cells) -> bool:
+    return len(cells.texts) == len(cells.codes) and bool(cells.matches(r"\d+").all())
+
+
+def _dialect(found: Dialect, columns: list[RawColumn], habits: Habits, reading: Reading) -> Dialect:
+    dated = (column for column in columns if column.type in TEMPORAL)
+    formats = (column.dates.format(column.date_order(habits) or "dmy") for column in dated)
+    usual = "," if found.delimiter == ";" else "."
+    return found.model_copy(
+        update={
+            "decimal": reading.decimal or habits.decimal or usual,
+            "date_format": next(filter(None, formats), found.date_format),
+        }
+    )

@@ -1,0 +1,190 @@
+"""Finding the table in rows of text: below a title, above a footer, between empty rows."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.request import Reading
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.reading import header, limits
+from gatekeeper.formats.reading.cells import EXACT, Cells, Sheet, counted, piece
+from gatekeeper.formats.reading.header import FIGURE
+from gatekeeper.formats.reading.labels import DASHES, GAP_WORDS, GAPS
+
+Row = list[str]
+
+HEAD_ROWS = 200
+_BATCH_CELLS = 200_000
+_FOOTER_ROWS = 10
+_TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|insgesamt|ergebnis", re.I)
+
+
+@dataclass(frozen=True)
+class Grid:
+    rows: Iterator[Row]
+    dialect: Dialect
+    notes: tuple[Problem, ...] = ()
+
+
+def find_table(grid: Grid, reading: Reading, declared: Collection[str] = ()) -> Sheet:
+    rows, in_sheet = grid.rows, grid.dialect.format != "csv"
+    head = _take(rows, HEAD_ROWS + (reading.header_row or 0))
+    plain = [[cell.strip().removeprefix(EXACT) for cell in row] for row in head]
+    top = reading.header_row - 1 if reading.header_row else _find_header(plain, declared)
+    if top >= len(plain) or not any(plain[top]):
+        raise InputError(f"Row {top + 1} is empty or missing.", "Correct `header_row`.")
+    names, below = plain[top], [row for row in plain[top + 1 :] if any(row)]
+    header.require_names(names, declared)
+    # R writes no name, not even an empty one, above its row names.
+    if in_sheet:  # there a row ends at its last filled cell, and no cell can have slipped
+        names = names + [""] * (max(map(len, below), default=0) - len(names))
+    elif below and all(len(row) == len(names) + 1 for row in below) and _has_row_names(below):
+        names = ["", *names]
+    columns, lengths = _collect(chain(head[top + 1 :], rows), len(names))
+    if in_sheet:
+        lengths = np.maximum(lengths, len(names))
+
+    notes = list(grid.notes)
+    if any(map(any, plain[:top])):
+        notes.append(
+            Problem(
+                cause=f"Row {top + 1} was taken as the header, and the text above it was left out.",
+                fix="If that is wrong, set `header_row`.",
+            )
+        )
+    filled = np.sum([~cells.among([""])[cells.codes] for cells in columns], axis=0, dtype=np.int16)
+    kept = filled > 0
+    for extra, what in (
+        (_repeats_header(columns, names), "repeating the header"),
+        (_units(columns, kept), "of units or remarks under the header"),
+        (_footer(columns, filled, lengths), "of totals or remarks below the table"),
+    ):
+        if count := int((kept & extra).sum()):
+            notes.append(Problem(cause=f"Left out: {counted(count, 'row')} {what}.", fix=""))
+        kept &= ~extra
+    _require_even(lengths, kept, names, top + 2, reading)
+    columns = [cells.rows(kept) for cells in columns[: len(names)]]
+    return Sheet(names, columns, grid.dialect, tuple(notes))
+
+
+def _take(rows: Iterator[Row], count: int) -> list[Row]:
+    batch = []
+    for row in islice(rows, count):
+        if len(row) > limits.COLUMNS:
+            raise limits.exceeded(limits.COLUMNS, "columns")
+        batch.append(row)
+    return batch
+
+
+def _find_header(head: list[Row], declared: Collection[str]) -> int:
+    widths = {place: width for place, row in enumerate(head) if (width := sum(map(bool, row)))}
+    if not widths:
+        raise InputError("The file is empty.", "Export the table again.")
+    usual = np.percentile(list(widths.values()), 75, method="higher")
+    top, *later = (place for place, width in widths.items() if 2 * width > usual)
+    # A title may fill several cells. Then a fuller row of nothing but names follows it.
+    for place in later[:_FOOTER_ROWS]:
+        if widths[place] > widths[top] and not header.values_in(head[place], head[place + 1 :]):
+            unnamed_first = widths[place] == widths[top] + 1 and widths[top] > 2
+            top = top if unnamed_first else place
+        elif widths[place] >= usual:
+            break
+    if not header.has_names(head[top], declared) and header.holds_values(
+        head[top], head[top + 1 :]
+    ):
+        raise InputError(
+            f"Row {top + 1} holds values where the column names should be.",
+            f"Add a row of names or, if these are the names, set `header_row: {top + 1}`.",
+        )
+    return top
+
+
+def _has_row_names(rows: list[Row]) -> bool:
+    """As against a delimiter that ends each row: then the last cell is always empty."""
+    return any(row[-1] for row in rows) and max(Counter(r[0] for r in rows).values()) == 1
+
+
+def _collect(rows: Iterator[Row], width: int) -> tuple[list[Cells], np.ndarray]:
+    """The columns, and each row's length, where empty cells beyond `width` do not count."""
+    pieces: list[list[pa.DictionaryArray]] = [[] for _ in range(width)]
+    lengths, count = [np.zeros(0, int)], 0
+    while batch := _take(rows, _BATCH_CELLS // width):
+        count += len(batch)
+        limits.check_shape(count, width)
+        lists = pa.array(batch, pa.list_(pa.string()))
+        offsets = lists.offsets.to_numpy()
+        sizes = np.diff(offsets)
+        for place, column in enumerate(pieces):
+            column.append(
+                piece(lists.values.take(pa.array(offsets[:-1] + place, mask=sizes <= place)))
+            )
+        for row in np.flatnonzero(sizes > width):
+            if not "".join(batch[row][width:]).strip():
+                sizes[row] = width
+        lengths.append(sizes)
+    return [Cells.join(column) for column in pieces], np.concatenate(lengths)
+
+
+def _repeats_header(columns: list[Cells], names: Row) -> np.ndarray:
+    same = np.ones(len(columns[0].codes), bool)
+    for cells, name in zip(columns, names, strict=True):
+        same &= cells.among([name])[cells.codes]
+    return same
+
+
+def _units(columns: list[Cells], kept: np.ndarray) -> np.ndarray:
+    """The first row, if it holds no figure, but a word in a column of nothing else."""
+    units = np.zeros(len(kept), bool)
+    if not kept.any():
+        return units
+    row, words, numeric = kept.argmax(), 0, 0
+    for cells in columns:
+        own, figures = cells.codes[row], cells.matches(FIGURE.pattern)
+        if figures[own]:
+            return units
+        others = np.flatnonzero(~figures & ~cells.matches(f"{GAPS}|{DASHES}|{GAP_WORDS}"))
+        words += bool(others.tolist() == [own] and cells.counts[own] == 1 and figures.any())
+        numeric += bool(figures.any())
+    units[row] = words > 0 and numeric > 1
+    return units
+
+
+def _footer(columns: list[Cells], filled: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The last rows, if they are totals, or lone remarks that stand apart from the table."""
+    footer = np.zeros(len(filled), bool)
+    for row in np.flatnonzero(filled)[: -_FOOTER_ROWS - 1 : -1]:
+        cells = next(cells for cells in columns if cells.texts[cells.codes[row]].as_py())
+        text, once = cells.texts[cells.codes[row]].as_py(), cells.counts[cells.codes[row]] == 1
+        remark = filled[row] == 1 < len(columns) and (
+            " " in text or (not FIGURE.fullmatch(text) and lengths[row] == 1)
+        )
+        if not (once and (remark or _TOTAL.fullmatch(text.rstrip(":")))):
+            break
+        footer[row] = True
+    return footer
+
+
+def _require_even(
+    lengths: np.ndarray, kept: np.ndarray, names: Row, first: int, reading: Reading
+) -> None:
+    named = max(place for place, name in enumerate(names, 1) if name)
+    long, short = kept & (lengths > len(names)), kept & (lengths < named)
+    if long.any():
+        raise InputError(
+            f"More cells than the header has: {counted(long.sum(), 'row')}, first row "
+            f"{first + long.argmax():,}.",
+            "Put quotes around cells that hold the delimiter, or set `delimiter` or `header_row`.",
+        )
+    if short.any() and reading.unreadable == "refuse":
+        raise InputError(
+            f"Fewer cells than the header has: {counted(short.sum(), 'row')}, first row "
+            f"{first + short.argmax():,}.",
+            "Check that the file is complete. To read the absent cells as gaps, set "
+            "`unreadable: gap`.",
+        )

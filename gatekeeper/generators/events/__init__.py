@@ -1,5 +1,0 @@
-"""The model of a patient's events: visit after visit, each given all that came before."""
-
-from gatekeeper.generators.events.model import EventModel, fit_events
-
-__all__ = ["EventModel", "fit_events"]

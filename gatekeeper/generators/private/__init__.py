@@ -1,1 +1,0 @@
-"""The differentially private generators. docs/differential-privacy.md states their promise."""

@@ -1,5 +1,0 @@
-"""TabDiff (Shi et al. 2025): Gaussian diffusion on numbers and masking on categories, jointly."""
-
-from gatekeeper.generators.tabdiff.training import generate
-
-__all__ = ["generate"]

@@ -1,1 +1,0 @@
-"""What metrics and attacks share: the tables compared, intervals, and failures."""

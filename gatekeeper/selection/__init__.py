@@ -1,0 +1,1 @@
+"""Which candidate is tested next, and which wins."""

@@ -1,0 +1,194 @@
+"""The tables that share their owners and a clock, as one timeline from outset to last visit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.cohort.clean import as_numbers, bounds_on_grid, from_numbers
+from gatekeeper.cohort.linked.histories import OWNER, PATIENT, LinkedTable
+from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.schema import Column, Domain
+from gatekeeper.synthesis.models.events.clock import Axis, fit_axis, landmark_of
+from gatekeeper.synthesis.models.events.examples import Settings
+from gatekeeper.synthesis.models.events.outset import (
+    Context,
+    OwnerColumns,
+    context_of,
+    fit_owner_columns,
+)
+from gatekeeper.synthesis.models.events.state import Outlook
+from gatekeeper.synthesis.models.events.tracks import Track, lay_out
+from gatekeeper.synthesis.models.events.walk import Drawn, Walk, fit_walk
+
+Domains = dict[str, dict[str, Domain]]  # by table and column
+
+_ANY = Column(name=" any visits", type="integer")
+_VISITS = Column(name=" visits", type="integer")
+_TAIL = Column(name=" time after the last visit", type="integer")  # until its bound, in steps
+_ON_LANDMARK = Column(name=" a visit on the landmark", type="integer")
+_AT_ONCE = 50_000  # owners, to bound the memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    """Where a timeline's visits may lie."""
+
+    tables: list[LinkedTable]
+    domains: Domains
+    axis: Axis
+    context: Context
+    landmark: float = np.nan
+
+    def outlook(self, owners: pd.DataFrame) -> Outlook:
+        """The timeline is as wide as the widest of its tables."""
+        lows, highs = zip(*(self.bounds(table, owners) for table in self.tables), strict=True)
+        origins, step = self.axis.origins(owners), self.axis.step
+        earliest = np.ceil(np.min(lows, axis=0) / step - 1e-6) - origins
+        end = np.floor(np.max(highs, axis=0) / step + 1e-6) - origins
+        names = [
+            column.name for column in (_VISITS, _TAIL, _ON_LANDMARK, *map(_rows_in, self.tables))
+        ]
+        visits, tail, planned, *rows = (
+            owners.reindex(columns=names).fillna(0).to_numpy(dtype=float).T
+        )
+        landmark = np.where((planned == 1) & (self.landmark <= end), self.landmark, np.nan)
+        latest = np.fmax(end - np.clip(tail, 0, np.maximum(end - earliest - visits, 0)), landmark)
+        features, counts = self.context.of(owners).features, np.column_stack(rows)
+        return Outlook(features, visits.astype(int), earliest, latest, end, landmark, counts)
+
+    def bounds(self, table: LinkedTable, owners: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        if not table.time:
+            return np.zeros(len(owners)), np.full(len(owners), 1e9)
+        column, domain = table.table_schema.column(table.time), self.domains[table.name][table.time]
+        low, high = (np.full(len(owners), bound) for bound in bounds_on_grid(column, domain))
+        for name in (*table.after, *[table.time] * (table.name == MAIN_TABLE)):
+            low = np.fmax(low, as_numbers(owners[_held_as(table, name)]))
+        for name in table.until:
+            high = np.fmin(high, as_numbers(owners[_held_as(table, name)]))
+        return low, high
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    frame: _Frame
+    outset: tuple[OwnerColumns, OwnerColumns]  # whether there are visits; how many, and constants
+    walk: Walk
+
+    def draw(self, owners: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+        """Each table's rows, in order."""
+        owners = self.outset[0].draw(owners, rng)
+        places = np.flatnonzero(owners[_ANY.name] == 1)
+        parts: dict[str, list[pd.DataFrame]] = {table.name: [] for table in self.frame.tables}
+        for batch in np.array_split(places, len(places) // _AT_ONCE + 1):
+            some = self.outset[1].draw(owners.iloc[batch].reset_index(drop=True), rng)
+            drawn = self.walk.draw(self.frame.outlook(some), some, rng)
+            for track, new in zip(self.walk.tracks.tracks, drawn, strict=True):
+                rows = self._rows(track, new, some)
+                parts[track.table.name].append(rows.assign(**{OWNER: batch[rows[OWNER]]}))
+        return {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
+
+    def _rows(self, track: Track, new: Drawn, owners: pd.DataFrame) -> pd.DataFrame:
+        table, axis = track.table, self.frame.axis
+        times = np.round((new.times + axis.origins(owners)[new.owners]) * axis.step, 12)
+        columns = track.coding.decode(new.values, times)
+        if table.time:
+            columns[table.time] = from_numbers(times, table.table_schema.column(table.time))
+        if table.kind and track.kind:
+            columns[table.kind] = track.kind.decode(new.kinds)
+        for name in (*table.constant, PATIENT):
+            columns[name] = owners[_held_as(table, name)].to_numpy()[new.owners]
+        low, high = (bound[new.owners] for bound in self.frame.bounds(table, owners))
+        kept = (low <= times) & (times <= high)
+        if (count := _rows_in(table).name) in owners:
+            kept &= owners[count].to_numpy()[new.owners] > 0
+        rows = pd.DataFrame(columns | {OWNER: new.owners})[kept]
+        return rows.sort_values(OWNER, kind="stable")
+
+
+def fit_timeline(
+    tables: list[LinkedTable],
+    rows: list[pd.DataFrame],
+    owners: pd.DataFrame,
+    given: list[Column],
+    domains: Domains,
+    settings: Settings,
+) -> Timeline | None:
+    """None if too few patients have any of these rows for them to be shown."""
+    cell, patients = settings.smallest_cell, owners[PATIENT].to_numpy()
+    of = np.concatenate([frame[OWNER].to_numpy() for frame in rows])
+    if len(np.unique(patients[of])) < 2 * cell:
+        return None
+    tracks = lay_out(tables, rows, cell)
+    times = [track.times(frame) for track, frame in zip(tracks.tracks, rows, strict=True)]
+    axis = _axis(tables, np.concatenate(times), of, owners, given, cell)
+    origins = axis.origins(owners)
+    steps = [np.rint(t / axis.step) - origins[f[OWNER]] for t, f in zip(times, rows, strict=True)]
+    moments = pd.DataFrame({OWNER: of, "time": np.concatenate(steps)}).drop_duplicates()
+    visits = np.bincount(moments[OWNER], minlength=len(owners)).astype(float)
+    owners = owners.assign(**{_ANY.name: np.minimum(visits, 1), _VISITS.name: visits})
+    settled = [_VISITS]
+    for table, frame in zip(tables, rows, strict=True):
+        if len(tables) > 1:
+            settled.append(count := _rows_in(table))
+            # The longest table's rows follow from the visits, so it needs only a yes or no.
+            most = 1 if len(frame) == max(map(len, rows)) else np.inf
+            owners[count.name] = np.minimum(np.bincount(frame[OWNER], minlength=len(owners)), most)
+            owners[count.name] = owners[count.name].astype(float)
+        for name in (name for name in table.constant if name not in table.inherited):
+            held = table.table_schema.column(name).model_copy(
+                update={"name": _held_as(table, name)}
+            )
+            owners[held.name] = frame.drop_duplicates(OWNER).set_index(OWNER)[name]
+            settled.append(held)
+    if all(table.until for table in tables) and _is_irregular(moments):
+        ends = _Frame(tables, domains, axis, context_of([], owners, cell)).outlook(owners).latest
+        last = moments.groupby(OWNER)["time"].max().reindex(owners.index)
+        owners[_TAIL.name] = np.maximum(ends - last, 0)
+        settled.append(_TAIL)
+    if not np.isnan(landmark := landmark_of(moments["time"], cell)):
+        on_landmark = owners.index.isin(moments.loc[moments["time"] == landmark, OWNER])
+        owners[_ON_LANDMARK.name] = on_landmark.astype(float)
+        settled.append(_ON_LANDMARK)
+    outset = (
+        fit_owner_columns([_ANY], given, owners, settings),
+        fit_owner_columns(settled, given, owners[visits > 0], settings),
+    )
+    frame = _Frame(tables, domains, axis, context_of([*given, *settled], owners, cell), landmark)
+    walk = fit_walk(tracks, rows, steps, axis.step, frame.outlook(owners), owners, settings)
+    return Timeline(frame, outset, walk)
+
+
+def _is_irregular(moments: pd.DataFrame) -> bool:
+    """Visits on a schedule end when it does, and a last one at a drawn time would break it."""
+    gaps = moments.sort_values([OWNER, "time"]).groupby(OWNER)["time"].diff().dropna()
+    return len(gaps) > 0 and gaps.between(gaps.median() / 1.25, gaps.median() * 1.25).mean() < 0.4
+
+
+def _axis(
+    tables: list[LinkedTable],
+    times: np.ndarray,
+    of: np.ndarray,
+    owners: pd.DataFrame,
+    given: list[Column],
+    cell: int,
+) -> Axis:
+    table, patients = tables[0], owners[PATIENT].to_numpy()
+    if not table.time:
+        return Axis()
+    alike = [c.name for c in given if owners[c.name].dtype.kind != "O"]
+    temporal = table.table_schema.column(table.time).is_temporal
+    alike = [name for name in alike if (owners[name].dtype.kind == "M") == temporal]
+    axis = fit_axis(times, of, owners[alike], patients, cell)
+    return Axis(axis.step, table.time) if table.name == MAIN_TABLE else axis
+
+
+def _rows_in(table: LinkedTable) -> Column:
+    """Settled beforehand, or a long history would sooner or later get a row in every table."""
+    return Column(name=f" rows in {table.name}", type="integer")
+
+
+def _held_as(table: LinkedTable, name: str) -> str:
+    """The owners' column for it. A table's own constant may share its name with another."""
+    own = name in table.constant and name not in table.inherited
+    return f" {table.name}: {name}" if own else name

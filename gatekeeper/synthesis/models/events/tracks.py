@@ -1,0 +1,92 @@
+"""The tables of one timeline, with their rows as events in one numbering."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.cohort.clean import as_numbers
+from gatekeeper.cohort.linked.histories import OWNER, PATIENT, LinkedTable
+from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.synthesis.models.events.fields import Field, field_of
+from gatekeeper.synthesis.models.events.row_model import RowCoding, row_coding
+from gatekeeper.synthesis.models.events.state import END, State
+
+_MOST_SERIES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One table on a timeline."""
+
+    table: LinkedTable
+    kind: Field | None
+    coding: RowCoding
+    events: np.ndarray  # by kind
+    series: np.ndarray  # kinds × columns
+
+    def kinds(self, rows: pd.DataFrame) -> np.ndarray:
+        return _kinds(self.kind, rows)
+
+    def times(self, rows: pd.DataFrame) -> np.ndarray:
+        """Rows without a time are visits of one row each, in the order given."""
+        if self.table.time:
+            return as_numbers(rows[self.table.time])
+        return rows.groupby(OWNER).cumcount().to_numpy(dtype=float)
+
+    def recall_first_rows(self, state: State, owners: pd.DataFrame) -> None:
+        """A patient's own row is their first visit, from which the later ones carry on."""
+        if self.table.name == MAIN_TABLE:
+            kinds = self.kinds(owners)
+            times = as_numbers(owners[self.table.time]) if self.table.time else np.zeros(len(kinds))
+            values = self.coding.encode(owners, times)
+            scores = self.coding.scores(values, kinds)
+            state.note_values(np.arange(len(owners)), self.series[kinds], values, scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    tracks: tuple[Track, ...]
+    track_of: np.ndarray  # by event; -1 for END
+    kind_of: np.ndarray
+    series: int
+
+
+def lay_out(tables: list[LinkedTable], rows: list[pd.DataFrame], cell: int) -> Tracks:
+    """Events and series are numbered from the commonest down."""
+    kind_fields, codings, counts = [], [], []
+    for table, frame in zip(tables, rows, strict=True):
+        schema, patients = table.table_schema, frame[PATIENT].to_numpy()
+        kind = None
+        if table.kind:
+            kind = field_of(schema.column(table.kind), frame[table.kind], patients, patients, cell)
+        kinds = _kinds(kind, frame)
+        columns = [schema.column(name) for name in table.varying]
+        time = schema.column(table.time) if table.time else None
+        kind_fields.append(kind)
+        codings.append(row_coding(columns, frame, time, kinds, patients, cell))
+        counts.append(np.bincount(kinds, minlength=frame[table.kind].nunique() + 1 if kind else 1))
+    track_of = np.repeat(np.arange(len(tables)), [len(count) for count in counts])
+    kind_of = np.concatenate([np.arange(len(count)) for count in counts])
+    order = np.argsort(-np.concatenate(counts), kind="stable")
+    events = np.argsort(order) + END + 1
+    widths = np.array([len(coding.fields) for coding in codings])[track_of]
+    firsts = (np.cumsum(widths[order]) - widths[order])[np.argsort(order)]
+    series = int(min(widths.sum(), _MOST_SERIES))
+    tracks = tuple(
+        Track(
+            table,
+            kind,
+            coding,
+            events[track_of == place],
+            np.minimum(firsts[track_of == place, None] + np.arange(len(coding.fields)), series),
+        )
+        for place, (table, kind, coding) in enumerate(
+            zip(tables, kind_fields, codings, strict=True)
+        )
+    )
+    return Tracks(tracks, np.append(-1, track_of[order]), np.append(0, kind_of[order]), series)
+
+
+def _kinds(kind: Field | None, rows: pd.DataFrame) -> np.ndarray:
+    return kind.encode(rows[kind.column.name]).astype(int) if kind else np.zeros(len(rows), int)

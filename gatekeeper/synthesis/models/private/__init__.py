@@ -1,0 +1,1 @@
+"""The differentially private generators. docs/reference has their promise."""

@@ -1,0 +1,94 @@
+"""Trains TabDiff at the size that the effort allows, and draws its rows."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatekeeper.synthesis.models.budget import MOST_CODES, steps_for
+from gatekeeper.synthesis.models.encoding.compact import compact
+from gatekeeper.synthesis.models.encoding.table import Encoded, synthesise
+from gatekeeper.synthesis.models.job import Job, Sample
+from gatekeeper.synthesis.models.neural import average_into, seeded_torch
+from gatekeeper.synthesis.models.tabdiff.diffusion import Diffusion
+from gatekeeper.synthesis.models.tabdiff.network import Denoiser
+
+_PUBLISHED_EPOCHS = 8_000
+_DRAWN_AT_ONCE = 1_024
+
+
+@dataclass(frozen=True)
+class _Settings:
+    steps: int | None  # None trains for the published number of epochs
+    batch: int
+    token: int
+    width: int
+    layers: int
+    learning_rate: float
+    sampler_steps: int
+
+
+_BY_EFFORT = {
+    "quick": _Settings(
+        700, 192, token=8, width=128, layers=1, learning_rate=8e-3, sampler_steps=12
+    ),
+    "standard": _Settings(
+        2_000, 256, token=8, width=192, layers=1, learning_rate=6e-3, sampler_steps=25
+    ),
+    "full": _Settings(
+        None, 4_096, token=4, width=1_536, layers=2, learning_rate=1e-3, sampler_steps=50
+    ),
+}
+
+
+def generate(job: Job) -> Sample:
+    return synthesise(job, _draw)
+
+
+def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
+    settings = _BY_EFFORT[job.effort]
+    view = compact(encoded, MOST_CODES[job.effort], rng)
+    if settings.steps is None:
+        steps = _PUBLISHED_EPOCHS * -(-len(view.scores) // settings.batch)
+    else:  # the cost follows the number of tokens, not of one-hot inputs
+        steps = steps_for(settings.steps, len(view.scores), 8 * len(view.fields))
+    with seeded_torch(job, rng) as device:
+        denoiser = Denoiser(
+            view.scores.shape[1], view.sizes, settings.token, settings.width, settings.layers
+        )
+        scores, codes = (torch.tensor(part, device=device) for part in (view.scores, view.codes))
+        model = _train(Diffusion(denoiser).to(device), scores, codes, steps, settings, job.rung)
+        batches = []
+        for done in range(0, rows, _DRAWN_AT_ONCE):
+            scores, codes = model.sample(min(_DRAWN_AT_ONCE, rows - done), settings.sampler_steps)
+            batches.append(view.expand(scores.cpu().numpy(), codes.cpu().numpy(), rng))
+    return np.vstack(batches)
+
+
+def _train(
+    model: Diffusion, scores: Tensor, codes: Tensor, steps: int, settings: _Settings, rung: int
+) -> Diffusion:
+    """Returns the moving average of the weights. A higher rung stops sooner and decays them."""
+    steps = max(steps // 2**rung, 1)
+    categories = model.denoiser.categories
+    with torch.no_grad():  # start from the real frequencies
+        counts = torch.bincount((codes + categories.first).flatten(), minlength=categories.width)
+        model.denoiser.label_bias.copy_(((counts + 0.5) / len(codes)).log())
+    optimiser = torch.optim.AdamW(
+        model.parameters(), settings.learning_rate, weight_decay=(0, 0.1, 0.4)[rung], fused=True
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / 20, 1, 2 * (1 - step / steps))
+    )
+    average = deepcopy(model)
+    for _ in range(steps):
+        picked = torch.randint(len(scores), (settings.batch,), device=scores.device)
+        optimiser.zero_grad()
+        model.loss(scores[picked], codes[picked]).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
+        optimiser.step()
+        schedule.step()
+        average_into(average, model, decay=min(max(1 - 20 / steps, 0), 0.997))
+    return average

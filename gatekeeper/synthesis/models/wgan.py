@@ -1,0 +1,125 @@
+"""Wasserstein GAN with gradient penalty (Gulrajani et al. 2017)."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gatekeeper.synthesis.models.budget import MOST_CODES, steps_for
+from gatekeeper.synthesis.models.encoding.compact import compact
+from gatekeeper.synthesis.models.encoding.table import Encoded, synthesise
+from gatekeeper.synthesis.models.job import Job, Sample
+from gatekeeper.synthesis.models.neural import Categories, average_into, seeded_torch
+
+_PENALTY = 10
+_NOISE = 64
+_TEMPERATURE = 0.3  # of the Gumbel softmax that lets a gradient through a category
+_DRAWN_AT_ONCE = 8_192
+
+
+@dataclass(frozen=True)
+class _Settings:
+    steps: int
+    critic_steps: int
+    batch: int
+    width: int
+    learning_rate: float
+
+
+_BY_EFFORT = {
+    "quick": _Settings(500, critic_steps=3, batch=128, width=96, learning_rate=2e-3),
+    "standard": _Settings(1_400, critic_steps=3, batch=128, width=128, learning_rate=2e-3),
+    "full": _Settings(20_000, critic_steps=5, batch=64, width=512, learning_rate=1e-4),
+}
+
+
+def generate(job: Job) -> Sample:
+    return synthesise(job, _draw)
+
+
+class _Forger(nn.Module):
+    def __init__(self, numbers: int, sizes: list[int], width: int) -> None:
+        super().__init__()
+        self.numbers, self.categories = numbers, Categories(sizes)
+        self.hidden = nn.Sequential(
+            nn.Linear(_NOISE, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+        )
+        self.out = nn.Linear(width + _NOISE, numbers + self.categories.width)
+
+    def forward(self, rows: int) -> tuple[Tensor, Tensor]:
+        """Scores, and logits for the categories."""
+        noise = torch.randn(rows, _NOISE, device=self.out.weight.device)
+        out = self.out(torch.cat([self.hidden(noise), noise], dim=1))
+        return out[:, : self.numbers], out[:, self.numbers :]
+
+    def relaxed(self, rows: int) -> Tensor:
+        scores, logits = self(rows)
+        gumbel = -(-torch.rand_like(logits).clamp(min=1e-12).log()).log()
+        soft = self.categories.log_softmax((logits + gumbel) / _TEMPERATURE).exp()
+        return torch.cat([scores, soft], dim=1)
+
+
+def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
+    settings = _BY_EFFORT[job.effort]
+    view = compact(encoded, MOST_CODES[job.effort], rng)
+    steps = settings.steps
+    if job.effort != "full":
+        steps = steps_for(steps, len(view.scores), view.width)
+    with seeded_torch(job, rng) as device:
+        forger = _Forger(view.scores.shape[1], view.sizes, settings.width).to(device)
+        scores, codes = (torch.tensor(part, device=device) for part in (view.scores, view.codes))
+        forger = _train(forger, scores, codes, steps, settings)
+        batches = []
+        with torch.no_grad():
+            for done in range(0, rows, _DRAWN_AT_ONCE):
+                scores, logits = forger(min(_DRAWN_AT_ONCE, rows - done))
+                codes = forger.categories.draw(logits)
+                batches.append(view.expand(scores.cpu().numpy(), codes.cpu().numpy(), rng))
+    return np.vstack(batches)
+
+
+def _train(
+    forger: _Forger, scores: Tensor, codes: Tensor, steps: int, settings: _Settings
+) -> _Forger:
+    """Returns the forger's moving average, which circles the optimum less than the forger does."""
+    categories, width = forger.categories, settings.width
+    with torch.no_grad():  # start from the real frequencies, which a short run would not reach
+        counts = torch.bincount((codes + categories.first).flatten(), minlength=categories.width)
+        forger.out.bias[forger.numbers :] = ((counts + 0.5) / len(codes)).log()
+    critic = nn.Sequential(
+        nn.Linear(forger.out.out_features, width),
+        nn.LeakyReLU(0.2),
+        nn.Linear(width, width),
+        nn.LeakyReLU(0.2),
+        nn.Linear(width, 1),
+    ).to(scores.device)
+    forger_optimiser, critic_optimiser = (
+        torch.optim.Adam(net.parameters(), settings.learning_rate, betas=(0.0, 0.9), fused=True)
+        for net in (forger, critic)
+    )
+    average = deepcopy(forger)
+    for _ in range(steps):
+        with torch.no_grad():
+            fakes = forger.relaxed(settings.batch * settings.critic_steps)
+        for fake in fakes.split(settings.batch):
+            picked = torch.randint(len(scores), (settings.batch,), device=scores.device)
+            real = torch.cat([scores[picked], categories.one_hot(codes[picked])], dim=1)
+            critic_optimiser.zero_grad()
+            critic_loss(critic, real, fake).backward()
+            critic_optimiser.step()
+        forger_optimiser.zero_grad()
+        loss = -critic(forger.relaxed(settings.batch)).mean()
+        loss.backward(inputs=list(forger.parameters()))
+        forger_optimiser.step()
+        average_into(average, forger, decay=max(1 - 10 / steps, 0))
+    return average
+
+
+def critic_loss(critic: nn.Module, real: Tensor, fake: Tensor) -> Tensor:
+    """E f(fake) − E f(real) + λ E (‖∇f(x)‖ − 1)², with x between a real and a fake row."""
+    between = torch.lerp(real, fake, torch.rand(len(real), 1, device=real.device)).requires_grad_()
+    (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+    on_fake, on_real = critic(torch.cat([fake, real])).chunk(2)
+    return (on_fake - on_real).mean() + _PENALTY * (slope.norm(dim=1) - 1).square().mean()
