@@ -165,7 +165,7 @@ def make_record(status="released", **overrides):
 
 
 def _cohort():
-    return r.Cohort(
+    return r.CohortFacts(
         rows=4000,
         patients=4000,
         opted_out=3,

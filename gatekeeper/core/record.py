@@ -72,7 +72,7 @@ class TableFacts(Frozen):
     until: tuple[str, ...] = ()
 
 
-class Cohort(Frozen):
+class CohortFacts(Frozen):
     rows: int  # after opt-outs; of linked data one a patient, as in all the counts of rows here
     patients: int
     opted_out: int | None  # patients; None without a list
@@ -223,7 +223,7 @@ class Record(Frozen):
     unasked: tuple[str, ...] = ()  # the usefulness rules for which the request had no use
     effort: Effort
     seed: int | None  # None in the shareable edition
-    cohort: Cohort
+    cohort: CohortFacts
     history: History = History()
     candidates_tried: int
     alpha: float  # the error rate of each bound: 5% shared among the candidates the run may try

@@ -80,8 +80,8 @@ def about(count: int, cell: int) -> int:
     return max(round(count / step), 1) * step if count else 0
 
 
-def _cohort(cohort: r.Cohort, cell: int) -> r.Cohort:
-    return r.Cohort(
+def _cohort(cohort: r.CohortFacts, cell: int) -> r.CohortFacts:
+    return r.CohortFacts(
         rows=about(cohort.rows, cell),
         patients=about(cohort.patients, cell),
         opted_out=None if cohort.opted_out is None else at_most(cohort.opted_out, cell),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from gatekeeper.cohort.linked.histories import PATIENT, LinkedTable
+from gatekeeper.cohort.cohort import PATIENT, Layout
 from gatekeeper.cohort.linked.keys import keys_of
 from gatekeeper.cohort.linked.reading import load_patients
 from gatekeeper.cohort.linked.tables import naming
@@ -215,7 +215,7 @@ def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
     return request.model_copy(update=update), table.warnings
 
 
-def _timing(table: LinkedTable) -> dict[str, tuple[str, ...]]:
+def _timing(table: Layout) -> dict[str, tuple[str, ...]]:
     if not table.repeats:
         return {}
     bounds = {"after": table.after, "until": table.until} if table.time else {}

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from gatekeeper.cohort.linked.histories import PATIENT, Histories
+from gatekeeper.cohort.cohort import PATIENT, Cohort
 from gatekeeper.evaluation.trial import NotApplicable, Split, Trial
 
 
-def training_histories(split: Split) -> Histories:
+def training_histories(split: Split) -> Cohort:
     if split.histories is None:
         raise NotApplicable("The request has no visits or linked tables.")
     return split.histories.of(split.train_patients)
 
 
-def made_histories(trial: Trial) -> Histories:
+def made_histories(trial: Trial) -> Cohort:
     """The candidate's. The training rows, scored as a candidate, have their own."""
     return trial.histories or trial.split.cached(training_histories)
 

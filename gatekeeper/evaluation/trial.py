@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.histories import Histories
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core.schema import Schema
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Split(Caching):
     alpha: float = 0.05  # the one-sided error rate of a confidence bound
     identifiers: frozenset[str] = frozenset()  # the source's ids, names and the like
     # Of linked data, both sides by patient number. The rows above are then one summary a patient.
-    histories: Histories | None = None
+    histories: Cohort | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,7 +51,7 @@ class Trial(Caching):
     rows: pd.DataFrame
     differentially_private: bool = False
     as_received: pd.DataFrame | None = None  # an outside file before it was cleaned
-    histories: Histories | None = None  # those that `rows` summarise
+    histories: Cohort | None = None  # those that `rows` summarise
     patients: np.ndarray | None = None  # of a linked table's rows, one integer each
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import clean, learn_domains
-from gatekeeper.cohort.linked.histories import PATIENT, Histories
+from gatekeeper.cohort.cohort import PATIENT, Cohort
 from gatekeeper.cohort.rules import describe
 from gatekeeper.cohort.split import is_holdout
 from gatekeeper.cohort.table import Table
 from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.record import Cohort, ColumnTreatment, TableFacts
+from gatekeeper.core.record import CohortFacts, ColumnTreatment, TableFacts
 from gatekeeper.core.request import MAIN_TABLE, Request
 
 
@@ -23,7 +23,7 @@ class Side:
     rows: pd.DataFrame
     keys: np.ndarray  # each row's patient
     patients: np.ndarray  # the same, as integers
-    histories: Histories | None = None  # of linked data, which has one row a patient, in this order
+    histories: Cohort | None = None  # of linked data, which has one row a patient, in this order
 
     @property
     def patient_count(self) -> int:
@@ -63,7 +63,7 @@ def supplied(table: Table, holdout: Table | None) -> CohortSplit:
     return CohortSplit(table, train, held, table.identifiers | holdout.identifiers, "supplied")
 
 
-def describe_cohort(cohort_split: CohortSplit, request: Request, smallest_cell: int) -> Cohort:
+def describe_cohort(cohort_split: CohortSplit, request: Request, smallest_cell: int) -> CohortFacts:
     table, train, holdout = cohort_split.table, cohort_split.train, cohort_split.holdout
     columns = _treatments(table, train.rows, train.patients, smallest_cell)
     rules, tables = list(request.rules), tuple(_table_facts(table))
@@ -74,7 +74,7 @@ def describe_cohort(cohort_split: CohortSplit, request: Request, smallest_cell: 
             for column in _treatments(read, rows, rows[PATIENT].to_numpy(), smallest_cell):
                 columns.append(column.model_copy(update={"name": prefix + column.name}))
         rules += [rule for child in request.tables.values() for rule in child.rules]
-    return Cohort(
+    return CohortFacts(
         rows=len(train.rows) + len(holdout.rows),
         patients=train.patient_count + holdout.patient_count,
         opted_out=table.opted_out,

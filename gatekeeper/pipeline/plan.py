@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gatekeeper.core.power import can_pass, patients_needed
-from gatekeeper.core.record import Cohort, History
+from gatekeeper.core.record import CohortFacts, History
 from gatekeeper.core.rules import RuleSet, planned_for
 from gatekeeper.pipeline.cohort_split import describe_cohort
 from gatekeeper.pipeline.recipes import shared_alpha
@@ -13,7 +13,7 @@ from gatekeeper.release import publish
 
 @dataclass(frozen=True)
 class Plan:
-    cohort: Cohort
+    cohort: CohortFacts
     history: History
     rules: RuleSet
     alpha: float  # the error rate of each bound

@@ -2,12 +2,12 @@
 
 from gatekeeper.cohort.rules import describe
 from gatekeeper.core.clinical_rules import form_of
-from gatekeeper.core.record import Cohort, PublicFacts
+from gatekeeper.core.record import CohortFacts, PublicFacts
 from gatekeeper.core.request import Request
 from gatekeeper.core.schema import RELEASED_ROLES
 
 
-def with_public_facts(cohort: Cohort, request: Request) -> Cohort:
+def with_public_facts(cohort: CohortFacts, request: Request) -> CohortFacts:
     """Such a candidate keeps only the rules marked public, so only those are stated."""
     released = {name: c for name, c in request.columns.items() if c.role in RELEASED_ROLES}
     declared = {name: column.public for name, column in released.items()}

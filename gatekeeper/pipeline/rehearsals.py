@@ -12,7 +12,7 @@ from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import FOLDS, SHARED_ERROR, can_pass, membership_reach, rounds_needed
-from gatekeeper.core.record import Cohort, History
+from gatekeeper.core.record import CohortFacts, History
 from gatekeeper.core.rehearsal import (
     REHEARSED_RULES,
     Rehearsal,
@@ -38,7 +38,7 @@ class _NotShown(Exception):
 @dataclass(eq=False)
 class Rehearser:
     runner: CandidateRunner
-    cohort: Cohort
+    cohort: CohortFacts
     policy: Policy
     history: History
     alpha: float

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from gatekeeper import __version__
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.external_file import read_holdout, read_synthetic
-from gatekeeper.cohort.linked.histories import Histories
 from gatekeeper.cohort.linked.reading import read_linked_holdout, read_linked_synthetic
 from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.errors import InputError
@@ -32,7 +32,7 @@ class RunInputs:
     cohort_split: CohortSplit
     recipes: list[Recipe]
     options: Options
-    received: pd.DataFrame | Histories | None = None
+    received: pd.DataFrame | Cohort | None = None
 
     def digest(self) -> str:
         """Of everything that can change the outcome. Keyed, so that it confirms no guess."""
@@ -88,7 +88,7 @@ def inputs_to_audit(
     )
 
 
-def _digest(rows: pd.DataFrame | Histories) -> str:
-    if isinstance(rows, Histories):
+def _digest(rows: pd.DataFrame | Cohort) -> str:
+    if isinstance(rows, Cohort):
         return rows.digest()
     return hashlib.sha256(pd.util.hash_pandas_object(rows, index=False).to_numpy()).hexdigest()

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.histories import Histories, LinkedTable, joined
+from gatekeeper.cohort.cohort import Cohort, Layout, joined
 from gatekeeper.cohort.linked.storing import HISTORIES, load_histories, store_histories
-from gatekeeper.cohort.linked.summaries import summarised, with_summaries
+from gatekeeper.cohort.summaries import summarised, with_summaries
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.request import Effort, Request
 from gatekeeper.core.schema import Schema
@@ -30,7 +30,7 @@ class _Stored(Frozen):
     identifiers: tuple[str, ...]
     request: Request
     # Of linked data, whose schema ends in the summaries of a patient's history:
-    tables: tuple[LinkedTable, ...] = ()
+    tables: tuple[Layout, ...] = ()
     effort: Effort = "standard"
 
 
@@ -40,14 +40,14 @@ def write_worker_inputs(
     request: Request,
     smallest_cell: int,
     effort: Effort = "standard",
-    received: pd.DataFrame | Histories | None = None,
+    received: pd.DataFrame | Cohort | None = None,
 ) -> str:
     """Returns a digest of all that a candidate or a measurement depends on."""
     table, histories = cohort_split.table, cohort_split.train.histories
     schema = with_summaries(histories, smallest_cell) if histories else table.schema
 
-    def flat(rows: pd.DataFrame | Histories) -> pd.DataFrame:
-        if isinstance(rows, Histories):
+    def flat(rows: pd.DataFrame | Cohort) -> pd.DataFrame:
+        if isinstance(rows, Cohort):
             return summarised(rows, schema).assign(
                 **{HISTORIES: store_histories(rows, work.folder)}
             )
@@ -109,12 +109,12 @@ class WorkerInputs:
         )
 
     @cached_property
-    def cohort_histories(self) -> Histories | None:
+    def cohort_histories(self) -> Cohort | None:
         """Both sides, by patient number."""
         sides = (self.histories(self.folder / f"{side}.parquet") for side in ("train", "holdout"))
         return joined(parts) if (parts := [side for side in sides if side]) else None
 
-    def histories(self, path: Path) -> Histories | None:
+    def histories(self, path: Path) -> Cohort | None:
         """Those that the file's rows summarise, if the data is linked."""
         if not self.stored.tables:
             return None

@@ -8,8 +8,8 @@ import pandas as pd
 
 from gatekeeper.cohort import rules as clinical
 from gatekeeper.cohort.clean import clean, learn_domains
+from gatekeeper.cohort.cohort import PATIENT, Cohort, Layout
 from gatekeeper.cohort.linked import limits
-from gatekeeper.cohort.linked.histories import PATIENT, Histories, LinkedTable
 from gatekeeper.core.request import MAIN_TABLE, Effort
 from gatekeeper.core.schema import Domain
 from gatekeeper.formats.frames import with_columns
@@ -21,13 +21,13 @@ from gatekeeper.synthesis.models.events.examples import settings_for
 class TrainingHistories:
     """Equal for the same patients of the same cohort, which then need only one event model."""
 
-    cohort: Histories
+    cohort: Cohort
     patients: tuple[int, ...] = field(repr=False)
     smallest_cell: int
     effort: Effort  # the run's, whatever a candidate's own
 
     @cached_property
-    def real(self) -> Histories:
+    def real(self) -> Cohort:
         return self.cohort.of(np.array(self.patients))
 
     @cached_property
@@ -40,13 +40,13 @@ class TrainingHistories:
             for rows in [self.real.rows[table.name]]
         }
 
-    def cleaned(self, table: LinkedTable, rows: pd.DataFrame) -> pd.DataFrame:
+    def cleaned(self, table: Layout, rows: pd.DataFrame) -> pd.DataFrame:
         """What repeats an owner's column was cleaned with the owner, and has to stay equal."""
         rows = rows.reset_index(drop=True)
         confined = clean(rows, table.table_schema, self.domains[table.name]).rows
         return with_columns(rows, confined.drop(columns=list(table.inherited)))
 
-    def finished(self, table: LinkedTable, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    def finished(self, table: Layout, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
         """A row is left out if only another time, or another constant, makes it keep the rules."""
         rows, schema = self.cleaned(table, rows), table.table_schema
         if rows.empty:
@@ -58,13 +58,13 @@ class TrainingHistories:
         unmoved = ((before == after) | (before.isna() & after.isna())).all(axis=1)
         return with_columns(rows, repaired)[unmoved]
 
-    def shortened(self, made: Histories) -> Histories:
+    def shortened(self, made: Cohort) -> Cohort:
         return limits.shortened(made, limits.longest(self.real, self.smallest_cell))
 
 
 def draw_histories(
     training: TrainingHistories, patients: pd.DataFrame, rung: int, seed: int
-) -> Histories:
+) -> Cohort:
     training, model = _fitted(training, rung, seed)
     drawn = model.draw(patients, lambda table, rows: training.finished(table, rows, seed), seed)
     made = limits.made_consistent(drawn)
@@ -75,32 +75,32 @@ def draw_histories(
 
 
 def adopt_histories(
-    training: TrainingHistories, received: Histories, patients: pd.DataFrame, seed: int
-) -> Histories:
+    training: TrainingHistories, received: Cohort, patients: pd.DataFrame, seed: int
+) -> Cohort:
     """An outside file's tables, held to all that a drawn one keeps. `patients` are finished."""
     rows = dict(received.rows)
     rows[MAIN_TABLE] = rows[MAIN_TABLE].copy()
     rows[MAIN_TABLE].loc[received.first_rows, patients.columns] = patients.set_axis(
         received.first_rows
     )
-    made = limits.made_consistent(Histories(received.tables, rows))
+    made = limits.made_consistent(Cohort(received.tables, rows))
     for table in (table for table in made.tables if table.repeats):
         made = _with_table_finished(training, made, table, seed)
     return training.shortened(made)
 
 
-def rule_breaks(histories: Histories) -> int:
+def rule_breaks(histories: Cohort) -> int:
     return sum(_breaks(histories, table) for table in histories.tables)
 
 
-def _breaks(histories: Histories, table: LinkedTable) -> int:
+def _breaks(histories: Cohort, table: Layout) -> int:
     rows = histories.rows[table.name]
     return clinical.violations(rows, table.table_schema, table.rules) if len(rows) else 0
 
 
 def _with_table_finished(
-    training: TrainingHistories, made: Histories, table: LinkedTable, seed: int
-) -> Histories:
+    training: TrainingHistories, made: Cohort, table: Layout, seed: int
+) -> Cohort:
     """Rows that cannot be mended are left out with what belongs to them, but for a first row."""
     own = made.rows[table.name]
     finished = training.finished(table, own, seed)
@@ -108,7 +108,7 @@ def _with_table_finished(
     whole = finished if kept.all() else pd.concat([finished, own[~kept]]).sort_index()
     if table.name == MAIN_TABLE:
         kept[made.first_rows] = True
-    mended = Histories(made.tables, made.rows | {table.name: whole})
+    mended = Cohort(made.tables, made.rows | {table.name: whole})
     return limits.made_consistent(mended.keeping({table.name: kept}))
 
 
@@ -120,4 +120,4 @@ def _fitted(
     real = training.real
     rows = {table.name: training.cleaned(table, real.rows[table.name]) for table in real.tables}
     settings = settings_for(training.effort, rung, training.smallest_cell, seed)
-    return training, fit_events(Histories(real.tables, rows), training.domains, settings)
+    return training, fit_events(Cohort(real.tables, rows), training.domains, settings)

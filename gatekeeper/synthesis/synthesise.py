@@ -14,9 +14,9 @@ import pandas as pd
 
 from gatekeeper.cohort import rules as clinical
 from gatekeeper.cohort.clean import clean, learn_domains
-from gatekeeper.cohort.linked.histories import Histories
-from gatekeeper.cohort.linked.summaries import summarised
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.patient_weight import counted_rows
+from gatekeeper.cohort.summaries import summarised
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.request import Effort, Request
 from gatekeeper.core.schema import Domain, Schema
@@ -37,7 +37,7 @@ class TrainingSet:
     rows: pd.DataFrame  # as parsed
     patients: np.ndarray  # one integer a row
     # Of linked data, by patient number. A row is then a patient's own columns and their summaries.
-    cohort_histories: Histories | None = None
+    cohort_histories: Cohort | None = None
     effort: Effort = "standard"  # the run's, whatever a candidate's own
 
     @cached_property
@@ -75,7 +75,7 @@ class Synthetic:
     rows: pd.DataFrame
     changed_cells: int
     rule_breaks: int
-    histories: Histories | None = None  # those that `rows` summarise
+    histories: Cohort | None = None  # those that `rows` summarise
 
 
 def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
@@ -125,7 +125,7 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
 
 def adopt(
     rows: pd.DataFrame,
-    histories: Histories | None,
+    histories: Cohort | None,
     recipe: Recipe,
     training: TrainingSet,
     seed: int,
@@ -138,7 +138,7 @@ def adopt(
     return _with_histories(patients, kept, training)
 
 
-def _with_histories(patients: Synthetic, histories: Histories, training: TrainingSet) -> Synthetic:
+def _with_histories(patients: Synthetic, histories: Cohort, training: TrainingSet) -> Synthetic:
     """The summaries are capped like the real ones that they meet, so that a copy stays equal."""
     rows = clean(summarised(histories, training.schema), training.schema, training.domains).rows
     return replace(

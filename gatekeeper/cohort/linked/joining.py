@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT, LinkedTable
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Layout
 from gatekeeper.cohort.linked.keys import NOBODY, keys_of, positions, repeats
 from gatekeeper.cohort.linked.tables import about, key_columns, naming, patient_column
 from gatekeeper.cohort.table import Table
@@ -16,7 +16,7 @@ from gatekeeper.formats.reading.cells import counted
 
 @dataclass(frozen=True)
 class Joined:
-    tables: tuple[LinkedTable, ...]
+    tables: tuple[Layout, ...]
     rows: dict[str, pd.DataFrame]
     warnings: tuple[Problem, ...]
 
@@ -29,7 +29,7 @@ class _Placed:
     places: np.ndarray  # in the joined rows
 
 
-def join(request: Request, read: dict[str, Table], like: tuple[LinkedTable, ...] = ()) -> Joined:
+def join(request: Request, read: dict[str, Table], like: tuple[Layout, ...] = ()) -> Joined:
     """Patients are numbered as they first appear. `like` is the layout to keep to, if any."""
     joiner = _Joiner(request, read, like)
     for name in read:
@@ -39,13 +39,11 @@ def join(request: Request, read: dict[str, Table], like: tuple[LinkedTable, ...]
 
 
 class _Joiner:
-    def __init__(
-        self, request: Request, read: dict[str, Table], like: tuple[LinkedTable, ...]
-    ) -> None:
+    def __init__(self, request: Request, read: dict[str, Table], like: tuple[Layout, ...]) -> None:
         self._request, self._read = request, read
         self._like = {table.name: table for table in like}
         self._placed: dict[str, _Placed] = {}
-        self.tables: list[LinkedTable] = []
+        self.tables: list[Layout] = []
         self.rows: dict[str, pd.DataFrame] = {}
         self.warnings: list[Problem] = []
 
@@ -118,14 +116,14 @@ class _Joiner:
             part = {"name": unlinked, "owner": None, "parent": None}
             self._add(self._like.get(unlinked, table.model_copy(update=part)), stated, stated)
 
-    def _layout(self, name: str, time: str | None, **links: object) -> LinkedTable:
+    def _layout(self, name: str, time: str | None, **links: object) -> Layout:
         if name in self._like:
             return self._like[name]
         request, read = self._request, self._read[name]
         child = request.tables.get(name)
         patient_id, key = patient_column(request, name), key_columns(request, name)
         shown = {patient_id, *key, *(child.link.columns if child else ()), *read.schema.names}
-        return LinkedTable(
+        return Layout(
             name=name,
             file=name,
             table_schema=read.schema,
@@ -136,7 +134,7 @@ class _Joiner:
             header=tuple(column for column in read.as_read if column in shown),
         ).model_copy(update=links)
 
-    def _add(self, table: LinkedTable, patients: np.ndarray, owners: np.ndarray) -> None:
+    def _add(self, table: Layout, patients: np.ndarray, owners: np.ndarray) -> None:
         read = self._read[table.file]
         rows = read.rows.set_axis(np.flatnonzero(read.kept))
         rows = rows.assign(**{PATIENT: patients[rows.index], OWNER: owners[rows.index]})
@@ -151,7 +149,7 @@ class _Joiner:
         self.tables.append(table)
         self.rows[table.name] = rows.reset_index(drop=True)
 
-    def _timed(self, table: LinkedTable, rows: pd.DataFrame) -> pd.DataFrame:
+    def _timed(self, table: Layout, rows: pd.DataFrame) -> pd.DataFrame:
         if not table.time or not (count := int(rows[table.time].isna().sum())):
             return rows
         cause = f"The time `{table.time}` is missing in {counted(count, 'row')}"

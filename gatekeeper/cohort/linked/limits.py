@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT, Histories, LinkedTable
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.formats.frames import with_columns
 
 
-def longest(histories: Histories, smallest_cell: int) -> dict[str, int]:
+def longest(histories: Cohort, smallest_cell: int) -> dict[str, int]:
     """By table, the number of rows that a whole cell of patients reaches."""
     found = {}
     for name in histories.rows:
@@ -18,7 +18,7 @@ def longest(histories: Histories, smallest_cell: int) -> dict[str, int]:
     return found
 
 
-def shortened(histories: Histories, most: dict[str, int]) -> Histories:
+def shortened(histories: Cohort, most: dict[str, int]) -> Cohort:
     """A history with more rows than `most` keeps its first ones."""
     return histories.keeping(
         {
@@ -28,7 +28,7 @@ def shortened(histories: Histories, most: dict[str, int]) -> Histories:
     )
 
 
-def in_bounds(histories: Histories, table: LinkedTable) -> np.ndarray:
+def in_bounds(histories: Cohort, table: Layout) -> np.ndarray:
     """Whether each row's time keeps to the table's `after` and `until`."""
     rows = histories.rows[table.name]
     inside = np.full(len(rows), True)
@@ -41,12 +41,12 @@ def in_bounds(histories: Histories, table: LinkedTable) -> np.ndarray:
     return inside
 
 
-def made_consistent(histories: Histories) -> Histories:
+def made_consistent(histories: Cohort) -> Cohort:
     """Constant columns keep their first value, and a row outside its bounds in time is left out.
 
     A patient's own first row always stays.
     """
-    made = Histories(histories.tables, dict(histories.rows))
+    made = Cohort(histories.tables, dict(histories.rows))
     for table in (table for table in made.tables if table.repeats):
         known = _with_owners(made, table)
         made.rows[table.name] = with_columns(made.rows[table.name], known[list(table.constant)])
@@ -55,7 +55,7 @@ def made_consistent(histories: Histories) -> Histories:
     return made.keeping(kept)
 
 
-def _with_owners(histories: Histories, table: LinkedTable) -> pd.DataFrame:
+def _with_owners(histories: Cohort, table: Layout) -> pd.DataFrame:
     """By row: its owner's columns, and its constants as the owner's first row has them."""
     rows = histories.rows[table.name]
     owners = histories.owners(table.owner).iloc[rows[OWNER]].reset_index(drop=True)

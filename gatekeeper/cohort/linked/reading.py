@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gatekeeper.cohort.cohort import PATIENT, Cohort
 from gatekeeper.cohort.external_file import read_like, require_other_patients
-from gatekeeper.cohort.linked.histories import PATIENT, Histories
 from gatekeeper.cohort.linked.joining import Joined, join
 from gatekeeper.cohort.linked.shape import shaped, timing_problems
 from gatekeeper.cohort.linked.tables import about, naming, table_requests
@@ -22,7 +22,7 @@ from gatekeeper.formats.reading.cells import counted
 
 @dataclass(frozen=True)
 class LinkedCohort:
-    histories: Histories  # its patients are in the order of the table's rows
+    histories: Cohort  # its patients are in the order of the table's rows
     read: dict[str, Table]  # each table by itself, before it was linked
 
 
@@ -44,11 +44,11 @@ def load_patients(request: Request) -> Table:
         with naming(table.file):
             if joined.rows[table.name].empty:
                 raise InputError("None of its rows belongs to a patient.", "Check its `link`.")
-            tables[place] = shaped(table, said, Histories(tuple(tables), joined.rows))
+            tables[place] = shaped(table, said, Cohort(tuple(tables), joined.rows))
             if table.name == table.file:
-                so_far = Histories(tuple(tables), joined.rows)
+                so_far = Cohort(tuple(tables), joined.rows)
                 InputError.raise_if_any(timing_problems(tables[place], said, so_far))
-    histories = Histories(tuple(tables), joined.rows)
+    histories = Cohort(tuple(tables), joined.rows)
     doubts = [
         about(table.file, doubt)
         for table in tables[1:]
@@ -68,7 +68,7 @@ def read_linked_holdout(request: Request, path: Path, real: Table) -> Table:
 
 def read_linked_synthetic(
     request: Request, path: Path, real: Table
-) -> tuple[Histories, tuple[str, ...]]:
+) -> tuple[Cohort, tuple[str, ...]]:
     """An outside file's histories, and what a reader should know of them."""
     made = _read_outside(request, path, real, None)
     assert made.linked
@@ -108,7 +108,7 @@ def _sibling(main: Path, name: str) -> Path:
 
 
 def _by_patient(joined: Joined, read: dict[str, Table]) -> Table:
-    main, histories = read[MAIN_TABLE], Histories(joined.tables, joined.rows)
+    main, histories = read[MAIN_TABLE], Cohort(joined.tables, joined.rows)
     children = {name: table for name, table in read.items() if name != MAIN_TABLE}
     prints = " ".join(table.fingerprint for table in read.values())
     return replace(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers
-from gatekeeper.cohort.linked.histories import OWNER, Histories, LinkedTable
+from gatekeeper.cohort.cohort import OWNER, Cohort, Layout
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.request import MAIN_TABLE, Timing
 
@@ -16,7 +16,7 @@ _FEWEST = 5
 _NARROW = 3  # columns that vary
 
 
-def shaped(table: LinkedTable, said: Timing, histories: Histories) -> LinkedTable:
+def shaped(table: Layout, said: Timing, histories: Cohort) -> Layout:
     """`histories` holds the table's rows, and the finished tables above it."""
     rows, is_main = histories.rows[table.name], table.name == MAIN_TABLE
     others = [name for name in table.table_schema.names if name != table.time]
@@ -47,7 +47,7 @@ def shaped(table: LinkedTable, said: Timing, histories: Histories) -> LinkedTabl
     return table.model_copy(update={"kind": _kind(table, rows)})
 
 
-def timing_problems(table: LinkedTable, said: Timing, histories: Histories) -> Iterator[Problem]:
+def timing_problems(table: Layout, said: Timing, histories: Cohort) -> Iterator[Problem]:
     """Of a table that has been shaped."""
     rows = histories.rows[table.name]
     for name in said.constant or ():
@@ -67,7 +67,7 @@ def timing_problems(table: LinkedTable, said: Timing, histories: Histories) -> I
             )
 
 
-def _lasting_columns(table: LinkedTable, histories: Histories) -> pd.DataFrame:
+def _lasting_columns(table: Layout, histories: Cohort) -> pd.DataFrame:
     """The owners' columns, without what is true of a patient's first visit only."""
     owners, main = histories.owners(table.owner), histories.tables[0]
     passing = () if table.owner else set(main.table_schema.names) - set(main.constant)
@@ -117,7 +117,7 @@ def _bounds(times: pd.Series, limits: pd.Series, side: int) -> bool:
     return bool(beyond <= _STRAYS and by_chance >= max(10 * beyond, _STRAYS))
 
 
-def _kind(table: LinkedTable, rows: pd.DataFrame) -> str | None:
+def _kind(table: Layout, rows: pd.DataFrame) -> str | None:
     """In a list of tests or diagnoses, the most telling label. A table of visits has none."""
     schema = table.table_schema
     labels = [name for name in table.varying if schema.column(name).is_categorical]

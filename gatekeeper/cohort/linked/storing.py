@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from gatekeeper.cohort.linked.histories import Histories, LinkedTable
+from gatekeeper.cohort.cohort import Cohort, Layout
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.files import rename_durably, sha256_of
 from gatekeeper.formats.store import read_table, write_table
@@ -13,7 +13,7 @@ from gatekeeper.formats.store import read_table, write_table
 HISTORIES = " histories"
 
 
-def store_histories(histories: Histories, work: Path) -> str:
+def store_histories(histories: Cohort, work: Path) -> str:
     """Returns the name to load them by."""
     with tempfile.TemporaryDirectory(dir=work) as staging:
         paths = _paths(Path(staging), histories.tables)
@@ -27,17 +27,17 @@ def store_histories(histories: Histories, work: Path) -> str:
     return digest
 
 
-def load_histories(digest: str, tables: tuple[LinkedTable, ...], work: Path) -> Histories:
+def load_histories(digest: str, tables: tuple[Layout, ...], work: Path) -> Cohort:
     paths = _paths(work / "histories" / digest, tables)
     if not all(path.is_file() for path in paths) or _digest(paths) != digest:
         raise GatekeeperError(
             "The histories in work/ were changed during the run.", "Delete work/ and run again."
         )
     rows = {t.name: read_table(path, t.table_schema) for t, path in zip(tables, paths, strict=True)}
-    return Histories(tables, rows)
+    return Cohort(tables, rows)
 
 
-def _paths(folder: Path, tables: tuple[LinkedTable, ...]) -> list[Path]:
+def _paths(folder: Path, tables: tuple[Layout, ...]) -> list[Path]:
     return [folder / f"{place}.parquet" for place in range(len(tables))]
 
 

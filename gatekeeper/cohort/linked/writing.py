@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT, Histories, LinkedTable
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
 from gatekeeper.cohort.table import Table
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Schema
@@ -34,7 +34,7 @@ class ReleasedTable:
 
 
 def released_tables(
-    table: Table, histories: Histories, real: Histories, identifiers: frozenset[str]
+    table: Table, histories: Cohort, real: Cohort, identifiers: frozenset[str]
 ) -> list[ReleasedTable]:
     """The main table first."""
     assert table.linked
@@ -51,7 +51,7 @@ def released_tables(
 
 
 def _whole(
-    table: LinkedTable, tables: tuple[LinkedTable, ...], rows: dict[str, pd.DataFrame]
+    table: Layout, tables: tuple[Layout, ...], rows: dict[str, pd.DataFrame]
 ) -> pd.DataFrame:
     """A table's rows, together with those of its file that have an empty link."""
     parts = [rows[other.name] for other in tables if other.file == table.file]
@@ -74,7 +74,7 @@ def _unused_prefix(identifiers: frozenset[str]) -> str:
 
 
 def _with_ids(
-    table: LinkedTable, histories: Histories, framed: dict[str, pd.DataFrame], prefix: str
+    table: Layout, histories: Cohort, framed: dict[str, pd.DataFrame], prefix: str
 ) -> pd.DataFrame:
     rows = histories.rows[table.name]
 
@@ -93,9 +93,7 @@ def _with_ids(
     return with_columns(rows, columns)
 
 
-def _released(
-    table: LinkedTable, rows: pd.DataFrame, real: Histories, source: Table
-) -> ReleasedTable:
+def _released(table: Layout, rows: pd.DataFrame, real: Cohort, source: Table) -> ReleasedTable:
     columns = {name: Column(name=name, type="text", role="identifier") for name in table.header}
     foreign_keys = []
     if table.parent:

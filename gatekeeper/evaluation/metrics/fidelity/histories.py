@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import ks_2samp
 
 from gatekeeper.cohort.clean import as_numbers
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT, Histories
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Summary
 from gatekeeper.core.usefulness import Correlation
@@ -87,7 +87,7 @@ def _agreement(found: tuple[Correlation, ...], why_none: str) -> MetricValue:
     return MetricValue(gap, max(1 - gap, 0))
 
 
-def _steps(histories: Histories, summary: Summary) -> pd.DataFrame:
+def _steps(histories: Cohort, summary: Summary) -> pd.DataFrame:
     rows, kind = histories.rows[summary.table], histories.table(summary.table).kind
     rows = rows[rows[kind] == summary.kind] if summary.kind else rows
     rows = rows.dropna(subset=summary.column)

@@ -6,35 +6,35 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT, Histories, LinkedTable
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column
 from gatekeeper.synthesis.models.events.examples import Settings
 from gatekeeper.synthesis.models.events.timeline import Domains, Timeline, fit_timeline
 
 # Makes one table's new rows fit for release, before any other table builds on them.
-Finish = Callable[[LinkedTable, pd.DataFrame], pd.DataFrame]
+Finish = Callable[[Layout, pd.DataFrame], pd.DataFrame]
 
 _NOTED_KINDS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class _Stage:
-    tables: list[LinkedTable]
+    tables: list[Layout]
     earlier: dict[str, list[str]]  # the same owners' tables before it, with their commonest kinds
     timeline: Timeline | None
 
 
 @dataclass(frozen=True, eq=False)
 class EventModel:
-    empty: Histories
+    empty: Cohort
     stages: tuple[_Stage, ...]
 
-    def draw(self, patients: pd.DataFrame, finish: Finish, seed: int) -> Histories:
+    def draw(self, patients: pd.DataFrame, finish: Finish, seed: int) -> Cohort:
         """A history for each row of a synthetic patient table."""
         rng, numbers = np.random.default_rng(seed), np.arange(len(patients))
         firsts = patients.reset_index(drop=True).assign(**{PATIENT: numbers, OWNER: numbers})
-        made = Histories(self.empty.tables, self.empty.rows | {MAIN_TABLE: firsts})
+        made = Cohort(self.empty.tables, self.empty.rows | {MAIN_TABLE: firsts})
         for stage in self.stages:
             if stage.timeline is None:
                 continue
@@ -49,7 +49,7 @@ class EventModel:
         return made
 
 
-def fit_events(real: Histories, domains: Domains, settings: Settings) -> EventModel:
+def fit_events(real: Cohort, domains: Domains, settings: Settings) -> EventModel:
     """`real` has been cleaned. A patient's first row of the main table is not an event."""
     later = real.rows | {MAIN_TABLE: real.rows[MAIN_TABLE].drop(index=real.first_rows)}
     stages: list[_Stage] = []
@@ -70,12 +70,12 @@ def fit_events(real: Histories, domains: Domains, settings: Settings) -> EventMo
         timeline = fit_timeline(tables, rows, owners, given, domains, settings)
         stages.append(_Stage(tables, earlier, timeline))
     empty = {name: rows.iloc[:0].copy() for name, rows in real.rows.items()}
-    return EventModel(Histories(real.tables, empty), tuple(stages))
+    return EventModel(Cohort(real.tables, empty), tuple(stages))
 
 
-def _timelines(tables: tuple[LinkedTable, ...]) -> list[list[LinkedTable]]:
+def _timelines(tables: tuple[Layout, ...]) -> list[list[Layout]]:
     """Tables share a timeline if they have the same owners, and dates or else numbers as times."""
-    timelines: dict[object, list[LinkedTable]] = {}
+    timelines: dict[object, list[Layout]] = {}
     for table in tables:
         if table.repeats:
             clock = table.table_schema.column(table.time).is_temporal if table.time else table.name
@@ -83,12 +83,12 @@ def _timelines(tables: tuple[LinkedTable, ...]) -> list[list[LinkedTable]]:
     return list(timelines.values())
 
 
-def _commonest_kinds(table: LinkedTable, rows: pd.DataFrame) -> list[str]:
+def _commonest_kinds(table: Layout, rows: pd.DataFrame) -> list[str]:
     return list(rows[table.kind].value_counts().index[:_NOTED_KINDS]) if table.kind else []
 
 
 def _owners(
-    histories: Histories, owner: str | None, earlier: dict[str, list[str]]
+    histories: Cohort, owner: str | None, earlier: dict[str, list[str]]
 ) -> tuple[pd.DataFrame, list[Column]]:
     """The owners' rows, with counts of what their other tables hold, and the columns of both."""
     owners, chain = histories.owners(owner), [histories.tables[0]]

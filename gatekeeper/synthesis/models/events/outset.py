@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.histories import PATIENT
+from gatekeeper.cohort.cohort import PATIENT
 from gatekeeper.core.schema import Column
 from gatekeeper.formats.frames import with_columns
 from gatekeeper.synthesis.models.events.examples import Settings

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers, bounds_on_grid, from_numbers
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT, LinkedTable
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Layout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Domain
 from gatekeeper.synthesis.models.events.clock import Axis, fit_axis, landmark_of
@@ -34,7 +34,7 @@ _AT_ONCE = 50_000  # owners, to bound the memory
 class _Frame:
     """Where a timeline's visits may lie."""
 
-    tables: list[LinkedTable]
+    tables: list[Layout]
     domains: Domains
     axis: Axis
     context: Context
@@ -57,7 +57,7 @@ class _Frame:
         features, counts = self.context.of(owners).features, np.column_stack(rows)
         return Outlook(features, visits.astype(int), earliest, latest, end, landmark, counts)
 
-    def bounds(self, table: LinkedTable, owners: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, table: Layout, owners: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if not table.time:
             return np.zeros(len(owners)), np.full(len(owners), 1e9)
         column, domain = table.table_schema.column(table.time), self.domains[table.name][table.time]
@@ -107,7 +107,7 @@ class Timeline:
 
 
 def fit_timeline(
-    tables: list[LinkedTable],
+    tables: list[Layout],
     rows: list[pd.DataFrame],
     owners: pd.DataFrame,
     given: list[Column],
@@ -166,7 +166,7 @@ def _is_irregular(moments: pd.DataFrame) -> bool:
 
 
 def _axis(
-    tables: list[LinkedTable],
+    tables: list[Layout],
     times: np.ndarray,
     of: np.ndarray,
     owners: pd.DataFrame,
@@ -183,12 +183,12 @@ def _axis(
     return Axis(axis.step, table.time) if table.name == MAIN_TABLE else axis
 
 
-def _rows_in(table: LinkedTable) -> Column:
+def _rows_in(table: Layout) -> Column:
     """Settled beforehand, or a long history would sooner or later get a row in every table."""
     return Column(name=f" rows in {table.name}", type="integer")
 
 
-def _held_as(table: LinkedTable, name: str) -> str:
+def _held_as(table: Layout, name: str) -> str:
     """The owners' column for it. A table's own constant may share its name with another."""
     own = name in table.constant and name not in table.inherited
     return f" {table.name}: {name}" if own else name

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT, LinkedTable
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Layout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.synthesis.models.events.fields import Field, field_of
 from gatekeeper.synthesis.models.events.row_model import RowCoding, row_coding
@@ -19,7 +19,7 @@ _MOST_SERIES = 200
 class Track:
     """One table on a timeline."""
 
-    table: LinkedTable
+    table: Layout
     kind: Field | None
     coding: RowCoding
     events: np.ndarray  # by kind
@@ -52,7 +52,7 @@ class Tracks:
     series: int
 
 
-def lay_out(tables: list[LinkedTable], rows: list[pd.DataFrame], cell: int) -> Tracks:
+def lay_out(tables: list[Layout], rows: list[pd.DataFrame], cell: int) -> Tracks:
     """Events and series are numbered from the commonest down."""
     kind_fields, codings, counts = [], [], []
     for table, frame in zip(tables, rows, strict=True):

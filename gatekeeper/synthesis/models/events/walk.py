@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.histories import OWNER, PATIENT
+from gatekeeper.cohort.cohort import OWNER, PATIENT
 from gatekeeper.synthesis.models.events.clock import Clock, fit_clock
 from gatekeeper.synthesis.models.events.examples import Examples, Settings, bounded, reached_by
 from gatekeeper.synthesis.models.events.fields import by_group

@@ -21,7 +21,7 @@ from gatekeeper.core.schema import Schema
 PATIENT, OWNER = " patient", " owner"
 
 
-class LinkedTable(Frozen):
+class Layout(Frozen):
     """How one table hangs together with the others. It says nothing about any row."""
 
     name: str
@@ -58,13 +58,13 @@ class LinkedTable(Frozen):
 
 
 @dataclass(frozen=True, eq=False)
-class Histories:
+class Cohort:
     """Every table's rows, sorted by owner and time. Every patient has a row in the main table."""
 
-    tables: tuple[LinkedTable, ...]  # the main table first, and each owner before what it owns
+    tables: tuple[Layout, ...]  # the main table first, and each owner before what it owns
     rows: dict[str, pd.DataFrame]  # the schema's columns, PATIENT and OWNER
 
-    def table(self, name: str) -> LinkedTable:
+    def table(self, name: str) -> Layout:
         return next(table for table in self.tables if table.name == name)
 
     @property
@@ -100,15 +100,15 @@ class Histories:
         traits = patients[[name for name in traits_of(patients) if name not in names]]
         return rows[names].join(traits.add_prefix(" ").iloc[rows[PATIENT]].set_axis(rows.index))
 
-    def of(self, patients: np.ndarray) -> "Histories":
+    def of(self, patients: np.ndarray) -> "Cohort":
         """These distinct patients alone, numbered in the order given."""
         return self._chosen(patients, {})
 
-    def keeping(self, wanted: Mapping[str, np.ndarray]) -> "Histories":
+    def keeping(self, wanted: Mapping[str, np.ndarray]) -> "Cohort":
         """Only the flagged rows of these tables, and what belongs to them."""
         return self._chosen(np.arange(len(self.first_rows)), wanted)
 
-    def _chosen(self, patients: np.ndarray, wanted: Mapping[str, np.ndarray]) -> "Histories":
+    def _chosen(self, patients: np.ndarray, wanted: Mapping[str, np.ndarray]) -> "Cohort":
         numbers: dict[str | None, np.ndarray] = {None: _places(patients, len(self.first_rows))}
         chosen = {}
         for table in self.tables:
@@ -119,7 +119,7 @@ class Histories:
             numbers[table.name] = _places(kept, len(rows))
             links = {PATIENT: numbers[None][rows[PATIENT]][kept], OWNER: owners[kept]}
             chosen[table.name] = rows.iloc[kept].reset_index(drop=True).assign(**links)
-        return Histories(self.tables, chosen)
+        return Cohort(self.tables, chosen)
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -129,7 +129,7 @@ class Histories:
         return digest.hexdigest()
 
 
-def joined(parts: Sequence[Histories]) -> Histories:
+def joined(parts: Sequence[Cohort]) -> Cohort:
     """The patients of each part after those of the one before."""
     tables, rows = parts[0].tables, {}
     patients = np.cumsum([0, *(len(part.first_rows) for part in parts)])
@@ -144,7 +144,7 @@ def joined(parts: Sequence[Histories]) -> Histories:
             shifted.append(frame.assign(**links))
         filled = [frame for frame in shifted if len(frame)] or shifted[:1]
         rows[table.name] = pd.concat(filled, ignore_index=True)
-    return Histories(tables, rows)
+    return Cohort(tables, rows)
 
 
 def _places(chosen: np.ndarray, size: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from itertools import chain, islice, zip_longest
 import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers, from_numbers
-from gatekeeper.cohort.linked.histories import PATIENT, Histories, LinkedTable
+from gatekeeper.cohort.cohort import PATIENT, Cohort, Layout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, ColumnType, Role, Schema, Summary
 
@@ -19,7 +19,7 @@ _FEWEST_PATIENTS = 20  # behind a kind of row that gets columns of its own
 _PLACES = {"first": 0, "second": 1, "third": 2, "last": -1}
 
 
-def with_summaries(histories: Histories, smallest_cell: int) -> Schema:
+def with_summaries(histories: Cohort, smallest_cell: int) -> Schema:
     """The main table's schema, followed by the summaries that suit these tables."""
     tables = [table for table in histories.tables if table.repeats]
     fewest = max(_FEWEST_PATIENTS, smallest_cell)
@@ -35,7 +35,7 @@ def with_summaries(histories: Histories, smallest_cell: int) -> Schema:
     return schema.model_copy(update={"columns": tuple(columns.values())})
 
 
-def summarised(histories: Histories, schema: Schema) -> pd.DataFrame:
+def summarised(histories: Cohort, schema: Schema) -> pd.DataFrame:
     """One row a patient, in the columns of a schema from `with_summaries`."""
     rows = histories.patient_rows
     columns, parts = dict(rows.items()), {}
@@ -54,7 +54,7 @@ def summarised(histories: Histories, schema: Schema) -> pd.DataFrame:
     return pd.DataFrame(columns)[schema.names]
 
 
-def _wanted(table: LinkedTable, rows: pd.DataFrame, fewest: int) -> Iterator[Summary]:
+def _wanted(table: Layout, rows: pd.DataFrame, fewest: int) -> Iterator[Summary]:
     """The most telling first."""
 
     def of(measures: str, column: str | None = None, kind: str | None = None) -> list[Summary]:
@@ -96,7 +96,7 @@ def _wanted(table: LinkedTable, rows: pd.DataFrame, fewest: int) -> Iterator[Sum
     yield from (summary for name in own_constants for summary in of("first", name))
 
 
-def _column(summary: Summary, table: LinkedTable) -> Column:
+def _column(summary: Summary, table: Layout) -> Column:
     """An outsider may know how often and when a patient came, but not what was found."""
     about = table.table_schema.column(summary.column) if summary.column else None
     kind: ColumnType = "integer"
@@ -111,7 +111,7 @@ def _column(summary: Summary, table: LinkedTable) -> Column:
     return Column(name=name, type=kind, role=role, summary=summary)
 
 
-def _measured(summary: Summary, table: LinkedTable, rows: pd.DataFrame) -> pd.Series:
+def _measured(summary: Summary, table: Layout, rows: pd.DataFrame) -> pd.Series:
     """By patient. One who has no such rows is absent."""
     measure = summary.measure
     if measure == "visits":
