@@ -1,6 +1,6 @@
 """Releases of the same patients that the ledger took in while a run awaited its sign-off.
 
-Each of them was pooled with the waiting file, but under its own policy, which may be looser.
+Each of them was judged with the waiting file, but under its own policy, which may be looser.
 """
 
 from gatekeeper.core.errors import InputError
@@ -11,25 +11,32 @@ from gatekeeper.ledger.store import Ledger
 
 
 def recheck(record: Record, ledger: Ledger) -> None:
-    """The file may leave only if its bound, pooled with those releases, still keeps its limit."""
+    """Raise InputError unless the run keeps its own policy's limits with those releases counted.
+
+    The answer holds only until the ledger is closed, so a release is entered before that.
+    """
     run = ledger.runs()[record.run_id]
-    if run.status != "released" and not _within_limit(record, history_of_run(ledger, run)):
+    if run.status != "released" and not _within_limits(record, history_of_run(ledger, run)):
         raise InputError(
             "Since this report was sealed, another file about these patients was approved. "
-            "Together they could tell more about who was in the data than the policy "
-            f"{record.policy.name} allows.",
+            f"Together they could tell more about them than the policy {record.policy.name} "
+            "allows.",
             "Reject this run, and start a new one. `gatekeeper ledger list` shows the others.",
         )
 
 
-def _within_limit(record: Record, now: History) -> bool:
-    """`now` includes the run itself. A report of version 1 says that it did not test pooling."""
+def _within_limits(record: Record, now: History) -> bool:
+    """Judge the caps and the pooled bound on membership. `now` includes the run itself."""
     assert record.decision.selected
-    selected = record.candidate(record.decision.selected)
+    selected, caps = record.candidate(record.decision.selected), record.policy.caps
     known = {record.run_id, *(release.run_id for release in record.history.releases)}
     later = [release.membership_upper for release in now.releases if release.run_id not in known]
-    if not later or not selected.rehearsal:
+    if not later:
         return True
+    if caps.releases and now.release_count > caps.releases:
+        return False
+    if caps.epsilon and selected.budget and now.epsilon > caps.epsilon:
+        return False
     bounds = sorted((bound for bound in later if bound is not None), reverse=True)
     signed = next(finding.upper for finding in selected.findings if finding.rule == "membership")
     if signed is None or len(bounds) < len(later):

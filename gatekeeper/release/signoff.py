@@ -16,7 +16,7 @@ from gatekeeper.core.record import Record
 from gatekeeper.files import lock, rename_durably, write_atomically
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import Ledger, open_ledger
-from gatekeeper.release import opt_outs, publish
+from gatekeeper.release import later_releases, opt_outs, publish
 from gatekeeper.release.signed_elsewhere import handed_in
 from gatekeeper.release.verification import Signed, has_expired
 from gatekeeper.release.verify import REPORT, check_folder, digests
@@ -147,8 +147,6 @@ def _conclude(
 ) -> tuple[SignoffRole, ...]:
     """Keep the newly signed reports, tell the ledger, and publish if nobody else has to sign."""
     record = editions["audit"].record
-    for name, pdf in signed.items():
-        write_atomically(run / name / REPORT, pdf, via=run)
     missing = tuple(
         other
         for other in record.policy.signoff
@@ -156,6 +154,9 @@ def _conclude(
     )
     with open_ledger(site.ledger_path, site.secret) as ledger:
         entry = _entry(ledger, record, or_else="released")
+        later_releases.recheck(record, ledger)
+        for name, pdf in signed.items():
+            write_atomically(run / name / REPORT, pdf, via=run)
         if role not in entry.signed:
             ledger.append("signature", record.run_id, who)
         elif missing and not signed:
@@ -189,6 +190,7 @@ def _checked(run: Path, site: Site, role: SignoffRole) -> dict[str, Signed]:
     with open_ledger(site.ledger_path, site.secret) as ledger:
         # A run that the ledger has as released was killed just before its last rename.
         _entry(ledger, record, or_else=None if pending.missing_roles else "released")
+        later_releases.recheck(record, ledger)
     opt_outs.recheck(record, site)
     return {"audit": dossier, "pending": pending}
 

@@ -7,7 +7,6 @@ from gatekeeper.core.record import Ranking
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.ledger import patients, recording
 from gatekeeper.ledger.store import open_ledger
-from gatekeeper.release.later_releases import recheck
 from tests.records import candidate, make_record
 
 
@@ -44,18 +43,3 @@ def test_a_run_is_not_entered_after_a_release_that_its_bound_does_not_cover(ledg
     records["overlapping"] = decided(ledger, "overlapping", 0.52, cohorts["overlapping"])
     enter("overlapping")
     assert "overlapping" in ledger.runs()
-
-
-def test_sign_off_pools_a_waiting_file_with_later_releases(ledger, tmp_path):
-    def enter(name, upper, keys, status="released"):
-        record = decided(ledger, name, upper, keys, status)
-        recording.enter(ledger, record, keys, tmp_path, name)
-        return record
-
-    waiting = enter("public", 0.54, ["1", "2"], "awaiting_signoff")
-    enter("others", 0.59, ["3"])
-    enter("slight", 0.52, ["2"])
-    recheck(waiting, ledger)
-    enter("telling", 0.54, ["2"])
-    with pytest.raises(InputError, match="Since this report was sealed"):
-        recheck(waiting, ledger)

@@ -65,7 +65,7 @@ def test_another_runs_pending_folder_is_noticed(run, site):
 
 
 def test_only_what_was_reviewed_is_signed(run, site):
-    other = published(site, "other", policy=policy("dpo"))
+    other = published(site, "other", patients=["7"], policy=policy("dpo"))
     with pytest.raises(VerificationError, match="while you were reading"):
         approve(run, site, "dpo", reviewed=review(other, site, "dpo"))
 
