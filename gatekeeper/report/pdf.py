@@ -36,7 +36,9 @@ class _Bundled(URLFetcher):
 
 
 def render(record: Record, branding: Branding | None = None) -> bytes:
-    document = lay_out(record, branding)
+    branding = branding or Branding()
+    logo = logo_url(branding.logo) if branding.logo else None
+    document = _document(pages.html(record, branding.templates, logo))
     pdf = _write(document, _attachment("record.json", record, record.created))
     roles = () if record.decision.status == "refused" else record.policy.signoff
     places = _signature_places(document.pages[0], roles)
@@ -68,12 +70,6 @@ def render_approval(
     return _write(_document(page))
 
 
-def lay_out(record: Record, branding: Branding | None = None) -> Document:
-    branding = branding or Branding()
-    logo = logo_url(branding.logo) if branding.logo else None
-    return _document(pages.html(record, branding.templates, logo))
-
-
 def _document(page: str) -> Document:
     try:
         source = HTML(string=page, base_url=_BASE, url_fetcher=_Bundled())
@@ -95,18 +91,21 @@ def _write(document: Document, *attachments: Attachment) -> bytes:
 
 
 def _signature_places(page: Page, roles: Iterable[str]) -> dict[str, fields.Box]:
-    """Where a hospital's own page 1 marks no place, it lies between the text and the footer.
+    """Return the box that page 1 marks for each role's signature.
 
     CSS counts pixels down from the top, and PDF counts points up from the bottom.
     """
     places = {}
-    for number, role in enumerate(dict.fromkeys(roles)):
-        places[role] = (60 + 240 * number, 41, 290 + 240 * number, 61)
-        if anchor := page.anchors.get(f"signature-{role}"):
-            left, top, right, bottom = anchor
-            corners = (left, page.height - bottom, right, page.height - top)
-            x1, y1, x2, y2 = (round(pixels * 0.75) for pixels in corners)
-            places[role] = (x1, y1, x2, y2)
+    for role in roles:
+        if f"signature-{role}" not in page.anchors:
+            raise InputError(
+                "The site's letterhead or CSS leaves no room for the signatures on page 1.",
+                "Make the letterhead smaller, or remove the CSS that hides or moves them.",
+            )
+        left, top, right, bottom = page.anchors[f"signature-{role}"]
+        corners = (left, page.height - bottom, right, page.height - top)
+        x1, y1, x2, y2 = (round(pixels * 0.75) for pixels in corners)
+        places[role] = (x1, y1, x2, y2)
     return places
 
 

@@ -102,7 +102,7 @@ def test_a_hospitals_template_replaces_the_shipped_one(tmp_path):
         ("letterhead.html", "{% if %}", "line 1"),
         ("letterhead.html", "{{ patients }}", "unknown patients"),
         ("letterhead.html", '<img src="logo.png">', "never loads"),
-        ("letterhed.html", "Klinikum", "replaces no shipped template"),
+        ("custom.css", '{% include "colours.css" %}', "unknown colours.css"),
     ],
 )
 def test_a_faulty_template_is_named_before_any_training(tmp_path, name, source, cause):
@@ -113,7 +113,7 @@ def test_a_faulty_template_is_named_before_any_training(tmp_path, name, source, 
 
 def test_a_report_loads_no_file(tmp_path):
     Image.new("RGB", (4, 4)).save(tmp_path / "logo.png")
-    (tmp_path / "report.html").write_text(f'<img src="{(tmp_path / "logo.png").as_uri()}">')
+    (tmp_path / "letterhead.html").write_text(f'<img src="{(tmp_path / "logo.png").as_uri()}">')
     with pytest.raises(InputError, match="never loads"):
         pdf.render(make_record(), branding.Branding(templates=tmp_path))
 
@@ -124,17 +124,13 @@ def test_a_print_shops_logo_becomes_one_that_pdf_a_allows(tmp_path):
     assert (image.mode, image.size) == ("RGBA", (1600, 240))
 
 
-@pytest.mark.parametrize("outcome", OUTCOMES)
-def test_a_hospitals_copy_of_the_first_templates_still_renders(outcome):
-    overrides = Path(__file__).parents[1] / "stored/v1/awaiting_signoff/site/templates"
-    assert "Trial hospital" in text_of(OUTCOMES[outcome](), overrides)
-
-
-def test_a_hospitals_words_are_filled_in_with_those_it_lacks(tmp_path):
-    (tmp_path / "words.html").write_text('{% set rules = {"copies": {"title": "Twins"}} %}')
-    assert branding.problems(branding.Branding(templates=tmp_path)) == []
-    text = text_of(make_record(), tmp_path)
-    assert "Twins" in text and "Unusual patients" in text
+def test_a_hospitals_copy_of_older_templates_is_ignored_with_a_warning():
+    folder = Path(__file__).parents[1] / "stored/v1/awaiting_signoff/site/templates"
+    record, look = make_record(), branding.Branding(templates=folder)
+    assert text_of(record, folder) == text_of(record)
+    assert branding.problems(look) == []
+    (warning,) = branding.warnings(look)
+    assert "sections/rules.html" in warning.cause and "letterhead" not in warning.cause
 
 
 def test_page_1_holds_an_alarm_to_the_figure_that_decides_it():
