@@ -3,8 +3,7 @@
 from gatekeeper.core.advice import advice_on
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.measurement import Finding
-from gatekeeper.core.rules import rule_named
-from gatekeeper.core.rules.remedies import Circumstances
+from gatekeeper.core.rules import Circumstances, rule_named
 
 _FIGURES = {"number": "{:.3f}", "share": "{:.1%}", "ratio": "{:.1f}×", "count": "{:,.0f}"}
 

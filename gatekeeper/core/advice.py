@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, Record
-from gatekeeper.core.rules import rule_named
-from gatekeeper.core.rules.remedies import MORE_ROWS, Circumstances
+from gatekeeper.core.rules import MORE_ROWS, Circumstances, rule_named
 from gatekeeper.core.schema import RELEASED_ROLES
 
 

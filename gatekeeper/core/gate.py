@@ -11,8 +11,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import round_up
-from gatekeeper.core.rules import EVERY_RULE, RuleSet
-from gatekeeper.core.rules.rule import Kind, Rule, Test
+from gatekeeper.core.rules import EVERY_RULE, Kind, Rule, RuleSet, Test
 
 RuleVerdict = Literal["pass", "fail", "inconclusive"]
 _SEVERITY: tuple[RuleVerdict, ...] = ("pass", "inconclusive", "fail")

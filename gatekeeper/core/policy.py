@@ -6,8 +6,7 @@ from pydantic import Field, create_model, model_validator
 
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.rules import RULES
-from gatekeeper.core.rules.rule import Kind, Rule
+from gatekeeper.core.rules import RULES, Kind, Rule
 
 SignoffRole = Literal["dpo", "controller"]
 Share = Annotated[float, Field(ge=0, le=1)]

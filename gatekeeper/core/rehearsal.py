@@ -4,9 +4,6 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.rules import rule_named
 
-# The rules that are averages over patients, which other splits of the cohort therefore narrow.
-REHEARSED_RULES = ("membership", "singling_out", "linkability", "inference", "lift_kept")
-
 
 class Rehearsal(Frozen):
     """The candidate's findings hold the conclusions. This says how they came about."""

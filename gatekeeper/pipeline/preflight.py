@@ -15,7 +15,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
 from gatekeeper.core.request import Request
-from gatekeeper.core.rules.remedies import MORE_ROWS, Circumstances
+from gatekeeper.core.rules import MORE_ROWS, Circumstances
 from gatekeeper.drafting.column_outlook import column_warnings
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options

@@ -14,12 +14,12 @@ from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import FOLDS, SHARED_ERROR, can_pass, membership_reach, rounds_needed
 from gatekeeper.core.record import CohortFacts, History
 from gatekeeper.core.rehearsal import (
-    REHEARSED_RULES,
     Rehearsal,
     contradicts,
     out_of_reach,
     worst_of_both,
 )
+from gatekeeper.core.rules import REHEARSED_RULES
 from gatekeeper.execution.tasks import Fold, Result
 from gatekeeper.pipeline.candidate_runner import CandidateRunner
 from gatekeeper.pipeline.events import Event, Listener

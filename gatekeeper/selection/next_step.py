@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.policy import Priorities
 from gatekeeper.core.record import Assessment, Candidate, Ranking
-from gatekeeper.core.rehearsal import REHEARSED_RULES
+from gatekeeper.core.rules import REHEARSED_RULES
 from gatekeeper.selection.ranking import candidate_scores, held_back_by_risk
 
 # Of what a score lacks of 1, the share that further training or other metrics might still add.

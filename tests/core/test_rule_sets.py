@@ -29,8 +29,7 @@ def test_version_1_is_frozen():
     ]
 
 
-def test_a_rule_that_only_the_latest_version_has_leaves_an_older_record_alone(monkeypatch):
-    monkeypatch.setitem(rules.BY_VERSION, 2, (*rules.BY_VERSION[1], "copies"))
+def test_a_rule_that_only_a_later_version_has_leaves_an_older_record_alone():
     record = Record.model_validate_json(STORED.read_bytes())
     assert replay(record) == []
     assert replay(record.model_copy(update={"version": 2}))
