@@ -4,7 +4,7 @@ name: controlled-research
 audience: controlled
 description: For named researchers working in a secure environment.
 
-# No regulator has set a number for attacks on synthetic data, so these limits are local choices.
+# We know of no binding limit for attacks on synthetic data, so these limits are local choices.
 privacy:
   # AUC of telling patients who were in the training data from those who were not. 0.5 is a guess.
   membership: {limit: 0.60, source: Local choice}

@@ -4,7 +4,7 @@ name: public-dp
 audience: public
 description: For anyone, and only with a formal guarantee of differential privacy.
 
-# No regulator has set a number for attacks on synthetic data, so these limits are local choices.
+# We know of no binding limit for attacks on synthetic data, so these limits are local choices.
 privacy:
   # AUC of telling patients who were in the training data from those who were not. 0.5 is a guess.
   membership: {limit: 0.55, source: Local choice}

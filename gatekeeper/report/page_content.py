@@ -23,7 +23,9 @@ class RuleResult:
 
     outcome: Outcome
     finding: Finding | None
-    state: str  # pass, quiet (an alarm's pass), fail, inconclusive, unmeasured or crashed
+    # pass, fail, inconclusive, unmeasured or crashed. An alarm that passes is quiet or, where its
+    # estimate lies above its level, unsure.
+    state: str
     limit: str
     value: str = ""
     lower: str = ""
@@ -41,6 +43,12 @@ class RuleResult:
     @property
     def in_percent(self) -> bool:
         return rule_named(self.rule).unit == "share"
+
+    @property
+    def shows_a_leak(self) -> bool:
+        """Whether the interval excludes what a file that leaks nothing would measure."""
+        lower = self.finding and self.finding.lower
+        return lower is not None and lower > rule_named(self.rule).ideal
 
     @property
     def met(self) -> bool:
@@ -78,11 +86,13 @@ def _reading(outcome: Outcome, finding: Finding | None, formats: Formats) -> Rul
     bound = finding.upper if outcome.test == "ceiling" else finding.lower
     value, lower, upper = (_figure(unit, x, decimals, formats) for x in figures)
     excess = abs(bound - limit)
-    quiet = outcome.test == "tripwire" and outcome.verdict == "pass"
+    state: str = outcome.verdict
+    if outcome.test == "tripwire" and outcome.verdict == "pass":
+        state = "unsure" if finding.value > limit else "quiet"
     return RuleResult(
         outcome,
         finding,
-        "quiet" if quiet else outcome.verdict,
+        state,
         stated,
         value,
         lower,
@@ -130,6 +140,15 @@ def in_order(record: Record) -> list[Candidate]:
         )
 
     return sorted(record.candidates, key=standing)
+
+
+def briefly_trained(record: Record) -> list[Candidate]:
+    """Return the candidates that lost the race, or were trained at the lowest effort."""
+    return [
+        candidate
+        for candidate in record.candidates
+        if candidate.effort and (candidate.effort == "quick" or candidate.effort != record.effort)
+    ]
 
 
 def misses(record: Record) -> dict[str, int]:

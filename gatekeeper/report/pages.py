@@ -80,6 +80,7 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
         forest=partial(forest, formats=formats),
         kept_shares=kept_shares,
         advice_for=page_content.advice_for,
+        briefly_trained=page_content.briefly_trained,
         plotted=page_content.plotted,
         rule_bar=plots.rule_bar,
         effect_bars=plots.effect_bars,

@@ -6,6 +6,7 @@ from datetime import date
 from gatekeeper.core import record as r
 from gatekeeper.core import usefulness as u
 from gatekeeper.core.measurement import Finding, Measurement
+from gatekeeper.core.request import Request
 from gatekeeper.evaluation.metrics.catalogue import CATALOGUE
 from tests.records import LEAK, candidate, caught_control, make_record, shipped_policy
 
@@ -54,6 +55,8 @@ def with_columns(names, status="released", **overrides):
         }
     )
     best, *others = base.candidates
+    if status != "refused":
+        best = candidate("boosted", 0.95, top_ranked=(0.9, 16.9, 168), copies=(-0.101, 0, 0.102))
     screened = {m.metric for m in best.measurements}
     rest = tuple(m for m in all_metrics() if m.metric not in screened)
     fields = {
@@ -96,6 +99,9 @@ def wordy(status="awaiting_signoff", columns=4, **overrides):
     fields = {
         "hospital": LONG[:200],
         "policy": policy,
+        "request": Request(
+            data={"path": f"/{LONG[:200]}"}, columns={}, **make_record().terms.model_dump()
+        ),
         "terms": r.Terms(
             purpose=LONG,
             recipient=LONG,

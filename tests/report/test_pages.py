@@ -13,6 +13,7 @@ from gatekeeper.core import rules
 from gatekeeper.core.decision import replay
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Record
+from gatekeeper.core.request import Request
 from gatekeeper.core.shareable import cut
 from gatekeeper.report import branding, pages, pdf
 from gatekeeper.report.language import Formats, catalogue
@@ -133,10 +134,72 @@ def test_a_hospitals_copy_of_older_templates_is_ignored_with_a_warning():
     assert "sections/rules.html" in warning.cause and "letterhead" not in warning.cause
 
 
-def test_page_1_holds_an_alarm_to_the_figure_that_decides_it():
-    record = make_record(candidates=(candidate("boosted", top_ranked=(0.9, 3.2, 11.5)),))
-    assert "0.9× or more alarm above 3× ✓ No alarm" in text_of(record)
-    assert "study’s" not in text_of(record)
+def page_1(record):
+    return text_of(record).split(" Contents ")[0]
+
+
+def test_page_1_shows_every_estimate_with_its_interval():
+    said = page_1(make_record())
+    assert "0.511 0.486 to 0.536 at most 0.60 ✓ Passed" in said
+    assert "1.1× 0.3× to 4.3× alarm level 3× ✓ No alarm" in said
+    assert "0.0% −0.2% to 0.2% alarm level 0% ✓ No alarm" in said
+    assert "or more" not in said and "above its level" not in said
+
+
+@pytest.mark.parametrize(
+    ("figures", "verdict", "meaning"),
+    [
+        ((0.9, 6.9, 68), "? Not ruled out", "A leak is not ruled out"),
+        ((1.4, 2.7, 3.8), "✓ No alarm", "more exposed than non-members"),
+    ],
+)
+def test_a_silent_alarm_reassures_no_further_than_its_figures(figures, verdict, meaning):
+    record = make_record(candidates=(candidate("boosted", top_ranked=figures, outliers=figures),))
+    for edition in (record, cut(record)):
+        lower, value, upper = (f"{figure:.1f}×" for figure in figures)
+        assert f"{value} {lower} to {upper} alarm level 3× {verdict}" in page_1(edition)
+        assert ("estimate is above its level" in page_1(edition)) == (figures[1] > 3)
+        assert meaning in text_of(edition) and "no clear sign" not in text_of(edition)
+
+
+def test_page_1_says_how_to_sign():
+    assert "gatekeeper approve" in page_1(make_record("awaiting_signoff"))
+
+
+@pytest.mark.parametrize(
+    ("data", "named"),
+    [
+        ({"path": "/exports/falls.xlsx", "sheet": "Ward 3"}, "falls.xlsx"),
+        ({"database": {"url_env": "CLINIC_URL", "query": "SELECT 1 WHERE id <> 4711"}}, "CLINIC"),
+    ],
+)
+def test_only_the_dossier_names_the_source_data(data, named):
+    terms = make_record().terms.model_dump()
+    record = make_record(request=Request(data=data, columns={"age": {"type": "integer"}}, **terms))
+    assert named in page_1(record) and "4711" not in text_of(record)
+    assert named not in text_of(cut(record)) + cut(record).model_dump_json()
+
+
+def test_the_law_annex_sorts_every_privacy_rule_under_a_criterion_of_the_draft():
+    annex = text_of(make_record()).split("draft Guidelines 02/2026")[1].split("HIPAA")[0]
+    isolation, linkage, inference = re.split("No (?:record isolation|linkage|inference)", annex)[1:]
+    assert "Copies" in isolation and "Linking" in linkage and "Telling who" in inference
+    assert all(rule.title in annex for rule in rules.RULES if rule.kind == "privacy")
+
+
+def test_the_comparison_marks_each_model_that_had_only_its_short_training():
+    efforts = {"boosted": "standard", "ctgan": "quick"}
+    raced = tuple(candidate(name).model_copy(update={"effort": e}) for name, e in efforts.items())
+    said = text_of(make_record(candidates=raced))
+    assert "Ctgan short training only" in said and said.count("short training only") == 1
+
+
+@pytest.mark.parametrize("language", ["en", "de"])
+def test_no_two_sentences_run_together(language):
+    stored = Path(__file__).parents[1] / "stored/v2/run/audit/record.json"
+    whole = Record.model_validate_json(stored.read_bytes()).model_copy(update={"language": language})
+    for record in (whole, specimens.troubled(language=language)):
+        assert not re.findall(r"\w+[a-z][.:;][A-Z]\w+", text_of(record))
 
 
 @pytest.mark.parametrize(
