@@ -17,6 +17,7 @@ from statsmodels.formula import api as formulas
 
 from benchmarks.harness import arguments, save, workshop
 from benchmarks.in_process import decide
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core.analysis import Analysis, read_formula
 from gatekeeper.core.request import Request, Source
 from gatekeeper.core.schema import Column, Schema
@@ -26,7 +27,7 @@ from gatekeeper.evaluation.metrics.usefulness.shrinkage import shrinkage
 from gatekeeper.evaluation.trial import Split, Trial
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.store import read_table
-from gatekeeper.pipeline.preflight import Checked, gather
+from gatekeeper.pipeline.inputs import Checked, gather
 from gatekeeper.selection.next_step import nearest_miss
 from gatekeeper.site.trial import create_trial_site
 from gatekeeper.synthesis.models.catalogue import CATALOGUE
@@ -102,7 +103,7 @@ def recipients_fit(analysis: Analysis, terms: str, rows: pd.DataFrame) -> pd.Dat
 
 
 def compared(training: TrainingSet, rows: pd.DataFrame) -> Trial:
-    split = Split(
+    split = Split.from_rows(
         schema=training.schema,
         train=training.rows,
         holdout=training.rows[:0],
@@ -112,7 +113,7 @@ def compared(training: TrainingSet, rows: pd.DataFrame) -> Trial:
         seed=0,
         scratch=Path(),
     )
-    return Trial(split=split, rows=rows)
+    return Trial.from_rows(split, rows)
 
 
 def make(
@@ -120,7 +121,7 @@ def make(
 ) -> pd.DataFrame:
     module = CATALOGUE[model].module
     recipe = Recipe(name=model, model=model, title=model, module=module, effort=effort, rows=rows)
-    return synthesise(recipe, training, seed).rows
+    return synthesise(recipe, training, seed).cohort.records
 
 
 def requested(name: str, data: Path, place: Path) -> Checked:
@@ -143,7 +144,9 @@ def study(name: str, whole: Checked, place: Path, options: Options) -> dict[str,
         read_table(path, table.schema)
         for path in (work.folder / "train.parquet", work.candidate(chosen))
     )
-    training = TrainingSet(whole.request, table.schema, CELL, train, np.arange(len(train)))
+    training = TrainingSet(
+        Cohort.flat(table.schema, train, np.arange(len(train)), whole.request.rules), CELL
+    )
     cohort, real, synthetic = (
         recipients_fit(analysis, terms, r) for r in (table.rows, train, rows)
     )
@@ -216,7 +219,9 @@ def coverage(kind: str, effect: float, times: int, cohorts: int) -> dict[str, ob
         rng = np.random.default_rng([seed, times, round(100 * effect), KINDS.index(kind)])
         rows = made_up(kind, effect, rng)[schema.names]
         patients = rows.index.to_numpy()
-        training = TrainingSet(request, schema, CELL, rows.reset_index(drop=True), patients)
+        training = TrainingSet(
+            Cohort.flat(schema, rows.reset_index(drop=True), patients, request.rules), CELL
+        )
         file = make(training, "boosted", "quick", times * len(rows), seed)
         (result,) = analysis_results(compared(training, file))
         real, found = result.contrasts[0].real, result.contrasts[0].synthetic

@@ -36,7 +36,7 @@ class Population:
         """Cleaned as the product cleans it. An outside file is also attacked as it came."""
         rows = rows.reset_index(drop=True)
         cleaned = clean(rows, self.schema, self.split.cached(domains)).rows
-        return Trial(split=self.split, rows=cleaned, as_received=rows if outside else None)
+        return Trial.from_rows(self.split, cleaned, as_received=rows if outside else None)
 
     def plant(self, leak: "Leak", *, outside: bool = True) -> Trial:
         rng = np.random.default_rng([self.split.seed, 1])
@@ -65,7 +65,7 @@ def deal(
         for hand in range(3)
     )
     rows = frame[schema.names]
-    split = Split(
+    split = Split.from_rows(
         schema=schema,
         train=rows[train].reset_index(drop=True),
         holdout=rows[holdout].reset_index(drop=True),

@@ -20,6 +20,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 
 from benchmarks import harness, tables
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Schema
@@ -38,7 +39,9 @@ def measure(name: str, data: Path, models: list[str], epsilons: list[float], rep
     table, cell = load_cohort(request), policy.privacy.smallest_cell.limit
     rows = table.rows.sample(frac=1, random_state=0)
     holdout, train = rows[: len(rows) // 5], rows[len(rows) // 5 :].reset_index(drop=True)
-    training = TrainingSet(request, table.schema, cell, train, np.arange(len(train)))
+    training = TrainingSet(
+        Cohort.flat(table.schema, train, np.arange(len(train)), request.rules), cell
+    )
     harness.save("dp_curve", f"{name}/real", quality(train, holdout, table.schema))
     for model, epsilon in product(models, epsilons):
         [recipe] = first_recipes(policy, Options(models=(model,)), None)

@@ -10,6 +10,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Request, Source
 from gatekeeper.drafting import Choices, compose
@@ -36,10 +37,15 @@ def main() -> None:
 
 def shares(request: Request) -> dict[str, float]:
     table = load_cohort(request)
-    training = TrainingSet(request, table.schema, 5, table.rows, np.arange(len(table.rows)))
+    training = TrainingSet(
+        Cohort.flat(table.schema, table.rows, np.arange(len(table.rows)), request.rules), 5
+    )
     recipes = first_recipes(load_policy(request.policy), Options(effort="quick"), None)
     with threadpool_limits(1):
-        made = {recipe.name: broken(synthesise(recipe, training, 0).rows) for recipe in recipes}
+        made = {
+            recipe.name: broken(synthesise(recipe, training, 0).cohort.records)
+            for recipe in recipes
+        }
     return {"real": broken(table.rows), **made}
 
 

@@ -16,20 +16,20 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from gatekeeper.execution.tasks import Result, Task
+from gatekeeper.pipeline.cohort_split import split
+from gatekeeper.pipeline.run_inputs import RunInputs
 
 from benchmarks.tables import write_request
 from gatekeeper.core.record import EarlierRelease, History, Record
 from gatekeeper.execution import pool, worker
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Result, Task
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.pipeline import plan, stages
-from gatekeeper.pipeline.cohort_split import split
 from gatekeeper.pipeline.events import ignore
+from gatekeeper.pipeline.inputs import Checked, gather
 from gatekeeper.pipeline.policies import load_policy
-from gatekeeper.pipeline.preflight import Checked, gather
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
-from gatekeeper.pipeline.run_inputs import RunInputs
 from gatekeeper.site.trial import create_trial_site
 from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
 from gatekeeper.synthesis.models.job import Job, Sample

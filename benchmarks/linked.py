@@ -100,7 +100,7 @@ def _nafld_measures(real: Tables, run: Path) -> dict[str, float]:
     file = _summaries(made).reindex(columns=train.columns)
     schema = Schema(columns=tuple(Column(name=n, type="number") for n in train), target="status")
     patients = np.arange(len(train) + len(holdout))
-    split = Split(
+    split = Split.from_rows(
         schema=schema,
         train=train,
         holdout=holdout,

@@ -44,7 +44,7 @@ def main() -> None:
 
     def real(rows: int, scratch: str) -> Split:
         cut = rows * 4 // 5
-        return Split(
+        return Split.from_rows(
             schema=schema,
             train=frame[:cut].reset_index(drop=True),
             holdout=frame[cut:rows].reset_index(drop=True),
@@ -59,7 +59,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         split = real(len(frame), scratch)
         job = Job(schema, split.train, split.train_patients, rows=None, seed=0)
-        trial = Trial(split=split, rows=generate(job).rows)
+        trial = Trial.from_rows(split, generate(job).rows)
         started = time.perf_counter()
         measured = measure(trial)
         result["ours_seconds"] = time.perf_counter() - started
@@ -68,7 +68,7 @@ def main() -> None:
         from benchmarks.plain_metrics import at_defaults, on_prepared_input
 
         small = real(min(AGREEMENT_ROWS, len(frame)), scratch)
-        sample = Trial(split=small, rows=trial.rows[: len(small.train)])
+        sample = Trial.from_rows(small, trial.rows[: len(small.train)])
         result["agreement"] = {
             name: {"ours": measure(sample, [name])[0].value, "library": _timed(call, options.cap)}
             for name, call in on_prepared_input(sample).items()

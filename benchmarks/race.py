@@ -17,7 +17,7 @@ from benchmarks import harness, in_process
 from gatekeeper.evaluation.metrics.catalogue import SCREENING
 from gatekeeper.execution.options import Options
 from gatekeeper.pipeline import worker_steps
-from gatekeeper.pipeline.preflight import Checked
+from gatekeeper.pipeline.inputs import Checked
 from gatekeeper.selection.ranking import candidate_scores
 from gatekeeper.synthesis.recipe import Recipe
 from gatekeeper.synthesis.synthesise import Synthetic, TrainingSet, synthesise

@@ -15,7 +15,7 @@ from gatekeeper.core.measurement import Finding
 from gatekeeper.core.power import FOLDS
 from gatekeeper.evaluation.attacks.references import Scored
 from gatekeeper.evaluation.intervals import auc
-from gatekeeper.pipeline.rehearsed_findings import Evidence, Measured
+from gatekeeper.evaluation.rehearsal import Measured, Rehearsals
 
 # From training patients and other patients, to the attacker's score of the others under a file.
 Recipe = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
@@ -44,14 +44,14 @@ def copies(
 
 def rehearsed(
     recipe: Recipe, cohort: np.ndarray, rounds: int, rng: np.random.Generator
-) -> Evidence:
+) -> Rehearsals:
     def round_(folds: int) -> list[Measured]:
         held = rng.permutation(len(cohort)) % folds
         members = [held != fold for fold in range(folds)]
         scores = [recipe(cohort[member], cohort, rng) for member in members]
         return [Measured(Scored(m, s, s)) for m, s in zip(members, scores, strict=True)]
 
-    return Evidence(round_(2), [round_(FOLDS) for _ in range(rounds)])
+    return Rehearsals(round_(2), [round_(FOLDS) for _ in range(rounds)])
 
 
 def coverage(patients: int, rounds: int, repeats: int) -> dict[str, Any]:

@@ -22,10 +22,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks import harness, in_process
 from benchmarks.outside_attacker import Attacker
 from benchmarks.rehearsal_coverage import coverage
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core.record import EarlierRelease, Record
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.store import read_table
-from gatekeeper.pipeline.preflight import Checked
+from gatekeeper.pipeline.inputs import Checked
 from gatekeeper.pipeline.recipes import first_recipes
 from gatekeeper.selection.next_step import nearest_miss
 from gatekeeper.synthesis import synthesise as synthesis
@@ -62,8 +63,10 @@ def attacker(whole: Checked, place: Path) -> dict[str, Any]:
         made = []
         for seed in range(REFERENCES):
             real = table.rows.iloc[rng.choice(own, TRAINING, replace=False)].reset_index(drop=True)
-            training = TrainingSet(whole.request, table.schema, 5, real, np.arange(TRAINING))
-            made.append(synthesise(recipe, training, seed).rows)
+            training = TrainingSet(
+                Cohort.flat(table.schema, real, np.arange(TRAINING), whole.request.rules), 5
+            )
+            made.append(synthesise(recipe, training, seed).cohort.records)
         return made
 
     usual: dict[int, np.ndarray] = {}

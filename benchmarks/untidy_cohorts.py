@@ -5,7 +5,6 @@ python -m benchmarks.untidy_cohorts --cohorts 100
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -126,7 +125,7 @@ def untidy_trial(faults: Sequence[Fault], size: int, seed: int, folder: Path) ->
     dealt = pd.concat([trial.train, trial.split.holdout]).drop_duplicates()
     again = trial.fresh.merge(dealt, how="left", indicator=True)["_merge"] == "both"
     fresh = trial.fresh[~again].reset_index(drop=True)
-    return Population(replace(trial.split, identifiers=table.identifiers), fresh)
+    return Population(trial.split.with_rows(identifiers=table.identifiers), fresh)
 
 
 def outcomes(seed: int, size: int, folder: Path) -> dict[str, bool]:

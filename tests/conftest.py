@@ -1,5 +1,6 @@
 import gc
 import os
+import pickle
 import sys
 import threading
 from contextlib import nullcontext
@@ -26,13 +27,13 @@ def ward(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def workers_in_this_process():
     """A worker's start costs seconds of imports. `commands.installed` has real ones."""
-    from gatekeeper.execution import pool, worker
+    from gatekeeper.execution import pool
 
     one_at_a_time = threading.Lock()
 
-    def execute(task):
+    def execute(step):
         with one_at_a_time:
-            return worker.attempt(task)
+            return pickle.loads(step).attempt().model_dump_json()
 
     real = pool._local
     pool._local = lambda work, options: nullcontext(execute)

@@ -1,6 +1,7 @@
-"""Linked tables in memory. Ids are gone: a row names its patient and its owner by position.
+"""A cohort: a main table and any number of child tables. A flat table has none.
 
-A row's owner is what it belongs to: its patient, or a row of another table, such as a stay.
+Real, held-out and synthetic patients all have this type. Ids are gone: a row names its patient and
+its owner by position. A row's owner is its patient, or a row of another table, such as a stay.
 """
 
 import hashlib
@@ -29,7 +30,7 @@ class Layout(Frozen):
     table_schema: Schema
     rules: tuple[ClinicalRule, ...] = ()
     owner: str | None = None  # the table that its rows belong to; None for the patient
-    repeats: bool = True  # false for a main table with one row a patient
+    repeats: bool = True  # whether an owner's rows form a history
 
     time: str | None = None
     kind: str | None = None  # the column that says what a row is, such as the name of a test
@@ -63,6 +64,58 @@ class Cohort:
 
     tables: tuple[Layout, ...]  # the main table first, and each owner before what it owns
     rows: dict[str, pd.DataFrame]  # the schema's columns, PATIENT and OWNER
+
+    @classmethod
+    def flat(
+        cls,
+        schema: Schema,
+        rows: pd.DataFrame,
+        patients: np.ndarray | None = None,
+        rules: tuple[ClinicalRule, ...] = (),
+    ) -> "Cohort":
+        """Make a cohort of one table. Without `patients`, each row is another patient.
+
+        Patients are numbered as they first appear.
+        """
+        layout = Layout(
+            name=MAIN_TABLE,
+            file=MAIN_TABLE,
+            table_schema=schema,
+            rules=rules,
+            repeats=False,
+            header=tuple(schema.names),
+        )
+        numbers = np.arange(len(rows)) if patients is None else pd.factorize(patients)[0]
+        order = np.argsort(numbers, kind="stable")
+        main = rows[schema.names].take(order).reset_index(drop=True)
+        main[PATIENT] = main[OWNER] = numbers[order]
+        return cls((layout,), {MAIN_TABLE: main})
+
+    @property
+    def schema(self) -> Schema:
+        """The main table's."""
+        return self.tables[0].table_schema
+
+    @property
+    def history_tables(self) -> list[Layout]:
+        return [table for table in self.tables if table.repeats]
+
+    @property
+    def patient_count(self) -> int:
+        return len(self.first_rows)
+
+    @property
+    def records(self) -> pd.DataFrame:
+        """The rows that a model of one table learns from: all, or of a history only the first."""
+        return self.rows[MAIN_TABLE][self.schema.names].iloc[self._records].reset_index(drop=True)
+
+    @property
+    def record_patients(self) -> np.ndarray:
+        return self.rows[MAIN_TABLE][PATIENT].to_numpy()[self._records]
+
+    @property
+    def _records(self) -> np.ndarray | slice:
+        return self.first_rows if self.tables[0].repeats else slice(None)
 
     def table(self, name: str) -> Layout:
         return next(table for table in self.tables if table.name == name)

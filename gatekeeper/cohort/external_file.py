@@ -14,7 +14,6 @@ import pandas as pd
 
 from gatekeeper.cohort.clean import POOLED
 from gatekeeper.cohort.coarsen import coarsen
-from gatekeeper.cohort.optout import read_opt_outs
 from gatekeeper.cohort.optout_list import Line
 from gatekeeper.cohort.table import Table, as_table, as_written, id_problems
 from gatekeeper.core.errors import InputError, Problem
@@ -26,12 +25,6 @@ from gatekeeper.formats.reading.labels import TRUTH, patient_key
 from gatekeeper.formats.reading.sources import read_sheet
 
 _MOST_UNSEEN = 0.2  # of a column's cells, beyond the share of real labels that occur only once
-
-
-def read_holdout(request: Request, path: Path, table: Table) -> Table:
-    holdout = read_like(request, path, table, read_opt_outs(request))
-    require_other_patients(table, holdout)
-    return holdout
 
 
 def read_like(request: Request, path: Path, table: Table, opt_outs: list[Line] | None) -> Table:

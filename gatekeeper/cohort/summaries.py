@@ -19,31 +19,31 @@ _FEWEST_PATIENTS = 20  # behind a kind of row that gets columns of its own
 _PLACES = {"first": 0, "second": 1, "third": 2, "last": -1}
 
 
-def with_summaries(histories: Cohort, smallest_cell: int) -> Schema:
+def with_summaries(cohort: Cohort, smallest_cell: int) -> Schema:
     """The main table's schema, followed by the summaries that suit these tables."""
-    tables = [table for table in histories.tables if table.repeats]
+    tables = cohort.history_tables
     fewest = max(_FEWEST_PATIENTS, smallest_cell)
-    wanted = [list(_wanted(table, histories.rows[table.name], fewest)) for table in tables]
+    wanted = [list(_wanted(table, cohort.rows[table.name], fewest)) for table in tables]
     in_turn = filter(None, chain.from_iterable(zip_longest(*wanted)))
     chosen = {*islice(in_turn, _MOST_COLUMNS + len(tables))}
-    schema = histories.tables[0].table_schema
+    schema = cohort.tables[0].table_schema
     columns = {column.name: column for column in schema.columns}
     for summary in chain.from_iterable(wanted):
         if summary in chosen:
-            column = _column(summary, histories.table(summary.table))
+            column = _column(summary, cohort.table(summary.table))
             columns.setdefault(column.name, column)
     return schema.model_copy(update={"columns": tuple(columns.values())})
 
 
-def summarised(histories: Cohort, schema: Schema) -> pd.DataFrame:
-    """One row a patient, in the columns of a schema from `with_summaries`."""
-    rows = histories.patient_rows
+def summarised(cohort: Cohort, schema: Schema) -> pd.DataFrame:
+    """Return the cohort's records, with each summary of the schema that they lack."""
+    rows = cohort.records
     columns, parts = dict(rows.items()), {}
     for column in schema.columns:
-        if summary := column.summary:
-            table, part = histories.table(summary.table), (summary.table, summary.kind)
+        if (summary := column.summary) and column.name not in rows:
+            table, part = cohort.table(summary.table), (summary.table, summary.kind)
             if part not in parts:
-                events = histories.rows[table.name]
+                events = cohort.rows[table.name]
                 parts[part] = events[events[table.kind] == summary.kind] if summary.kind else events
             values = _measured(summary, table, parts[part]).reindex(rows.index)
             if column.is_categorical:
@@ -51,7 +51,7 @@ def summarised(histories: Cohort, schema: Schema) -> pd.DataFrame:
             else:
                 values = values.fillna(0) if summary.measure in ("rows", "visits") else values
                 columns[column.name] = from_numbers(values.to_numpy(dtype=float), column)
-    return pd.DataFrame(columns)[schema.names]
+    return pd.DataFrame(columns, copy=False)
 
 
 def _wanted(table: Layout, rows: pd.DataFrame, fewest: int) -> Iterator[Summary]:

@@ -1,9 +1,8 @@
-"""A request's data, checked against the request and cut down to what may be released."""
+"""One table of a request, checked against the request and cut down to what may be released."""
 
 import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,9 +20,6 @@ from gatekeeper.formats.parse import Parsed, parse_sheet
 from gatekeeper.formats.reading.cells import counted
 from gatekeeper.formats.reading.source_labels import ColumnLabels
 from gatekeeper.formats.reading.sources import read_sheet
-
-if TYPE_CHECKING:
-    from gatekeeper.cohort.linked.reading import LinkedCohort
 
 MOST_CLASSES = 100
 
@@ -44,7 +40,6 @@ class Table:
     source: source_rows.SourceRows  # for the ledger
     as_read: pd.DataFrame  # every row and column, so that other tables can be linked to them
     kept: np.ndarray  # which of those are in `rows`
-    linked: "LinkedCohort | None" = None  # with it, `rows` holds one row a patient
 
 
 def load_cohort(request: Request) -> Table:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pydantic import TypeAdapter, ValidationError
 
 from gatekeeper.cohort.cohort import PATIENT, Layout
+from gatekeeper.cohort.extract import read_extract
 from gatekeeper.cohort.linked.keys import keys_of
-from gatekeeper.cohort.linked.reading import load_patients
 from gatekeeper.cohort.linked.tables import naming
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import MAIN_TABLE, ChildTable, Link, Request, Source, TableName
@@ -196,9 +196,8 @@ def _with_roles(
 
 def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
     """With what the joined tables show: constants, bounds, kinds of value and rules."""
-    table = load_patients(request)
-    assert table.linked
-    histories, children = table.linked.histories, {}
+    table = read_extract(request)
+    histories, children = table.cohort, {}
     for name, child in request.tables.items():
         rows, layout = histories.rows[name], histories.table(name)
         values, patients = rows[layout.table_schema.names], rows[PATIENT].to_numpy()

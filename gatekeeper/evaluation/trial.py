@@ -1,15 +1,23 @@
-"""What every measurement works from, and the memory that lets measurements share their work."""
+"""A trial: members, non-members, and a synthetic cohort that was made from the members.
+
+The holdout is a run's first trial, a rehearsal is another, and the control is one with a planted
+file. Every metric and attack takes a trial.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.cohort import Cohort
-from gatekeeper.core.schema import Schema
+from gatekeeper.cohort.clean import clean, learn_domains
+from gatekeeper.cohort.cohort import PATIENT, Cohort
+from gatekeeper.cohort.summaries import summarised
+from gatekeeper.core.schema import Domain, Schema
+from gatekeeper.formats.frames import with_columns
 
 T = TypeVar("T")
 
@@ -27,32 +35,120 @@ class Caching:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Split(Caching):
-    """The real rows as parsed, before any pooling. A worker keeps one for all its candidates."""
+    """The real patients, before any pooling, as members and non-members.
 
-    schema: Schema
-    train: pd.DataFrame
-    holdout: pd.DataFrame
-    train_patients: np.ndarray  # one integer a row; no patient is on both sides
-    holdout_patients: np.ndarray
+    `train` and `holdout` are their records, each with the summaries of the patient's history.
+    A worker keeps one split for all its candidates.
+    """
+
+    cohort: Cohort
+    held_out: np.ndarray  # by patient
+    schema: Schema  # the main table's columns, and then the summaries
     smallest_cell: int
     seed: int
     scratch: Path  # the only place where a library may write
     alpha: float = 0.05  # the one-sided error rate of a confidence bound
     identifiers: frozenset[str] = frozenset()  # the source's ids, names and the like
-    # Of linked data, both sides by patient number. The rows above are then one summary a patient.
-    histories: Cohort | None = None
+
+    @classmethod
+    def from_rows(
+        cls,
+        *,
+        schema: Schema,
+        train: pd.DataFrame,
+        holdout: pd.DataFrame,
+        train_patients: np.ndarray,
+        holdout_patients: np.ndarray,
+        **settings: Any,
+    ) -> "Split":
+        """Make a split of one table. No patient may be on both sides."""
+        rows = pd.concat([train, holdout][: 1 + bool(len(holdout))], ignore_index=True)
+        cohort = Cohort.flat(schema, rows, np.concatenate([train_patients, holdout_patients]))
+        held_out = np.arange(cohort.patient_count) >= len(np.unique(train_patients))
+        return cls(cohort=cohort, held_out=held_out, schema=schema, **settings)
+
+    def with_rows(self, **changes: Any) -> "Split":
+        """Return a split of one table, like this one but for the given arguments of `from_rows`."""
+        names = "schema train holdout train_patients holdout_patients"
+        names += " smallest_cell seed scratch alpha identifiers"
+        return self.from_rows(**{name: getattr(self, name) for name in names.split()} | changes)
+
+    def holding_out(self, held_out: np.ndarray) -> "Split":
+        """Return the same patients, under the same numbers, with other non-members."""
+        other = replace(self, held_out=held_out)
+        other._results[_records] = self.cached(_records)
+        return other
+
+    @cached_property
+    def members(self) -> Cohort:
+        return self.cohort.of(np.flatnonzero(~self.held_out))
+
+    @cached_property
+    def train(self) -> pd.DataFrame:
+        return self.cached(_records)[~self._held_records].reset_index(drop=True)
+
+    @cached_property
+    def holdout(self) -> pd.DataFrame:
+        return self.cached(_records)[self._held_records].reset_index(drop=True)
+
+    @cached_property
+    def train_patients(self) -> np.ndarray:
+        """By row of `train`, the patient's number in `cohort`."""
+        return self.cohort.record_patients[~self._held_records]
+
+    @cached_property
+    def holdout_patients(self) -> np.ndarray:
+        return self.cohort.record_patients[self._held_records]
+
+    @property
+    def _held_records(self) -> np.ndarray:
+        return self.held_out[self.cohort.record_patients]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Trial(Caching):
-    """One synthetic table, after all post-processing, beside the real rows."""
-
     split: Split
-    rows: pd.DataFrame
+    synthetic: Cohort  # after all post-processing
     differentially_private: bool = False
-    as_received: pd.DataFrame | None = None  # an outside file before it was cleaned
-    histories: Cohort | None = None  # those that `rows` summarise
-    patients: np.ndarray | None = None  # of a linked table's rows, one integer each
+    received: Cohort | None = None  # an outside file before it was cleaned
+
+    @classmethod
+    def from_rows(
+        cls, split: Split, rows: pd.DataFrame, as_received: pd.DataFrame | None = None, **more: Any
+    ) -> "Trial":
+        """Make a trial of one table in the split's columns, where each row is another patient."""
+        received = None if as_received is None else Cohort.flat(split.schema, as_received)
+        synthetic = Cohort.flat(split.schema, rows)
+        return cls(split=split, synthetic=synthetic, received=received, **more)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The synthetic records. Summaries are capped like real ones, so a copy stays equal."""
+        split = self.split
+        if self.synthetic is vars(split).get("members"):
+            return split.train
+        rows, summaries = summarised(self.synthetic, split.schema), _summaries(split)
+        return with_columns(rows, clean(rows, summaries, split.cached(_summary_domains)).rows)
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        """By row of `rows`."""
+        return self.synthetic.record_patients
+
+    @cached_property
+    def as_received(self) -> pd.DataFrame | None:
+        return summarised(self.received, self.split.schema) if self.received else None
+
+    @cached_property
+    def tables(self) -> dict[str, "Trial"]:
+        """Each history table as a trial of its own, if the synthetic cohort has rows in it."""
+        return {
+            name: Trial(
+                split=split, synthetic=Cohort.flat(split.schema, rows, rows[PATIENT].to_numpy())
+            )
+            for name, split in self.split.cached(_table_splits).items()
+            if len(rows := self.synthetic.rows[name])
+        }
 
 
 @dataclass(frozen=True)
@@ -70,5 +166,33 @@ class NotApplicable(Exception):
 
 
 def original(split: Split) -> Trial:
-    """The training rows as a candidate. Cached on `split`, it keeps the real figures."""
-    return Trial(split=split, rows=split.train)
+    """The members as a candidate. Cached on `split`, it keeps the real figures."""
+    return Trial(split=split, synthetic=split.members)
+
+
+def _records(split: Split) -> pd.DataFrame:
+    return summarised(split.cohort, split.schema)
+
+
+def _summaries(split: Split) -> Schema:
+    return Schema(columns=tuple(column for column in split.schema.columns if column.summary))
+
+
+def _summary_domains(split: Split) -> dict[str, Domain]:
+    return learn_domains(split.train, split.train_patients, _summaries(split), split.smallest_cell)
+
+
+def _table_splits(split: Split) -> dict[str, Split]:
+    """The rows keep their patients' traits beside them, which the schema does not name."""
+    cohort, splits = split.cohort, {}
+    for table in (table for table in cohort.history_tables if table.own_schema.columns):
+        rows, schema = cohort.rows[table.name], table.own_schema
+        patients, wide = rows[PATIENT].to_numpy(), cohort.with_traits(rows, schema.names)
+        traits = (
+            cohort.schema.column(name[1:]).model_copy(update={"name": name})
+            for name in wide.columns[len(schema.columns) :]
+        )
+        flat = Cohort.flat(Schema(columns=(*schema.columns, *traits)), wide, patients)
+        held_out = split.held_out[pd.unique(patients)]
+        splits[table.name] = replace(split, cohort=flat, held_out=held_out, schema=schema)
+    return splits

@@ -2,28 +2,24 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from gatekeeper.cohort.patient_weight import counted_rows
+from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.evaluation.trial import Split, Trial
 
 
 def bounded(split: Split) -> Split:
-    train, holdout = (
-        counted_rows(patients, split.smallest_cell)
-        for patients in (split.train_patients, split.holdout_patients)
-    )
-    if train.all() and holdout.all():
+    patients = split.cohort.record_patients
+    counted, held = np.full(len(patients), True), split.held_out[patients]
+    for side in (held, ~held):
+        counted[side] = counted_rows(patients[side], split.smallest_cell)
+    if counted.all():
         return split
-    return replace(
-        split,
-        train=split.train[train].reset_index(drop=True),
-        holdout=split.holdout[holdout].reset_index(drop=True),
-        train_patients=split.train_patients[train],
-        holdout_patients=split.holdout_patients[holdout],
-    )
+    return replace(split, cohort=split.cohort.keeping({MAIN_TABLE: counted}))
 
 
 def against_bounded(trial: Trial) -> Trial:
     """For metrics only. The attacks must see every real row, since any could have been copied."""
     split = trial.split.cached(bounded)
-    unchanged = split is trial.split
-    return trial if unchanged else replace(trial, split=split)
+    return trial if split is trial.split else replace(trial, split=split)

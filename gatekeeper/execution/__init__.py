@@ -1,1 +1,1 @@
-"""Where tasks run: worker processes, Dask, and the task cache that lets a run resume."""
+"""Where steps run: worker processes, Dask, and the cache that lets a run resume."""

@@ -1,8 +1,10 @@
-"""The same tasks on Dask distributed. Only paths and results cross the network: every Dask worker
+"""The same steps on Dask distributed. Only paths and results cross the network: every Dask worker
 must see the run's folder at the same path."""
 
 import ipaddress
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,10 +12,10 @@ from urllib.parse import urlsplit
 from gatekeeper import __version__
 from gatekeeper.core.errors import InputError
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Result, Task
-from gatekeeper.execution.worker_process import WorkerProcess
+from gatekeeper.execution.worker_process import WorkerProcess, failure
 from gatekeeper.execution.workspace import Workspace
 
+_PATIENCE = 120  # seconds, for a cluster that starts its workers on demand
 # On a Dask worker: the process that each of its threads uses for each run.
 _processes: dict[tuple[Path, int], WorkerProcess] = {}
 
@@ -32,7 +34,7 @@ def require_tls_off_loopback(address: str) -> None:
     )
 
 
-def connect(options: Options) -> Any:
+def _connect(options: Options) -> Any:
     assert options.scheduler
     require_tls_off_loopback(options.scheduler)
     try:
@@ -51,15 +53,32 @@ def connect(options: Options) -> Any:
         ) from None
 
 
-def execute(client: Any, task: Task, options: Options) -> Result:
-    """Run a task somewhere on the cluster. Dask moves it if its worker is lost."""
+@contextmanager
+def workers(work: Workspace, options: Options) -> Iterator[Callable[[bytes], str]]:
+    with _connect(options) as client:
+        try:
+            yield lambda step: _execute(client, step, work, options)
+        finally:  # this run's processes hold patient rows in memory
+            client.run(_close, str(work.scratch), on_error="ignore")
+
+
+def _execute(client: Any, step: bytes, work: Workspace, options: Options) -> str:
+    """Run a step somewhere on the cluster. Dask moves it if its worker is lost."""
     from distributed import KilledWorker
 
-    arguments = (task.model_dump_json(), options.model_dump_json(), __version__)
+    arguments = (step, str(work.scratch), options.model_dump_json(), __version__)
+    future = client.submit(_run, *arguments, pure=False)
     try:
-        return Result.model_validate_json(client.submit(_run, *arguments, pure=False).result())
+        while True:
+            with suppress(TimeoutError):
+                return future.result(timeout=_PATIENCE)
+            if not client.nthreads():
+                raise InputError(
+                    f"The scheduler at {options.scheduler} has no worker.",
+                    "Start one with `dask worker`, and run the same command again: it resumes.",
+                )
     except KilledWorker:
-        return Result(error="Every Dask worker that took it was lost.")
+        return failure("Every Dask worker that took it was lost.")
     except LookupError:
         raise InputError(
             "A Dask worker cannot see the run's folder, or has another version of gatekeeper.",
@@ -67,18 +86,12 @@ def execute(client: Any, task: Task, options: Options) -> Result:
         ) from None
 
 
-def dismiss(client: Any, work: Workspace) -> None:
-    """End this run's processes, which hold patient rows in memory."""
-    client.run(_close, str(work.scratch), on_error="ignore")
-
-
-def _run(task_json: str, options_json: str, version: str) -> str:
-    task, options = Task.model_validate_json(task_json), Options.model_validate_json(options_json)
-    scratch = Workspace(task.work).scratch
+def _run(step: bytes, folder: str, options_json: str, version: str) -> str:
+    scratch, options = Path(folder), Options.model_validate_json(options_json)
     if version != __version__ or not scratch.is_dir():
         raise LookupError
     process = _processes.setdefault((scratch, threading.get_ident()), WorkerProcess(scratch))
-    return process.run(task, options.seconds_allowed(), options.gb_allowed()).model_dump_json()
+    return process.run(step, options.seconds_allowed(), options.gb_allowed())
 
 
 def _close(scratch: str) -> None:

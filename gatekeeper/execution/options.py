@@ -1,6 +1,6 @@
 """How a run is done, apart from what its request and policy say."""
 
-import os
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -11,6 +11,7 @@ from gatekeeper.core.request import Effort
 
 _HOURS = {"quick": 1, "standard": 4, "full": 14 * 24}
 _GB_A_WORKER = 3
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class Options(Frozen):
@@ -28,8 +29,9 @@ class Options(Frozen):
     scheduler: str | None = None  # a Dask scheduler's address
 
     def worker_count(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1
-        return self.workers or max(1, min(cores, 12, int(_memory_gb() / _GB_A_WORKER)))
+        from joblib import cpu_count  # it heeds the CPU quota of a container or service
+
+        return self.workers or max(1, min(cpu_count(), 12, int(_memory_gb() / _GB_A_WORKER)))
 
     def seconds_allowed(self) -> float:
         return self.time_limit or _HOURS[self.effort] * 3600
@@ -39,4 +41,13 @@ class Options(Frozen):
 
 
 def _memory_gb() -> float:
-    return psutil.virtual_memory().total / 1e9
+    """Return the machine's memory, or the lowest limit of this process's control groups."""
+    limits = [psutil.virtual_memory().total]
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            for level in (Path(group), *Path(group).parents):
+                file = _GROUPS / controllers / level.relative_to("/") / name
+                if file.is_file() and (limit := file.read_text().strip()).isdigit():
+                    limits.append(int(limit))
+    return min(limits) / 1e9

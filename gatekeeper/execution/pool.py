@@ -1,54 +1,73 @@
-"""Where tasks run, and the memory of finished ones that lets a run resume."""
+"""Where steps run, and the memory of finished ones that lets a run resume."""
 
 import errno
 import os
+import pickle
 import queue
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
 
+from gatekeeper.execution import cluster
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Result, Task
+from gatekeeper.execution.step import Result, Step
 from gatekeeper.execution.worker_process import WorkerProcess
-from gatekeeper.execution.workspace import Workspace
+from gatekeeper.execution.workspace import Workspace, read_if_whole
+from gatekeeper.files import write_atomically
 
-Submit = Callable[[Task], Future[Result]]
+T = TypeVar("T")
+Execute = Callable[[bytes], str]  # from a pickled step to its result as JSON
+
+
+@dataclass(frozen=True)
+class Pool:
+    work: Workspace
+    execute: Execute
+    threads: ThreadPoolExecutor
+
+    def start(self, step: Step[T]) -> Future[Result[T]]:
+        """Start a step, or answer from `work` if it is already done."""
+        return self.threads.submit(self._resume_or_execute, step)
+
+    def _resume_or_execute(self, step: Step[T]) -> Result[T]:
+        path = self.work.result(step.key)
+        finished = read_if_whole(path, step.result_type)
+        if finished and finished.value is not None and step.is_intact(finished.value):
+            return finished
+        answer = self.execute(pickle.dumps(step))
+        result = step.result_type.model_validate_json(answer)
+        if result.disk_full:  # no fault of the candidate's, so not held against it
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.work.folder))
+        if result.error is None:
+            write_atomically(path, answer.encode())
+        return result
 
 
 @contextmanager
-def open_pool(work: Workspace, options: Options) -> Iterator[Submit]:
-    """Yield a function that starts a task, or answers from `work` if it is already done."""
-    with _remote(work, options) if options.scheduler else _local(work, options) as execute:
-        # Each thread only waits for a worker, so a cluster can have every task at once.
+def open_pool(work: Workspace, options: Options) -> Iterator[Pool]:
+    workers = cluster.workers if options.scheduler else _local
+    with workers(work, options) as execute:
+        # Each thread only waits for a worker, so a cluster can have every step at once.
         threads = ThreadPoolExecutor(64 if options.scheduler else options.worker_count())
-
-        def resume_or_execute(task: Task) -> Result:
-            if finished := work.finished(task):
-                return finished
-            result = execute(task)
-            if result.disk_full:  # no fault of the candidate's, so not held against it
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(work.folder))
-            if result.error is None:
-                work.remember(task, result)
-            return result
-
         try:
-            yield lambda task: threads.submit(resume_or_execute, task)
+            yield Pool(work, execute, threads)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
 
 @contextmanager
-def _local(work: Workspace, options: Options) -> Iterator[Callable[[Task], Result]]:
+def _local(work: Workspace, options: Options) -> Iterator[Execute]:
     workers = [WorkerProcess(work.scratch) for _ in range(options.worker_count())]
     idle: queue.LifoQueue[WorkerProcess] = queue.LifoQueue()
     for worker in workers:
         idle.put(worker)
 
-    def execute(task: Task) -> Result:
+    def execute(step: bytes) -> str:
         worker = idle.get()
         try:
-            return worker.run(task, options.seconds_allowed(), options.gb_allowed())
+            return worker.run(step, options.seconds_allowed(), options.gb_allowed())
         finally:
             idle.put(worker)
 
@@ -57,14 +76,3 @@ def _local(work: Workspace, options: Options) -> Iterator[Callable[[Task], Resul
     finally:
         for worker in workers:
             worker.close()
-
-
-@contextmanager
-def _remote(work: Workspace, options: Options) -> Iterator[Callable[[Task], Result]]:
-    from gatekeeper.execution import cluster
-
-    with cluster.connect(options) as client:
-        try:
-            yield lambda task: cluster.execute(client, task, options)
-        finally:
-            cluster.dismiss(client, work)

@@ -1,16 +1,13 @@
-"""A worker's main loop: one JSON task a line in, one JSON result a line out."""
+"""A worker's main loop: pickled steps in, one JSON result a line out."""
 
+import contextlib
 import gc
 import os
+import pickle
 import queue
 import resource
 import sys
 import threading
-import time
-from pkgutil import resolve_name
-
-from gatekeeper.core.errors import describe, is_disk_full
-from gatekeeper.execution.tasks import Result, Task
 
 
 def serve() -> None:
@@ -21,23 +18,14 @@ def serve() -> None:
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
     while True:
-        result = attempt(Task.model_validate_json(inbox.get()))
-        print(result.model_dump_json(), file=answers, flush=True)
-
-
-def attempt(task: Task) -> Result:
-    started = time.monotonic()
-    try:
-        result = resolve_name(task.steps)[task.step](task)
-    except Exception as error:  # noqa: BLE001  (the worker's edge, where a failure is recorded)
-        result = Result(error=describe(error), disk_full=is_disk_full(error))
-    return result.model_copy(update={"seconds": round(time.monotonic() - started, 2)})
+        print(pickle.loads(inbox.get()).attempt().model_dump_json(), file=answers, flush=True)
 
 
 def _listen(inbox: queue.SimpleQueue[bytes]) -> None:
-    for line in sys.stdin.buffer:
-        inbox.put(line)
-    os._exit(0)  # the run is gone, perhaps killed; leave at once, even in the middle of a task
+    with contextlib.suppress(ValueError):
+        while True:
+            inbox.put(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))
+    os._exit(0)  # the run is gone, perhaps killed; leave at once, even in the middle of a step
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """One worker process, seen from outside: started on demand, and killed when it passes a limit.
 
-A worker has one task at a time and stays for the next, so that imports, compilation and the
-real-data baselines are paid for once. A crash or a hang costs that one task.
+A worker has one step at a time and stays for the next, so that imports, compilation and the
+real-data baselines are paid for once. A crash or a hang costs that one step.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from gatekeeper.execution.tasks import Result, Task
+from gatekeeper.execution.step import Result
 
 _THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
@@ -36,22 +36,28 @@ _FOLDER_SETTINGS = (
 )
 
 
+def failure(reason: str) -> str:
+    return Result[None](error=reason).model_dump_json()
+
+
 class WorkerProcess:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
 
-    def run(self, task: Task, seconds: float, gb: float) -> Result:
+    def run(self, step: bytes, seconds: float, gb: float) -> str:
+        """Run a pickled step, and return its result as JSON."""
         if self._closed:
-            return Result(error="The run was stopped.")
+            return failure("The run was stopped.")
         if self._process is None or self._process.poll() is not None:
             self._process = self._start()
         process = self._process
         assert process.stdin and process.stdout
         started = time.monotonic()
         with contextlib.suppress(BrokenPipeError, psutil.NoSuchProcess):
-            os.write(process.stdin.fileno(), task.model_dump_json().encode() + b"\n")
+            process.stdin.write(b"%d\n%b" % (len(step), step))
+            process.stdin.flush()
             watched = psutil.Process(process.pid)
             while not select.select([process.stdout], [], [], 0.2)[0]:
                 if self._closed:
@@ -65,7 +71,7 @@ class WorkerProcess:
         answer = process.stdout.readline()
         if not answer.endswith(b"\n"):
             return self._lose(f"Its worker process ended with status {process.wait()}.")
-        return Result.model_validate_json(answer)
+        return answer.decode()
 
     def close(self) -> None:
         """End the process for good. Another thread may be in `run`."""
@@ -74,12 +80,12 @@ class WorkerProcess:
             process.kill()
             process.wait()
 
-    def _lose(self, reason: str) -> Result:
+    def _lose(self, reason: str) -> str:
         if process := self._process:
-            with process:
+            with contextlib.suppress(BrokenPipeError), process:
                 process.kill()
         self._process = None
-        return Result(error=reason)
+        return failure(reason)
 
     def _start(self) -> subprocess.Popen[bytes]:
         settings = (

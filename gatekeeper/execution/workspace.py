@@ -11,8 +11,6 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.execution.tasks import Result, Task
-from gatekeeper.files import sha256_of, write_atomically
 
 Stored = TypeVar("Stored", bound=BaseModel)
 _MARK = ".gatekeeper"
@@ -38,6 +36,9 @@ class Workspace:
 
     def candidate(self, name: str) -> Path:
         return self.folder / "candidates" / f"{name}.parquet"
+
+    def result(self, key: str) -> Path:
+        return self.folder / "results" / f"{key}.json"
 
     def scores(self, digest: str) -> Path:
         return self.folder / "results" / f"{digest}.npz"
@@ -65,26 +66,11 @@ class Workspace:
         self.folder.rmdir()
         return files
 
-    def finished(self, task: Task) -> Result | None:
-        result = read_if_whole(self._result(task), Result)
-        if result and result.table and task.recipe:
-            table = self.candidate(task.recipe.name)
-            return result if table.is_file() and sha256_of(table) == result.table else None
-        if result and result.scores:
-            scores = self.scores(result.scores)
-            return result if scores.is_file() and sha256_of(scores) == result.scores else None
-        return result
-
-    def remember(self, task: Task, result: Result) -> None:
-        write_atomically(self._result(task), result.model_dump_json().encode())
-
     def keep_only(self, names: list[str]) -> None:
         """Drop the candidates that an earlier run in this folder left."""
-        for path in {*(self.folder / "candidates").iterdir()} - {*map(self.candidate, names)}:
-            path.unlink()
-
-    def _result(self, task: Task) -> Path:
-        return self.folder / "results" / f"{task.key}.json"
+        for path in (self.folder / "candidates").iterdir():
+            if path.stem not in names:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def _require_ours(self) -> None:
         if self.folder.is_symlink() or (

@@ -1,1 +1,1 @@
-"""The stages of a run. `run.py` is the way in, and `stages.py` reads from top to bottom."""
+"""A run, from a request to a published folder. `run.py` reads from top to bottom."""

@@ -2,30 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
 from gatekeeper.analyses.design import Unfittable
 from gatekeeper.analyses.fitting import RealFit, real_fits
-from gatekeeper.cohort.table import Table
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.policy import Policy
 from gatekeeper.synthesis.recipe import Recipe
 
 
-def analysis_problems(table: Table, policy: Policy) -> Iterator[Problem]:
-    for analysis in table.schema.analyses:
+def analysis_problems(cohort: Cohort, policy: Policy) -> Iterator[Problem]:
+    for analysis in cohort.schema.analyses:
         try:
-            _fits(analysis, table, policy.privacy.smallest_cell.limit)
+            _fits(analysis, cohort, policy.privacy.smallest_cell.limit)
         except Unfittable as error:
             yield from error.problems
 
 
-def analysis_warnings(table: Table, policy: Policy, recipes: Sequence[Recipe]) -> Iterator[Problem]:
+def analysis_warnings(
+    cohort: Cohort, policy: Policy, recipes: Sequence[Recipe]
+) -> Iterator[Problem]:
     """A run fits four patients in five, so a cell that is only just full may not stay full."""
-    for analysis in table.schema.analyses:
+    for analysis in cohort.schema.analyses:
         try:
-            real = _fits(analysis, table, policy.privacy.smallest_cell.limit * 3 // 2)[0]
+            real = _fits(analysis, cohort, policy.privacy.smallest_cell.limit * 3 // 2)[0]
         except Unfittable:
             yield Problem(
                 cause=f"The analysis `{analysis}` rests on so few patients that it may not fit "
@@ -39,13 +39,14 @@ def analysis_warnings(table: Table, policy: Policy, recipes: Sequence[Recipe]) -
                 f"their effect in `{analysis}` may be neither validated nor shown.",
                 fix="Join them with other levels if the recipient needs them.",
             )
-        if (complete := len(real.design.cases(table.rows).outcome)) < 0.8 * len(table.rows):
+        if (complete := len(real.design.cases(cohort.records).outcome)) < 0.8 * len(cohort.records):
             yield Problem(
-                cause=f"The analysis `{analysis}` leaves out {1 - complete / len(table.rows):.0%} "
+                cause=f"The analysis `{analysis}` leaves out "
+                f"{1 - complete / len(cohort.records):.0%} "
                 "of the rows, since they have a gap in one of its columns.",
                 fix="If that is not meant, leave out the adjustment with the most gaps.",
             )
-    if table.schema.analyses and all(recipe.budget for recipe in recipes):
+    if cohort.schema.analyses and all(recipe.budget for recipe in recipes):
         yield Problem(
             cause="A differentially private file cannot be steered to the real estimates, so it "
             "may well be refused for missing them.",
@@ -53,6 +54,6 @@ def analysis_warnings(table: Table, policy: Policy, recipes: Sequence[Recipe]) -
         )
 
 
-def _fits(analysis: Analysis, table: Table, cell: int) -> list[RealFit]:
-    schema = table.schema.model_copy(update={"analyses": (analysis,)})
-    return real_fits(schema, table.rows, pd.factorize(table.patient_keys)[0], cell)
+def _fits(analysis: Analysis, cohort: Cohort, cell: int) -> list[RealFit]:
+    schema = cohort.schema.model_copy(update={"analyses": (analysis,)})
+    return real_fits(schema, cohort.records, cohort.record_patients, cell)

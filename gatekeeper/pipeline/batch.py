@@ -11,8 +11,8 @@ from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import lock
 from gatekeeper.pipeline import repeats
 from gatekeeper.pipeline.events import Event, Listener
+from gatekeeper.pipeline.inputs import Inputs, inputs_to_generate
 from gatekeeper.pipeline.run import Run, conclude
-from gatekeeper.pipeline.run_inputs import RunInputs, inputs_to_generate
 from gatekeeper.release import publish
 
 
@@ -41,9 +41,9 @@ def run_all(
             yield request, explain(error)
 
 
-def _earlier_run(inputs: RunInputs) -> Run | None:
+def _earlier_run(inputs: Inputs) -> Run | None:
     """A finished run on the very same inputs that still stands, anywhere on this site."""
-    digest, site, options = inputs.digest(), inputs.site, inputs.options
+    digest, site, options = inputs.digest, inputs.site, inputs.options
     for entered in repeats.ledger_digests(digest, options):
         if found := publish.find_finished(site, entered):
             _, folder, status = found

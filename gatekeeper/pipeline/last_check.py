@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from gatekeeper.cohort.codebook import WrittenTable, build_codebook
-from gatekeeper.cohort.linked.storing import HISTORIES, load_histories
 from gatekeeper.cohort.linked.writing import ReleasedTable, released_tables
+from gatekeeper.cohort.storing import read_cohort
 from gatekeeper.core.codebook import Codebook
-from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, ReleasedFile
 from gatekeeper.core.request import Request
@@ -16,9 +15,8 @@ from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import sha256_of
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.private_spelling import as_declared
-from gatekeeper.formats.store import read_table
 from gatekeeper.formats.write import csv_dialect, write_release
-from gatekeeper.pipeline.run_inputs import RunInputs
+from gatekeeper.pipeline.inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -28,16 +26,14 @@ class Approved:
 
 
 def write_and_check(
-    inputs: RunInputs, work: Workspace, candidate: Candidate, audited_digest: str | None
+    inputs: Inputs, work: Workspace, candidate: Candidate, audited_digest: str
 ) -> Approved | Finding:
-    """Files that fail, or cannot be checked, are deleted, and the finding says why."""
-    if sha256_of(work.candidate(candidate.name)) != audited_digest:
-        raise GatekeeperError(
-            f"The rows of {candidate.name} were changed after their audit.",
-            "Run the same command again.",
-        )
+    """Write the audited rows. Files that fail, or cannot be checked, are deleted."""
+    members, private = inputs.members, candidate.budget is not None
+    made = read_cohort(work.candidate(candidate.name), members.cohort.tables, audited_digest)
+    parts = released_tables(made, members, inputs.identifiers)
     files, entries, tables = zip(
-        *_write(inputs, work, candidate.name, candidate.budget is not None), strict=True
+        *(_write_table(part, inputs.request, work, private) for part in parts), strict=True
     )
     finding = _check(inputs, list(files))
     if finding.upper == 0:
@@ -45,19 +41,6 @@ def write_and_check(
     for file in files:
         file.path.unlink()
     return finding
-
-
-def _write(
-    inputs: RunInputs, work: Workspace, name: str, private: bool
-) -> list[tuple[WrittenFile, ReleasedFile, WrittenTable]]:
-    table, train = inputs.cohort_split.table, inputs.cohort_split.train
-    rows = read_table(work.candidate(name), table.schema)
-    if train.histories:
-        made = load_histories(rows[HISTORIES].iloc[0], train.histories.tables, work.folder)
-        parts = released_tables(table, made, train.histories, inputs.cohort_split.identifiers)
-    else:
-        parts = [ReleasedTable("synthetic", rows, table.schema, table, train.rows, train.patients)]
-    return [_write_table(part, inputs.request, work, private) for part in parts]
 
 
 def _write_table(
@@ -79,9 +62,9 @@ def _write_table(
     return file, entry, described
 
 
-def _check(inputs: RunInputs, files: list[WrittenFile]) -> Finding:
+def _check(inputs: Inputs, files: list[WrittenFile]) -> Finding:
     cell = inputs.policy.privacy.smallest_cell.limit
-    found = attempt(lambda: check_written(files, inputs.cohort_split.identifiers, cell))
+    found = attempt(lambda: check_written(files, inputs.identifiers, cell))
     if isinstance(found, Miss):
         return Finding(rule="rare_values", status="failed", reason=found.reason)
     return found

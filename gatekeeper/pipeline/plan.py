@@ -1,13 +1,19 @@
 """What is fixed before any model is trained, so that no result can sway it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gatekeeper.cohort.clean import clean, learn_domains
+from gatekeeper.cohort.cohort import PATIENT, Cohort
+from gatekeeper.cohort.extract import Extract
+from gatekeeper.cohort.rules import describe
+from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.power import can_pass, patients_needed
-from gatekeeper.core.record import CohortFacts, History
+from gatekeeper.core.record import CohortFacts, ColumnTreatment, History, TableFacts
+from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.rules import RuleSet, planned_for
-from gatekeeper.pipeline.cohort_split import describe_cohort
+from gatekeeper.pipeline.inputs import Inputs
 from gatekeeper.pipeline.recipes import shared_alpha
-from gatekeeper.pipeline.run_inputs import RunInputs
 from gatekeeper.release import publish
 
 
@@ -20,20 +26,66 @@ class Plan:
     patients_needed: int | None  # set if the cohort is too small for even a safe file to pass
 
 
-def plan_run(inputs: RunInputs) -> Plan:
-    policy = inputs.policy
-    cohort = describe_cohort(
-        inputs.cohort_split, inputs.request, policy.privacy.smallest_cell.limit
-    )
-    alpha = shared_alpha(inputs.recipes, policy)
-    rehearsed = not inputs.recipes[0].received
+def plan_run(inputs: Inputs) -> Plan:
+    policy, cohort = inputs.policy, _cohort_facts(inputs)
+    alpha, rehearsed = shared_alpha(inputs.recipes, policy), not inputs.received
     too_small = cohort.holdout_rows and not can_pass(
         cohort.train_patients, cohort.holdout_patients, policy, alpha, rehearsed
     )
     return Plan(
         cohort=cohort,
-        history=publish.history(inputs.site, inputs.cohort_split.table.source),
+        history=publish.history(inputs.site, inputs.extract.main.source),
         rules=planned_for(inputs.request),
         alpha=alpha,
         patients_needed=patients_needed(policy, alpha, rehearsed) if too_small else None,
     )
+
+
+def _cohort_facts(inputs: Inputs) -> CohortFacts:
+    extract, members, others = inputs.extract, inputs.members.cohort, inputs.non_members.cohort
+    rules = [rule for table in members.tables if table.name == table.file for rule in table.rules]
+    return CohortFacts(
+        rows=len(members.record_patients) + len(others.record_patients),
+        patients=members.patient_count + others.patient_count,
+        opted_out=extract.main.opted_out,
+        train_rows=len(members.record_patients),
+        train_patients=members.patient_count,
+        holdout_rows=len(others.record_patients),
+        holdout_patients=others.patient_count,
+        split_by=inputs.split_by,
+        target=members.schema.target,
+        task=members.schema.task,
+        columns=tuple(_treatments(inputs.members, inputs.smallest_cell)),
+        tables=tuple(_table_facts(extract.cohort)),
+        clinical_rules=tuple(map(describe, rules)),
+        rule_forms=tuple(map(form_of, rules)),
+        fingerprint=extract.fingerprint,
+        simulated=inputs.request.simulated,
+    )
+
+
+def _treatments(members: Extract, smallest_cell: int) -> Iterator[ColumnTreatment]:
+    for name, table in members.tables.items():
+        rows, prefix = members.cohort.rows[name], "" if name == MAIN_TABLE else f"{name}."
+        domains = learn_domains(rows, rows[PATIENT].to_numpy(), table.schema, smallest_cell)
+        changed = clean(rows, table.schema, domains).changed
+        for column in table.treatments:
+            kept = domains[column.name].categories if column.name in domains else None
+            pooled = () if kept is None else set(rows[column.name].dropna()) - set(kept)
+            yield column.model_copy(
+                update={
+                    "name": prefix + column.name,
+                    "pooled_categories": len(pooled),
+                    "changed_cells": int(changed.get(column.name, 0)),
+                }
+            )
+
+
+def _table_facts(cohort: Cohort) -> Iterator[TableFacts]:
+    """Describe the tables whose rows are tied to a patient by an id in the release."""
+    for part in cohort.tables:
+        if part.name == part.file and (part.patient_id or part.link):
+            rows = sum(len(cohort.rows[t.name]) for t in cohort.tables if t.file == part.file)
+            shared = {"name", "owner", "repeats", "time", "after", "until"}
+            constant = part.constant if part.repeats else ()
+            yield TableFacts(rows=rows, constant=constant, **part.model_dump(include=shared))

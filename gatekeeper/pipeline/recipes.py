@@ -46,6 +46,17 @@ def first_recipes(policy: Policy, options: Options, rows: int | None) -> list[Re
     return recipes
 
 
+def without_guarantee(recipes: list[Recipe], policy: Policy) -> list[Recipe]:
+    """The event model adds no noise. So a private model still competes, but claims no ε."""
+    if policy.differential_privacy.required:
+        raise InputError(
+            f"The policy {policy.name} requires differential privacy, which is not supported for "
+            "visits or linked tables: no ε would cover a patient's history.",
+            "Choose another policy, or remove `time` and `tables` from the request.",
+        )
+    return [r.model_copy(update={"budget": None, "unclaimed_budget": r.budget}) for r in recipes]
+
+
 def first_heat(recipe: Recipe, recipes: list[Recipe], options: Options) -> Recipe:
     """A neural model starts the race with the training of the next lower effort."""
     racing = len(recipes) > 1 and not options.full_budgets and options.ranking != "full"

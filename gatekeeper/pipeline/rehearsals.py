@@ -20,10 +20,11 @@ from gatekeeper.core.rehearsal import (
     worst_of_both,
 )
 from gatekeeper.core.rules import REHEARSED_RULES
-from gatekeeper.execution.tasks import Fold, Result
-from gatekeeper.pipeline.candidate_runner import CandidateRunner
+from gatekeeper.execution.step import Result
+from gatekeeper.pipeline.candidates import CandidateRunner
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.recipes import MOST_REHEARSED, reference_recipe, stand_in
+from gatekeeper.pipeline.steps import Conclude, Evidence, Fold, Rehearse, Score
 from gatekeeper.synthesis.recipe import Recipe
 
 # One holdout can be too small to show that the real rows predict anything, where five are not.
@@ -78,15 +79,16 @@ class Rehearser:
             findings = [Finding(rule="membership", status="failed", reason=str(reason))]
             rehearsal = Rehearsal()
             self.listener(Event("audit", f"{name}: {reason}", level="warning"))
-        self.runner.settle(name, findings, rehearsal, time.monotonic() - started)
+        evidence = Evidence(findings=tuple(findings), rehearsal=rehearsal)
+        self.runner.settle(name, evidence, time.monotonic() - started)
 
     def _measure(self, name: str, to_the_end: bool) -> tuple[list[Finding], Rehearsal]:
         if isinstance(self._earlier, str):
             raise _NotShown(self._earlier)
-        candidate = self.runner.unrehearsed(name)
+        candidate = self.runner.candidate(name, without="rehearse")
         recipe = self.runner.recipes[name].model_copy(update={"rows": candidate.rows})
         own = {finding.rule: finding for finding in candidate.findings}
-        started = [self._start_halves(recipe), [self.runner.start("score", name)]]
+        started = [self._start_halves(recipe), [self.runner.start(Score, name)]]
         halves, file = (self._wait(name, "informed attacker", futures) for futures in started)
         findings, rehearsal = self._conclude(own, [file, halves], ())
 
@@ -174,33 +176,42 @@ class Rehearser:
             raise _NotShown(f"Rehearsing its model failed: {finding.reason}")
         return finding.upper
 
-    def _start_halves(self, recipe: Recipe) -> list[Future[Result]]:
+    def _start_halves(self, recipe: Recipe) -> list[Future[Result[str]]]:
         reference = reference_recipe(recipe, self.cohort.train_rows)
         folds = (Fold(round=0, number=number, of=2) for number in range(2))
-        return [self.runner.start("rehearse", recipe=reference, fold=fold) for fold in folds]
+        return [self._start(reference, fold) for fold in folds]
 
     def _rounds(
         self, recipe: Recipe, rules: tuple[str, ...], which: range
     ) -> list[tuple[str, ...]]:
         folds = [Fold(round=1 + r, number=n, of=FOLDS) for r in which for n in range(FOLDS)]
-        futures = [self.runner.start("rehearse", recipe=recipe, fold=f, rules=rules) for f in folds]
+        futures = [self._start(recipe, fold, rules) for fold in folds]
         digests = self._wait(recipe.name, "rehearsals", futures)
         return [digests[start : start + FOLDS] for start in range(0, len(digests), FOLDS)]
 
-    def _concluded(self, scores: Sequence[tuple[str, ...]], rules: tuple[str, ...]) -> Result:
-        result = self.runner.start("conclude", scores=tuple(scores), rules=rules).result()
-        if result.error:
-            raise _NotShown(f"The informed attack failed: {result.error}")
-        return result
+    def _start(
+        self, recipe: Recipe, fold: Fold, rules: tuple[str, ...] = ()
+    ) -> Future[Result[str]]:
+        step = Rehearse(context=self.runner.context, recipe=recipe, fold=fold, rules=rules)
+        return self.runner.pool.start(step)
 
-    def _wait(self, name: str, what: str, futures: Sequence[Future[Result]]) -> tuple[str, ...]:
+    def _concluded(self, scores: Sequence[tuple[str, ...]], rules: tuple[str, ...]) -> Evidence:
+        step = Conclude(context=self.runner.context, scores=tuple(scores), rules=rules)
+        result = self.runner.pool.start(step).result()
+        if result.value is None:
+            raise _NotShown(f"The informed attack failed: {result.error}")
+        return result.value
+
+    def _wait(
+        self, name: str, what: str, futures: Sequence[Future[Result[str]]]
+    ) -> tuple[str, ...]:
         digests = []
         for done, future in enumerate(futures, start=1):
             result = future.result()
-            if result.scores is None:
+            if result.value is None:
                 for waiting in futures:
                     waiting.cancel()
                 raise _NotShown(f"A refit on other patients failed: {result.error}")
-            digests.append(result.scores)
+            digests.append(result.value)
             self.listener(Event("audit", f"{name}: {what}", done, len(futures)))
         return tuple(digests)

@@ -1,18 +1,39 @@
-"""The main job and the audit of an outside file, from a request to a published run folder."""
+"""The main job and the audit of an outside file, from top to bottom.
 
+read → split → plan → train → select → write and check the files → record → seal and publish
+
+Until the last stage, everything stays inside `work/`.
+"""
+
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from gatekeeper.core.errors import InputError
-from gatekeeper.core.record import Record
+from gatekeeper.core.decision import decide, reached_caps
+from gatekeeper.core.errors import GatekeeperError, InputError
+from gatekeeper.core.record import Candidate, Control, Ranking, Record
 from gatekeeper.execution.options import Options
+from gatekeeper.execution.pool import open_pool
+from gatekeeper.execution.step import Result
 from gatekeeper.execution.workspace import Workspace, read_if_whole
 from gatekeeper.files import lock, sha256_of, write_atomically
 from gatekeeper.pipeline import repeats
+from gatekeeper.pipeline.candidates import CandidateRunner
 from gatekeeper.pipeline.events import Event, Listener, ignore
-from gatekeeper.pipeline.run_inputs import RunInputs, inputs_to_audit, inputs_to_generate
-from gatekeeper.pipeline.stages import build_record
+from gatekeeper.pipeline.inputs import Inputs, inputs_to_audit, inputs_to_generate
+from gatekeeper.pipeline.last_check import Approved, write_and_check
+from gatekeeper.pipeline.plan import Plan, plan_run
+from gatekeeper.pipeline.recipes import expected_seconds, first_heat
+from gatekeeper.pipeline.record import Conclusion, assemble_record
+from gatekeeper.pipeline.rehearsals import Rehearser
+from gatekeeper.pipeline.selection import Selection
+from gatekeeper.pipeline.steps import Baseline, Context, Describe, PlantLeak
+from gatekeeper.pipeline.stored_split import store_split
 from gatekeeper.release import publish
+from gatekeeper.selection.next_step import nearest_miss
+
+_UNRANKED = Ranking(method="full", cause="too_few_candidates", reason="Nothing was measured.")
 
 
 @dataclass(frozen=True)
@@ -65,11 +86,12 @@ def audit(
     return conclude(inputs, Path(out), listener)
 
 
-def conclude(inputs: RunInputs, folder: Path, listener: Listener) -> Run:
-    for warning in inputs.cohort_split.table.warnings:
+def conclude(inputs: Inputs, folder: Path, listener: Listener) -> Run:
+    """Decide and publish, unless the folder already holds the answer for these inputs."""
+    for warning in inputs.extract.warnings:
         listener(Event("read", str(warning), level="warning"))
     folder.mkdir(parents=True, exist_ok=True)
-    work, digest = Workspace.of(folder), inputs.digest()
+    work, digest = Workspace.of(folder), inputs.digest
     with lock(folder):
         status, record = publish.state(folder), publish.read_record(folder)
         if (
@@ -95,11 +117,116 @@ def conclude(inputs: RunInputs, folder: Path, listener: Listener) -> Run:
     return result
 
 
-def _decide(inputs: RunInputs, work: Workspace, listener: Listener) -> Record:
-    record = build_record(inputs, work, listener)
+def _decide(inputs: Inputs, work: Workspace, listener: Listener) -> Record:
+    plan = plan_run(inputs)
+    if plan.cohort.holdout_rows and not reached_caps(inputs.policy, plan.history):
+        conclusion = _try_candidates(inputs, plan, work, listener)
+    else:
+        conclusion = _refuse_untried(inputs, plan)
+    work.keep_only([candidate.name for candidate in conclusion.candidates])
+    record = assemble_record(inputs, plan, conclusion)
     # From here on a resumed run publishes this very record, which the ledger may already know.
     write_atomically(work.record, record.model_dump_json().encode())
     return record
+
+
+def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Listener) -> Conclusion:
+    started, options, policy = time.monotonic(), inputs.options, inputs.policy
+    digest = store_split(inputs, work)
+    context = Context(folder=work.folder, real_digest=digest, seed=options.seed, alpha=plan.alpha)
+    with open_pool(work, options) as pool:
+        baseline = pool.start(Baseline(context=context))
+        control = pool.start(PlantLeak(context=context, share=policy.control_share))
+        runner = CandidateRunner(pool, context, listener)
+        shape = plan.cohort.train_rows, len(inputs.members.cohort.schema.columns)
+        first = [first_heat(recipe, inputs.recipes, options) for recipe in inputs.recipes]
+        runner.make(sorted(first, key=lambda recipe: -expected_seconds(recipe, *shape)))
+        conclusion = _select(inputs, plan, runner, control.result().value)
+        decision = conclusion.decision
+        shown = decision.selected or nearest_miss(conclusion.candidates, decision.assessments)
+        if shown is None:
+            raise _every_model_failed(conclusion.candidates)
+        charts = runner.start(Describe, shown).result()
+        results: dict[str, Result[Any]] = {
+            "control": control.result(),
+            "baseline": baseline.result(),
+            "charts": charts,
+        }
+    for what, result in results.items():
+        if result.error:
+            listener(Event("audit", f"The {what} failed: {result.error}", level="warning"))
+    seconds = {what: result.seconds for what, result in results.items()}
+    return replace(
+        conclusion,
+        baseline=baseline.result().value or (),
+        shown=shown,
+        usefulness=charts.value,
+        seconds=seconds | {"total": round(time.monotonic() - started, 2)},
+    )
+
+
+def _select(
+    inputs: Inputs, plan: Plan, runner: CandidateRunner, control: Control | None
+) -> Conclusion:
+    """Train on and attack those that can still win, until one's written files pass or none can."""
+    policy = inputs.policy
+    selection = Selection(
+        runner,
+        Rehearser(runner, plan.cohort, policy, plan.history, plan.alpha, runner.listener),
+        policy,
+        plan.history,
+        plan.rules,
+        refits=0 if plan.patients_needed else policy.refits,  # no refit narrows an interval
+        measure_all=inputs.options.ranking == "full",
+        in_race={r.name: r for r in inputs.recipes if r != runner.recipes[r.name]},
+    )
+    while True:
+        conclusion = _judge(inputs, plan, selection.run(), runner.candidates, control)
+        if (name := conclusion.decision.selected) is None:
+            return conclusion
+        chosen = runner.candidate(name)
+        checked = write_and_check(inputs, runner.pool.work, chosen, runner.digest(name))
+        if isinstance(checked, Approved):
+            return replace(conclusion, approved=checked)
+        runner.overrule(name, checked)
+
+
+def _refuse_untried(inputs: Inputs, plan: Plan) -> Conclusion:
+    """At a cap no candidate is made. Without a holdout, no rule has a finding."""
+    shared = {"name", "model", "title", "in_study", "notes"}
+    recipes = [] if plan.cohort.holdout_rows else inputs.recipes
+    unmeasured = [Candidate(stage="audited", **r.model_dump(include=shared)) for r in recipes]
+    return _judge(inputs, plan, _UNRANKED, unmeasured, None)
+
+
+def _judge(
+    inputs: Inputs,
+    plan: Plan,
+    ranking: Ranking,
+    candidates: list[Candidate],
+    control: Control | None,
+) -> Conclusion:
+    decision = decide(
+        candidates,
+        ranking.order,
+        control,
+        inputs.policy,
+        plan.history,
+        rules=plan.rules,
+        has_holdout=plan.cohort.holdout_rows > 0,
+        patients_needed=plan.patients_needed,
+    )
+    return Conclusion(candidates, ranking, decision, control=control)
+
+
+def _every_model_failed(candidates: list[Candidate]) -> GatekeeperError:
+    """That is a fault, and says nothing about the cohort. So it is not sealed as a refusal."""
+    errors = " ".join(f"{c.name}: {str(c.error).rstrip('.')}." for c in candidates)
+    return GatekeeperError(
+        f"Every model failed, so nothing was decided. {errors}",
+        "If a limit is named, raise it and run the same command again: it resumes. Otherwise "
+        "please report these lines; they hold no patient data. `gatekeeper purge` clears work/.",
+    )
 
 
 def _decided_record(work: Workspace, digest: str) -> Record | None:
@@ -110,13 +237,13 @@ def _decided_record(work: Workspace, digest: str) -> Record | None:
     return record if all(p.is_file() and sha256_of(p) == d for p, d in files.items()) else None
 
 
-def _publish(inputs: RunInputs, folder: Path, record: Record, listener: Listener) -> None:
+def _publish(inputs: Inputs, folder: Path, record: Record, listener: Listener) -> None:
     work = Workspace.of(folder)
     file = work.folder / record.file.name if record.file else None
-    sides, members = inputs.cohort_split, inputs.cohort_split.table.source
-    if sides.split_by != "supplied":
-        members = replace(members, held_out=frozenset(sides.holdout.keys))
-    digest = repeats.ledger_digest(record, inputs.digest(), inputs.options)
+    members = inputs.extract.main.source
+    if not inputs.received:
+        members = replace(members, held_out=frozenset(inputs.non_members.keys))
+    digest = repeats.ledger_digest(record, inputs.digest, inputs.options)
     listener(Event("report", "Writing and sealing the report", 0, 1))
     try:
         publish.publish(folder, record, file, inputs.site, members, digest)

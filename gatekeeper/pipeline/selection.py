@@ -6,8 +6,8 @@ from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Assessment, History, Ranking
 from gatekeeper.core.rules import RuleSet
-from gatekeeper.evaluation.metrics.catalogue import screening
-from gatekeeper.pipeline.candidate_runner import CandidateRunner
+from gatekeeper.evaluation.metrics.catalogue import SCREENING
+from gatekeeper.pipeline.candidates import CandidateRunner
 from gatekeeper.pipeline.recipes import safer
 from gatekeeper.pipeline.rehearsals import Rehearser
 from gatekeeper.selection import next_step as selection_rules
@@ -44,7 +44,7 @@ class Selection:
         """A safer version of each candidate that would lead if it leaked less."""
         finished = [c for c in self.runner.candidates if c.name not in self.in_race]
         leaking = selection_rules.worth_refitting(
-            finished, self._assessments(), self._hopeful(), self._screening, self.policy.ranking
+            finished, self._assessments(), self._hopeful(), SCREENING, self.policy.ranking
         )
         recipes: dict[str, Recipe] = {}
         for name in (name for name in leaking if name not in self._refitted):
@@ -70,7 +70,7 @@ class Selection:
         # Trust is checked again for each new first choice. Once lost, it is not regained.
         if self._by_screening is None or self._by_screening.method == "pc1" or self.measure_all:
             self._by_screening = by_first_component(
-                self.runner.candidates, hopeful, self._screening, self.policy.ranking
+                self.runner.candidates, hopeful, SCREENING, self.policy.ranking
             )
         names = [c.name for c in self.runner.candidates if c.stage == "screened"]
         if not self.measure_all:
@@ -105,10 +105,6 @@ class Selection:
             self.runner.audit(names)
         return bool(names)
 
-    @property
-    def _screening(self) -> tuple[str, ...]:
-        return screening(linked=bool(self.rehearser.cohort.tables))
-
     def _make(self, recipes: list[Recipe]) -> bool:
         if recipes:
             self.runner.make(recipes)
@@ -126,7 +122,7 @@ class Selection:
 
     def _can_still_win(self, names: list[str]) -> list[str]:
         return selection_rules.can_still_win(
-            self.runner.candidates, names, self._hopeful(), self._screening, self.policy.ranking
+            self.runner.candidates, names, self._hopeful(), SCREENING, self.policy.ranking
         )
 
     def _ranking(self) -> Ranking:

@@ -1,9 +1,8 @@
 """Histories for a synthetic patient table, from an event model that the candidates share."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort import rules as clinical
@@ -17,18 +16,21 @@ from gatekeeper.synthesis.models.events import EventModel, fit_events
 from gatekeeper.synthesis.models.events.examples import settings_for
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TrainingHistories:
-    """Equal for the same patients of the same cohort, which then need only one event model."""
-
-    cohort: Cohort
-    patients: tuple[int, ...] = field(repr=False)
+    real: Cohort
     smallest_cell: int
     effort: Effort  # the run's, whatever a candidate's own
+    _models: dict[tuple[int, int], EventModel] = field(default_factory=dict, repr=False)
 
-    @cached_property
-    def real(self) -> Cohort:
-        return self.cohort.of(np.array(self.patients))
+    def event_model(self, rung: int, seed: int) -> EventModel:
+        """Fit the model, or return the one that an earlier candidate needed."""
+        if (rung, seed) not in self._models:
+            real = self.real
+            rows = {table.name: self.cleaned(table, real.rows[table.name]) for table in real.tables}
+            settings = settings_for(self.effort, rung, self.smallest_cell, seed)
+            self._models[rung, seed] = fit_events(Cohort(real.tables, rows), self.domains, settings)
+        return self._models[rung, seed]
 
     @cached_property
     def domains(self) -> dict[str, dict[str, Domain]]:
@@ -65,11 +67,11 @@ class TrainingHistories:
 def draw_histories(
     training: TrainingHistories, patients: pd.DataFrame, rung: int, seed: int
 ) -> Cohort:
-    training, model = _fitted(training, rung, seed)
+    model = training.event_model(rung, seed)
     drawn = model.draw(patients, lambda table, rows: training.finished(table, rows, seed), seed)
     made = limits.made_consistent(drawn)
     # Each step's rows keep the rules among themselves, but two steps may nest a code differently.
-    for table in (table for table in made.tables if table.repeats and _breaks(made, table)):
+    for table in (table for table in made.history_tables if _breaks(made, table)):
         made = _with_table_finished(training, made, table, seed)
     return training.shortened(made)
 
@@ -84,13 +86,13 @@ def adopt_histories(
         received.first_rows
     )
     made = limits.made_consistent(Cohort(received.tables, rows))
-    for table in (table for table in made.tables if table.repeats):
+    for table in made.history_tables:
         made = _with_table_finished(training, made, table, seed)
     return training.shortened(made)
 
 
 def rule_breaks(histories: Cohort) -> int:
-    return sum(_breaks(histories, table) for table in histories.tables)
+    return sum(_breaks(histories, table) for table in histories.history_tables)
 
 
 def _breaks(histories: Cohort, table: Layout) -> int:
@@ -110,14 +112,3 @@ def _with_table_finished(
         kept[made.first_rows] = True
     mended = Cohort(made.tables, made.rows | {table.name: whole})
     return limits.made_consistent(mended.keeping({table.name: kept}))
-
-
-@lru_cache(maxsize=2)
-def _fitted(
-    training: TrainingHistories, rung: int, seed: int
-) -> tuple[TrainingHistories, EventModel]:
-    """The first is returned too, since it has its domains worked out."""
-    real = training.real
-    rows = {table.name: training.cleaned(table, real.rows[table.name]) for table in real.tables}
-    settings = settings_for(training.effort, rung, training.smallest_cell, seed)
-    return training, fit_events(Cohort(real.tables, rows), training.domains, settings)

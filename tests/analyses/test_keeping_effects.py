@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core.clinical_rules import Combination
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.request import Request
@@ -30,7 +31,9 @@ def generate(job):
 
 def made(*analyses, module="tests.analyses.test_keeping_effects", train=ROWS, **recipe):
     request = Request.model_construct(rules=(RULE,))
-    training = TrainingSet(request, schema_of(train, *analyses), 5, train, np.arange(len(train)))
+    training = TrainingSet(
+        Cohort.flat(schema_of(train, *analyses), train, np.arange(len(train)), request.rules), 5
+    )
     recipe = Recipe(name="m", model="m", title="m", module=module, effort="quick", **recipe)
     return synthesise(recipe, training, 0)
 

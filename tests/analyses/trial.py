@@ -40,7 +40,7 @@ def schema_of(rows, *analyses):
 
 def trial(train, rows, *analyses, patients=None):
     patients = np.arange(len(train)) if patients is None else patients
-    real = Split(
+    real = Split.from_rows(
         schema=schema_of(train, *analyses),
         train=train,
         holdout=train[:0],
@@ -50,4 +50,4 @@ def trial(train, rows, *analyses, patients=None):
         seed=0,
         scratch=None,
     )
-    return Trial(split=real, rows=rows)
+    return Trial.from_rows(real, rows)

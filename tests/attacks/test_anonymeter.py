@@ -40,7 +40,7 @@ def test_a_run_records_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
 def test_they_repeat_and_tell_a_copy_from_fresh_patients_despite_apostrophes_and_gaps(tmp_path):
     real = split(tmp_path)
     copy, again, honest = (
-        [m.value for m in measure(Trial(split=real, rows=rows), NAMES)]
+        [m.value for m in measure(Trial.from_rows(real, rows), NAMES)]
         for rows in (real.train, real.train.copy(), patients(400, 3))
     )
     assert copy == again

@@ -1,7 +1,5 @@
 """A small calibration on simulated patients: leaks are refused, and fresh patients pass."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -71,7 +69,7 @@ def test_the_control_is_caught(population):
 def test_a_rare_label_that_was_not_pooled_fails(population):
     rows = population.plant(planting.fresh).rows.copy()
     rows.loc[0, "diagnosis"] = population.train["diagnosis"].value_counts().index[-1]
-    assert "rare_values" in failed_rules(Trial(split=population.split, rows=rows), CONTROLLED)
+    assert "rare_values" in failed_rules(Trial.from_rows(population.split, rows), CONTROLLED)
 
 
 def test_a_crashed_attack_is_inconclusive_and_quotes_nothing(population, monkeypatch):
@@ -85,8 +83,7 @@ def test_a_crashed_attack_is_inconclusive_and_quotes_nothing(population, monkeyp
 
 def test_repeating_a_patients_rows_buys_no_narrower_bound(population):
     split = population.split
-    thrice = replace(
-        split,
+    thrice = split.with_rows(
         train=split.train.loc[split.train.index.repeat(3)].reset_index(drop=True),
         holdout=split.holdout.loc[split.holdout.index.repeat(3)].reset_index(drop=True),
         train_patients=split.train_patients.repeat(3),
@@ -110,8 +107,7 @@ def test_order_names_apostrophes_and_dtypes_change_no_verdict(population, leak):
         return rows.rename(columns=names)[schema.names][::-1].reset_index(drop=True)
 
     real, rows = population.split, leak(population, np.random.default_rng(0))
-    other = replace(
-        real,
+    other = real.with_rows(
         schema=schema,
         train=respelled(real.train),
         holdout=respelled(real.holdout),

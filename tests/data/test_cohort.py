@@ -5,14 +5,15 @@ import pandas as pd
 import pytest
 
 from gatekeeper.cohort.external_file import read_holdout, read_synthetic
+from gatekeeper.cohort.extract import read_extract
 from gatekeeper.cohort.rules import describe
+from gatekeeper.cohort.split import is_holdout
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import ColumnSpec, Source
 from gatekeeper.demo.falls import simulate, write_demo
 from gatekeeper.drafting import Choices, compose, render
 from gatekeeper.formats.documents import load_request
-from gatekeeper.pipeline.cohort_split import split
 
 
 @pytest.fixture
@@ -65,11 +66,13 @@ def test_any_column_name_survives_the_draft(tmp_path, name):
 
 
 def test_a_patient_is_on_one_side_in_every_extract(request_, tmp_path):
-    sides = split(load_cohort(request_), b"secret")
-    assert len(sides.train.rows) > sides.train.patient_count
-    assert not set(sides.train.keys) & set(sides.holdout.keys)
+    def held_out():
+        keys = read_extract(request_).keys
+        return set(keys[is_holdout(keys, b"secret")])
+
+    before = held_out()
     pd.read_csv(request_.data.path)[::-2].to_csv(request_.data.path, index=False)
-    assert set(split(load_cohort(request_), b"secret").holdout.keys) < set(sides.holdout.keys)
+    assert set() < held_out() < before
 
 
 def test_an_undeclared_patient_id_is_raised(request_):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.patient_weight import counted_rows
 from gatekeeper.core.request import Request, Source
 from gatekeeper.evaluation.metrics.catalogue import measure
@@ -38,17 +39,19 @@ def real(tmp_path):
 def test_a_model_shows_no_spike(real):
     terms = dict.fromkeys(["purpose", "recipient", "legal_basis", "ethics_reference"], "x")
     request = Request.model_construct(data=Source(), columns={}, target="fell", **terms)
-    training = TrainingSet(request, real.schema, 5, real.train, real.train_patients)
+    training = TrainingSet(
+        Cohort.flat(real.schema, real.train, real.train_patients, request.rules), 5
+    )
     recipe = Recipe(
         name="b", model="b", title="b", module="gatekeeper.synthesis.models.boosted", effort="quick"
     )
-    rows = synthesise(recipe, training, 0).rows
+    rows = synthesise(recipe, training, 0).cohort.records
     assert len(rows) == 1200 and (rows["age"] == 37).mean() < 0.035
 
 
 def test_a_file_without_the_spike_loses_no_fidelity(real, tmp_path):
     rows = patients(1200, 3)
-    spiked, plain = (Trial(split=r, rows=rows) for r in (real, split(tmp_path, 1200)))
+    spiked, plain = (Trial.from_rows(r, rows) for r in (real, split(tmp_path, 1200)))
     for figure in (
         lambda c: floor_findings(c)[-1].value,
         lambda c: measure(c, ["column_shapes"])[0].value,

@@ -1,21 +1,16 @@
-"""Real worker processes, local and behind Dask, on generators that misbehave."""
+"""Real worker processes, local and behind Dask, on steps that misbehave."""
 
 import pytest
 
-from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
-from gatekeeper.demo.falls import write_demo
+from gatekeeper.execution import cluster, options
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.pool import open_pool
-from gatekeeper.execution.tasks import Task
 from gatekeeper.execution.workspace import Workspace
-from gatekeeper.formats.documents import load_request
-from gatekeeper.pipeline.cohort_split import split
-from gatekeeper.pipeline.worker_inputs import write_worker_inputs
-from gatekeeper.synthesis.recipe import Recipe
+from tests.execution.misbehaving import Do
 
-GOOD = "print(job.train); return Sample(job.train.sample(job.rows, replace=True, random_state=0))"
+LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
 
 
 @pytest.fixture(autouse=True)
@@ -30,82 +25,72 @@ def work(tmp_path):
     return work
 
 
-@pytest.fixture
-def fit(work, tmp_path, monkeypatch):
-    """The task of fitting a generator with this body."""
-    request = load_request(write_demo(tmp_path / "input", 200, 0))
-    real_digest = write_worker_inputs(work, split(load_cohort(request), b"secret"), request, 5)
-    monkeypatch.syspath_prepend(tmp_path)
-
-    def task(name, body):
-        (tmp_path / f"{name}.py").write_text(
-            "import errno, os, tempfile, time\n"
-            "from gatekeeper.synthesis.models.job import Sample\n"
-            f"def generate(job):\n    {body}\n"
-        )
-        recipe = Recipe(name=name, model=name, title=name, module=name)
-        return Task(step="fit", work=work.folder, real_digest=real_digest, seed=0, recipe=recipe)
-
-    return task
-
-
 @pytest.mark.parametrize(
-    ("body", "limits", "reason"),
+    ("code", "limits", "reason"),
     [
         ("os.abort()", {}, "ended with status -6"),
         ("time.sleep(600)", {"time_limit": 1}, "time limit"),
         ("hog = b'x' * 10**9; time.sleep(600)", {"memory_limit": 0.7}, "memory limit"),
-        ("return Sample(job.train[:3])", {}, "returned 3 rows"),
+        ("raise ValueError('Jane Doe')", {}, "ValueError at "),
     ],
 )
-def test_a_fault_costs_one_candidate(work, fit, body, limits, reason):
-    bad, good = fit("bad", body), fit("good", GOOD)
-    with open_pool(work, Options(workers=1, **limits)) as submit:
-        assert reason in submit(bad).result().error
+def test_a_fault_costs_one_step(work, code, limits, reason):
+    bad = Do(code=code)
+    with open_pool(work, Options(workers=1, **limits)) as pool:
+        error = pool.start(bad).result().error
         # A second may not be enough even to start, so the limit itself is not held against it.
-        after = submit(good).result()
-    assert after.error is None or "time_limit" in limits
-    assert work.finished(bad) is None
+        assert pool.start(Do(code="pass")).result().value or "time_limit" in limits
+    assert reason in error and "Jane" not in error
+    assert not work.result(bad.key).exists()
 
 
-def test_a_full_disk_stops_the_run_instead_of_costing_a_candidate(work, fit):
-    task = fit("full", "raise OSError(errno.ENOSPC, 'full')")
-    with open_pool(work, Options(workers=1)) as submit, pytest.raises(OSError, match="No space"):
-        submit(task).result()
+def test_a_full_disk_stops_the_run_instead_of_costing_a_candidate(work):
+    with open_pool(work, Options(workers=1)) as pool, pytest.raises(OSError, match="No space"):
+        pool.start(Do(code="raise OSError(errno.ENOSPC, 'full')")).result()
 
 
-def test_what_a_library_writes_or_prints_stays_in_work(work, fit, capfd):
+def test_what_a_library_writes_or_prints_stays_in_work(work, capfd):
     places = "(tempfile.gettempdir(), os.path.expanduser('~'), '.')"
-    body = f"[open(f'{{p}}/rows{{n}}', 'w').close() for n, p in enumerate({places})]; {GOOD}"
-    with open_pool(work, Options(workers=1)) as submit:
-        assert submit(fit("writer", body)).result().error is None
+    code = f"print([open(f'{{p}}/rows{{n}}', 'w').close() for n, p in enumerate({places})])"
+    with open_pool(work, Options(workers=1)) as pool:
+        assert pool.start(Do(code=code)).result().value
     assert [path.stat().st_mode & 0o777 for path in work.scratch.glob("rows?")] == [0o600] * 3
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_candidate_that_was_changed_on_disk_is_made_again(work, fit):
-    task = fit("good", GOOD)
-    with open_pool(work, Options(workers=1)) as submit:
-        made = submit(task).result()
-    assert work.finished(task) == made
-    work.candidate("good").write_bytes(b"other rows")
-    assert work.finished(task) is None
-
-
-def test_dask_makes_the_same_table(work, fit):
+def test_dask_runs_a_step_and_says_when_it_has_no_worker(work, monkeypatch):
     from distributed import LocalCluster
 
-    task = fit("good", GOOD)
-    with open_pool(work, Options(workers=1)) as submit:
-        local = submit(task).result()
-    work.candidate("good").unlink()
-    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(n_workers=1, **LOOPBACK) as dask:
+        with open_pool(work, Options(scheduler=dask.scheduler_address)) as pool:
+            assert pool.start(Do(code="open('made', 'w').close()")).result().value
+        assert (work.scratch / "made").exists()
+    monkeypatch.setattr(cluster, "_PATIENCE", 0.2)
     with (
-        LocalCluster(n_workers=1, processes=False, **settings) as cluster,
-        open_pool(work, Options(scheduler=cluster.scheduler_address)) as submit,
+        LocalCluster(n_workers=0, **LOOPBACK) as dask,
+        open_pool(work, Options(scheduler=dask.scheduler_address)) as pool,
+        pytest.raises(InputError, match="has no worker"),
     ):
-        assert submit(task).result().table == local.table
-    assert work.candidate("good").exists()
+        pool.start(Do(code="pass")).result()
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("0::/system.slice/gatekeeper.service", "system.slice/memory.max"),
+        ("4:memory:/docker/1", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_workers_share_a_control_groups_memory_and_not_the_machines(
+    tmp_path, monkeypatch, line, file
+):
+    (tmp_path / "own").write_text(f"{line}\n")
+    (tmp_path / file).parent.mkdir()
+    (tmp_path / file).write_text("1000000000\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    monkeypatch.setattr(options, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(options, "_GROUPS", tmp_path)
+    assert (Options().worker_count(), Options().gb_allowed()) == (1, pytest.approx(0.9))
 
 
 def test_only_a_scheduler_on_loopback_may_go_without_tls():

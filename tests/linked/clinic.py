@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.linked.reading import load_patients
+from gatekeeper.cohort.extract import read_extract
 from gatekeeper.cohort.linked.writing import released_tables
 from gatekeeper.core.request import Source
 from gatekeeper.drafting import Choices, Linking, compose_linked
@@ -24,11 +24,10 @@ def draft(folder, tables, times=(), links=(), **choices):
 
 def drawn(request, change=lambda patients: patients):
     """The released tables' rows, with the real patients standing in for a model's."""
-    table = load_patients(request)
-    real = table.linked.histories
-    training = TrainingHistories(real, tuple(np.arange(len(table.rows))), 5, "quick")
-    made = draw_histories(training, change(table.rows), 0, 0)
-    return [part.rows for part in released_tables(table, made, real, table.identifiers)]
+    table = read_extract(request)
+    training = TrainingHistories(table.cohort, 5, "quick")
+    made = draw_histories(training, change(table.cohort.records), 0, 0)
+    return [part.rows for part in released_tables(made, table, table.identifiers)]
 
 
 def hospital(patients=500, seed=0):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gatekeeper.cohort.linked.reading import load_patients
+from gatekeeper.cohort.extract import read_extract
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Link, OptOut, Source
 from gatekeeper.demo.kidney_clinic import simulate_histories
@@ -49,7 +49,7 @@ def test_a_code_in_a_child_is_an_id_only_if_its_holders_could_be_one_person(tmp_
         unit=unit.map("Unit {}".format), site=site, wing=wing, cost=rng.integers(100, 400, 300)
     )
     request = draft(tmp_path, {"patients": people, "stays": stays}).request
-    warned = any("looks like an id" in each.cause for each in load_patients(request).warnings)
+    warned = any("looks like an id" in each.cause for each in read_extract(request).warnings)
     withheld = request.tables["stays"].columns["unit"].role != "other"
     assert (warned or withheld) == (shared_by == "one sex")
 
@@ -60,10 +60,10 @@ def test_orphans_are_counted_and_never_quoted(tmp_path):
     labs.loc[:2, "patient_id"] = "SECRET-1"
     labs.to_csv(tmp_path / "labs.csv", index=False)
     with pytest.raises(InputError, match="3 orphan rows") as refusal:
-        load_patients(request)
+        read_extract(request)
     assert "SECRET" not in str(refusal.value)
     dropping = with_child(request, "labs", link=Link(column="patient_id", orphans="drop"))
-    assert len(load_patients(dropping).linked.histories.rows["labs"]) == len(labs) - 3
+    assert len(read_extract(dropping).cohort.rows["labs"]) == len(labs) - 3
 
 
 def test_a_duplicate_key_is_named(tmp_path):
@@ -71,18 +71,18 @@ def test_a_duplicate_key_is_named(tmp_path):
     request = draft(tmp_path, tables).request
     pd.concat([tables["stays"], tables["stays"][:1]]).to_csv(tmp_path / "stays.csv", index=False)
     with pytest.raises(InputError, match="has duplicates in 1 row of the table `stays`"):
-        load_patients(request)
+        read_extract(request)
 
 
 def test_an_opt_out_leaves_every_table(tmp_path):
     leaving = CLINIC["diagnoses"].patient_id.iloc[0]
     (tmp_path / "out.txt").write_text(leaving)
     request = draft(tmp_path, CLINIC).request
-    table = load_patients(
+    table = read_extract(
         request.model_copy(update={"opt_out": OptOut(path=str(tmp_path / "out.txt"))})
     )
-    rows = table.linked.histories.rows
-    assert table.opted_out == 1
+    rows = table.cohort.rows
+    assert table.main.opted_out == 1
     assert all(
         len(rows[n]) == (CLINIC[n].patient_id != leaving).sum() for n in ("labs", "diagnoses")
     )
@@ -95,7 +95,6 @@ def test_a_child_from_a_query_or_in_another_order_is_the_same(tmp_path, monkeypa
     monkeypatch.setenv("LAB", f"sqlite:///{tmp_path}/lab.db")
     query = Source(database={"url_env": "LAB", "query": "select * from results"})
     ours, theirs = (
-        load_patients(r).linked.histories
-        for r in (request, with_child(request, "labs", data=query))
+        read_extract(r).cohort for r in (request, with_child(request, "labs", data=query))
     )
     pd.testing.assert_frame_equal(ours.rows["labs"], theirs.rows["labs"])

@@ -12,11 +12,11 @@ from benchmarks.copied_histories import with_copies
 from gatekeeper.core.errors import InputError, VerificationError
 from gatekeeper.core.shareable import cut
 from gatekeeper.demo.kidney_clinic import simulate_histories, write_linked_demo
-from gatekeeper.evaluation.metrics.catalogue import OF_HISTORIES
 from gatekeeper.report import pages
 from tests.pipeline.ward import failed_rules
 
 PATIENTS = 3000
+OF_HISTORIES = ("rows_per_patient", "carry_over", "table_relations")
 STEMS = {"patients": "", "labs": "_labs", "diagnoses": "_diagnoses"}
 
 

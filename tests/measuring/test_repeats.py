@@ -9,8 +9,7 @@ from gatekeeper.core.rehearsal import contradicts
 from gatekeeper.evaluation.attacks.references import Scored
 from gatekeeper.evaluation.intervals import Statistic
 from gatekeeper.evaluation.metrics.floors import Lifts
-from gatekeeper.evaluation.repeats import mean_of, mean_of_parts
-from gatekeeper.pipeline.rehearsed_findings import Evidence, Measured, mean_lifts
+from gatekeeper.evaluation.rehearsal import Measured, Rehearsals, mean_lifts, mean_of, mean_of_parts
 
 
 def finding(rule, lower, value, upper, **parts):
@@ -47,7 +46,7 @@ def test_references_remove_how_ordinary_a_patient_is_and_add_nothing(shift):
         scores = [usual + shift * member + rng.normal(size=2000) for member in members]
         return [Measured(Scored(m, s, s)) for m, s in zip(members, scores, strict=True)]
 
-    found = Evidence(round_(2), [round_(5) for _ in range(4)]).rehearsed("membership", 0.01)
+    found = Rehearsals(round_(2), [round_(5) for _ in range(4)]).rehearsed("membership", 0.01)
     best_possible = NormalDist().cdf(shift / 2**0.5)
     assert found.lower <= best_possible <= found.upper < best_possible + 0.02
 

@@ -67,4 +67,4 @@ def split(scratch, rows=400, names=tuple(COLUMNS), target="fell", roles=True, **
         "seed": 0,
         "scratch": scratch,
     }
-    return Split(**fields | changes)
+    return Split.from_rows(**fields | changes)

@@ -7,7 +7,6 @@ import pytest
 from gatekeeper.evaluation.metrics import utility
 from gatekeeper.evaluation.metrics.catalogue import (
     CATALOGUE,
-    OF_HISTORIES,
     SCREENING,
     baseline,
     measure,
@@ -35,7 +34,7 @@ CANDIDATES = {
 
 def check_contract(trial):
     measured = measure(trial)
-    assert [m.metric for m in measured] == [n for n in CATALOGUE if n not in OF_HISTORIES]
+    assert [m.metric for m in measured] == list(CATALOGUE)
     assert {m.metric: m.reason for m in measured if m.status == "failed"} == {}
     assert floor_findings(trial)[1].status == "measured"
     assert describe(trial).distributions
@@ -45,24 +44,24 @@ def check_contract(trial):
 @pytest.mark.parametrize("table", TABLES)
 def test_no_metric_fails_on_a_small_table(tmp_path, table):
     real = split(tmp_path, 80, **TABLES[table])
-    check_contract(Trial(split=real, rows=patients(80, 3)[real.schema.names]))
+    check_contract(Trial.from_rows(real, patients(80, 3)[real.schema.names]))
 
 
 @pytest.mark.parametrize("fault", CANDIDATES)
 def test_no_metric_fails_on_a_degenerate_candidate(tmp_path, fault):
     rows = CANDIDATES[fault](patients(80, 3))
-    check_contract(Trial(split=split(tmp_path, 80), rows=rows))
+    check_contract(Trial.from_rows(split(tmp_path, 80), rows))
 
 
 def test_the_catalogue_is_the_33_with_the_declared_estimates_and_screening_spans_it():
-    families = Counter(m.family for m in CATALOGUE.values() if m.name not in OF_HISTORIES)
+    families = Counter(m.family for m in CATALOGUE.values() if "histories" not in m.module)
     assert families == {"fidelity": 16, "utility": 2, "privacy": 16}
     assert {CATALOGUE[name].family for name in SCREENING} == set(families)
 
 
 def test_the_medians_order_a_copy_fresh_rows_and_noise(tmp_path):
     real, rows = split(tmp_path), patients(400, 3)
-    fresh, noise = (measure(Trial(split=real, rows=r)) for r in (rows, shuffled(rows)))
+    fresh, noise = (measure(Trial.from_rows(real, r)) for r in (rows, shuffled(rows)))
     copy = baseline(real)
 
     def median(measured, family):
@@ -77,7 +76,7 @@ def test_the_medians_order_a_copy_fresh_rows_and_noise(tmp_path):
 
 
 def test_faults_become_failures_but_a_full_disk_does_not(tmp_path, monkeypatch):
-    trial = Trial(split=split(tmp_path), rows=patients(80, 3))
+    trial = Trial.from_rows(split(tmp_path), patients(80, 3))
 
     def disk_full(_):
         raise OSError(errno.ENOSPC, "full")

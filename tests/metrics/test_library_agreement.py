@@ -14,7 +14,7 @@ def trial(tmp_path_factory):
     rows = patients(120, 3)[COMPLETE]
     rows[:20] = real.train[:20]
     rows["=Größe.cm"] *= np.linspace(0.988, 1.1, 120)  # some within the 1% tolerance, some not
-    return Trial(split=real, rows=rows)
+    return Trial.from_rows(real, rows)
 
 
 @pytest.mark.filterwarnings("ignore")

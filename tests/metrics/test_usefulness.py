@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -13,7 +11,7 @@ from tests.metrics.cohorts import patients, split
 
 
 def test_fresh_rows_are_as_useful_as_real_ones(tmp_path):
-    found = describe(Trial(split=split(tmp_path, 1200), rows=patients(1200, 3)))
+    found = describe(Trial.from_rows(split(tmp_path, 1200), patients(1200, 3)))
     assert found.task[0].synthetic == pytest.approx(found.task[0].real, abs=0.03)
     assert found.detection_auc < 0.6
     assert {"F", "M"} <= {group.label for group in found.subgroups}
@@ -27,7 +25,7 @@ def test_no_small_cell_shows_or_is_left_over(tmp_path):
     train.loc[10:29, "sex"] = "One patient's"
     owners = np.where(train["sex"] == "One patient's", 10, np.arange(400))
     real = split(tmp_path, train=train, train_patients=owners)
-    found = describe(Trial(split=real, rows=train))
+    found = describe(Trial.from_rows(real, train))
     assert "Secret" not in found.model_dump_json()
     assert "One patient" not in found.model_dump_json()
     for spread in found.distributions:
@@ -40,7 +38,7 @@ def test_no_small_cell_shows_or_is_left_over(tmp_path):
 
 
 def test_the_report_gives_the_auc_that_was_gated(tmp_path):
-    trial = Trial(split=split(tmp_path), rows=patients(400, 3))
+    trial = Trial.from_rows(split(tmp_path), patients(400, 3))
     gated, shown = floor_findings(trial)[0].parts, task(trial)[0]
     assert (shown.real, shown.synthetic) == pytest.approx(
         (gated["real_auc"], gated["synthetic_auc"])
@@ -63,8 +61,8 @@ def test_a_subgroup_of_a_coded_number_is_named_by_its_code(tmp_path, codes, rare
         for side in (real.train, real.holdout)
     )
     train.loc[:1, "age"] = rare
-    real = replace(real, train=train, holdout=holdout)
-    found = subgroups(Trial(split=real, rows=real.train))
+    real = real.with_rows(train=train, holdout=holdout)
+    found = subgroups(Trial.from_rows(real, real.train))
     assert [group.label for group in found if group.column == "age"] == labels
 
 
@@ -83,7 +81,7 @@ MANY = [f"W{row % 38}" for row in range(380)]
 )
 def test_a_chart_calls_rare_only_what_the_file_does(tmp_path, real, file, last, shares):
     train = patients(400, 1).assign(ward=real)
-    trial = Trial(split=split(tmp_path, train=train), rows=train.assign(ward=file))
+    trial = Trial.from_rows(split(tmp_path, train=train), train.assign(ward=file))
     spread = next(spread for spread in distributions(trial) if spread.column == "ward")
     assert spread.categories[-1] == last and spread.synthetic_missing is None
     assert (spread.real[-1], spread.synthetic[-1]) == pytest.approx(shares)

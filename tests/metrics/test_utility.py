@@ -17,5 +17,5 @@ def test_a_model_that_orders_patients_rightly_needs_no_chance_to_cross_a_half(
     assert timid.min() > 0.5
     chances = np.column_stack([1 - timid, timid, np.zeros(len(timid))])
     monkeypatch.setattr(utility, "predictions", lambda trial: utility.Predictions(chances))
-    reading = utility.macro_f1(Trial(split=real, rows=real.train))
+    reading = utility.macro_f1(Trial.from_rows(real, real.train))
     assert reading.details == pytest.approx({"auc": 1, "macro_f1": 1})

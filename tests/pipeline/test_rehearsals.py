@@ -1,18 +1,14 @@
 """The informed attacker, rehearsals and pooling in whole runs, on made-up generators."""
 
-import numpy as np
-import pandas as pd
 import pytest
 
 from gatekeeper.core.record import Candidate, EarlierRelease, History
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.demo.falls import write_demo
-from gatekeeper.evaluation.trial import Split
 from gatekeeper.execution.options import Options
-from gatekeeper.execution.tasks import Fold
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_heat, first_recipes, safer
-from gatekeeper.pipeline.rehearsed_files import resplit
+from gatekeeper.pipeline.steps import Fold
 from gatekeeper.report import pages
 from gatekeeper.synthesis.recipe import Recipe
 from tests.pipeline.ward import fresh, verdicts
@@ -64,24 +60,8 @@ def test_a_recipe_that_fails_on_other_patients_lets_nothing_out(ward):
     assert run.status == "refused" and "refit on other patients" in membership(run).reason
 
 
-def test_a_round_holds_out_each_patient_once_with_all_their_rows(tmp_path):
-    owners = np.repeat(np.arange(23), 2)
-    rows = pd.DataFrame({"owner": owners})
-    whole = Split(
-        schema=None,
-        smallest_cell=5,
-        seed=0,
-        scratch=tmp_path,
-        train=rows[:30],
-        holdout=rows[30:],
-        train_patients=owners[:30],
-        holdout_patients=owners[30:],
-    )
-    splits = [resplit(whole, Fold(round=1, number=number, of=5)) for number in range(5)]
-    assert sorted(np.hstack([split.holdout.owner for split in splits])) == list(owners)
-    for split in splits:
-        assert list(split.train.owner) == list(split.train_patients)
-        assert not set(split.train_patients) & set(split.holdout_patients)
+def test_a_round_holds_out_each_patient_once():
+    assert (sum(Fold(round=1, number=n, of=5).held_out(23) for n in range(5)) == 1).all()
 
 
 def test_the_ladder_gives_up_spare_rows_then_detail_then_rows():

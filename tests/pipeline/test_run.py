@@ -8,7 +8,6 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.core.shareable import about
 from gatekeeper.demo.falls import SCHEMA
 from gatekeeper.evaluation.metrics.catalogue import CATALOGUE as METRICS
-from gatekeeper.evaluation.metrics.catalogue import OF_HISTORIES
 from gatekeeper.files import lock
 from gatekeeper.pipeline.purge import purge
 from tests.pipeline.ward import copier, crasher, failed_rules, fresh, verdicts
@@ -21,10 +20,8 @@ def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward)
     assert verdicts(run) == {"fresh": "pass", "copier": "fail", "crasher": "error"}
     assert run.record.candidate("crasher").error.startswith("ValueError at ")
     assert "age" not in run.record.candidate("crasher").error
-    assert {m.metric for m in run.record.candidate("fresh").measurements} == {*METRICS} - {
-        *OF_HISTORIES
-    }
-    assert len(run.record.baseline) == len(METRICS) - len(OF_HISTORIES)
+    assert {m.metric for m in run.record.candidate("fresh").measurements} == {*METRICS}
+    assert len(run.record.baseline) == len(METRICS)
     assert gatekeeper.verify(ward.out / "release", ward.trust).release
 
     work = ward.out / "work"
@@ -82,7 +79,7 @@ def test_a_run_resumes_and_redoes_only_what_a_change_invalidates(ward, monkeypat
     execute = ward.execute
 
     def interrupted(task):
-        if task.step not in ("fit", "screen"):
+        if task.name not in ("fit", "screen"):
             raise KeyboardInterrupt
         return execute(task)
 
@@ -129,6 +126,7 @@ def test_a_lack_of_memory_is_no_finding_that_a_resumed_run_keeps(ward, monkeypat
     ward.models(fresh=fresh)
     with monkeypatch.context() as patch:
         patch.setattr("gatekeeper.evaluation.attacks.findings.linkability", exhausted)
-        assert verdicts(ward.run(keep_work=True)) == {"fresh": "error"}
+        with pytest.raises(gatekeeper.GatekeeperError, match="Every model failed"):
+            ward.run()
     assert verdicts(ward.run(memory_limit=64)) == {"fresh": "pass"}
     assert ward.steps("fit") == ["fresh"]

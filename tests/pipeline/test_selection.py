@@ -51,7 +51,7 @@ class Table:
 
 @pytest.fixture(autouse=True)
 def screening(monkeypatch):
-    monkeypatch.setattr("gatekeeper.pipeline.selection.screening", lambda linked: tuple(SCREENING))
+    monkeypatch.setattr("gatekeeper.pipeline.selection.SCREENING", tuple(SCREENING))
 
 
 def ranked(table, measure_all=False, racing=(), prefer="usefulness"):

@@ -4,6 +4,7 @@ The gate, ranking, seal and ledger are the real ones. The workers' processes, th
 and the slower metrics are left out, since each costs seconds and has tests of its own.
 """
 
+import pickle
 import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -13,16 +14,15 @@ from weasyprint import HTML, Attachment
 
 import gatekeeper
 from gatekeeper.demo.falls import SCHEMA, simulate, write_demo
-from gatekeeper.execution import pool, worker
-from gatekeeper.execution.tasks import Result
-from gatekeeper.pipeline import worker_steps
+from gatekeeper.execution import pool
+from gatekeeper.pipeline import steps
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.report import pdf
 from gatekeeper.site.trial import create_trial_site
 from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
 from gatekeeper.synthesis.models.job import Sample
 
-_ANONYMETERS = worker_steps._WITH_ATTACKS
+_ANONYMETERS = steps._WITH_ATTACKS
 PATIENTS = 3000
 # The split is keyed by the site's secret, so a fixed one makes every verdict repeatable.
 SECRET = bytes(range(32))
@@ -58,7 +58,7 @@ class Ward:
         self.tasks = []
         # What only informs the report costs seconds, so a test asks for it.
         self.skipped = {"baseline", "measure", "describe"}
-        monkeypatch.setattr(worker_steps, "_WITH_ATTACKS", [])
+        monkeypatch.setattr(steps, "_WITH_ATTACKS", [])
         self._patch = monkeypatch
         self._models = ()
         self.trust = create_trial_site(self.site, hospital="Test hospital").trust_path
@@ -76,7 +76,7 @@ class Ward:
 
     def with_every_metric(self):
         self.skipped.clear()
-        self._patch.setattr(worker_steps, "_WITH_ATTACKS", _ANONYMETERS)
+        self._patch.setattr(steps, "_WITH_ATTACKS", _ANONYMETERS)
 
     def options(self, **options):
         return gatekeeper.Options(models=self._models or None, workers=1, **options)
@@ -86,7 +86,7 @@ class Ward:
 
     def steps(self, step):
         """The candidates that this step has really been run on."""
-        return sorted(task.recipe.name for task in self.tasks if task.step == step)
+        return sorted(task.recipe.name for task in self.tasks if task.name == step)
 
     def edit_request(self, **changes):
         self.request.write_text(yaml.safe_dump(yaml.safe_load(self.request.read_text()) | changes))
@@ -100,11 +100,13 @@ class Ward:
 
     def execute(self, task):
         self.tasks.append(task)
-        return Result() if task.step in self.skipped else worker.attempt(task)
+        if task.name in self.skipped:
+            return task.result_type(value=[] if task.name == "baseline" else {})
+        return task.attempt()
 
     @contextmanager
     def _in_process(self, work, options):
-        yield lambda task: self.execute(task)
+        yield lambda step: self.execute(pickle.loads(step)).model_dump_json()
 
 
 def verdicts(run):

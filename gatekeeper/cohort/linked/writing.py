@@ -1,4 +1,4 @@
-"""Histories as the tables of a release, joined by ids that no real patient has."""
+"""A synthetic cohort as the tables of a release, joined by ids that no real patient has."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
+from gatekeeper.cohort.extract import Extract
 from gatekeeper.cohort.table import Table
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Schema
@@ -28,16 +29,15 @@ class ReleasedTable:
     source: Table
     real: pd.DataFrame  # the training rows that it stands for
     real_patients: np.ndarray
-    patients: np.ndarray | None = None  # of `rows`, where they are linked
+    patients: np.ndarray  # of `rows`
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
 
 
 def released_tables(
-    table: Table, histories: Cohort, real: Cohort, identifiers: frozenset[str]
+    histories: Cohort, real: Extract, identifiers: frozenset[str]
 ) -> list[ReleasedTable]:
-    """The main table first."""
-    assert table.linked
+    """Return the files of a release, the main table first. `real` is the training patients."""
     prefix = _unused_prefix(identifiers)
     framed: dict[str, pd.DataFrame] = {}
     for part in histories.tables:
@@ -46,7 +46,7 @@ def released_tables(
     for part in histories.tables:
         if part.name == part.file:
             rows = _whole(part, histories.tables, framed)
-            released.append(_released(part, rows, real, table.linked.read[part.file]))
+            released.append(_released(part, rows, real.cohort, real.tables[part.file]))
     return released
 
 
@@ -105,7 +105,7 @@ def _released(table: Layout, rows: pd.DataFrame, real: Cohort, source: Table) ->
             own_columns, their_columns = tuple(table.link), tuple(table.link.values())
             foreign_keys.append(ForeignKey(own_columns, stem_of(parent.name), their_columns))
     columns |= {column.name: column for column in table.table_schema.columns}
-    key = table.key if table.repeats else (str(table.patient_id),)
+    key = table.key if table.repeats else tuple(filter(None, [table.patient_id]))
     trained = _whole(table, real.tables, real.rows)
     checked = table.table_schema if table.name == MAIN_TABLE else table.own_schema
     return ReleasedTable(

@@ -1,7 +1,5 @@
 """The control: a leak planted in this very table, to show that the gate can see one here."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -25,7 +23,7 @@ def run_control(split: Split, share: float = 0.1) -> Control:
     leak = "jittered_copies"
     if _share_with_a_twin(split) > 0.5:
         leak, split = "marked_copies", _marked(split)
-    findings = screen(Trial(split=split, rows=_planted(split, share)))
+    findings = screen(Trial.from_rows(split, _planted(split, share)))
     return Control(leak=leak, share=share, findings=findings)
 
 
@@ -57,7 +55,7 @@ def _marked(split: Split) -> Split:
         for side in (split.train, split.holdout)
     )
     schema = schema.model_copy(update={"columns": (*schema.columns, *marks)})
-    return replace(split, schema=schema, train=train, holdout=holdout)
+    return split.with_rows(schema=schema, train=train, holdout=holdout)
 
 
 def _planted(split: Split, share: float) -> pd.DataFrame:

@@ -9,7 +9,6 @@ from gatekeeper.evaluation.attacks import views
 from gatekeeper.evaluation.attacks.copies import copies
 from gatekeeper.evaluation.attacks.rare_values import finding_of, rare_values
 from gatekeeper.evaluation.attempt import Miss, attempt
-from gatekeeper.evaluation.linked import by_table, training_histories
 from gatekeeper.evaluation.trial import Trial
 
 # In a narrower table, such as day, test and result, every row is one that many patients have.
@@ -20,8 +19,6 @@ def with_linked_rows(
     findings: tuple[Finding, ...], trial: Trial, *, thorough: bool
 ) -> tuple[Finding, ...]:
     """For each rule the worst finding, of the summary rows or of any table."""
-    if trial.split.histories is None:
-        return findings
     worst = {finding.rule: finding for finding in findings}
     for rule, measure in _checks(trial, thorough):
         found = attempt(measure)
@@ -32,21 +29,18 @@ def with_linked_rows(
 
 
 def _checks(trial: Trial, thorough: bool) -> Iterator[tuple[str, Callable[[], Finding]]]:
-    yield "rare_values", partial(_long_histories, trial)
-    for name, table in trial.cached(by_table).items():
+    for layout in trial.synthetic.history_tables:
+        yield "rare_values", partial(_long_histories, trial, layout.name)
+    for name, table in trial.tables.items():
         yield "rare_values", partial(_in_table, name, rare_values, table)
         if thorough and len(table.split.schema.columns) >= _TELLING_WIDTH:
             yield "copies", partial(_in_table, name, _copied_rows, table)
 
 
-def _long_histories(trial: Trial) -> Finding:
+def _long_histories(trial: Trial, name: str) -> Finding:
     """A number of rows that only a few patients reach points at them, like any lone extreme."""
-    made, split = trial.histories, trial.split
-    assert made
-    most = longest(split.cached(training_histories), split.smallest_cell)
-    return finding_of(
-        {f"{name}: rows": int((made.counts(name) > most[name]).sum()) for name in most}
-    )
+    most = longest(trial.split.members, trial.split.smallest_cell)[name]
+    return finding_of({f"{name}: rows": int((trial.synthetic.counts(name) > most).sum())})
 
 
 def _copied_rows(table: Trial) -> Finding:

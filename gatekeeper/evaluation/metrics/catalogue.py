@@ -36,10 +36,10 @@ SCREENING: tuple[str, ...] = (
     "dcr_5th",
     "dcr_mean",
     "nndr_5th",
+    "rows_per_patient",
+    "carry_over",
+    "table_relations",
 )
-
-# Only measured, and then screened too, where there are visits or linked tables.
-OF_HISTORIES = ("rows_per_patient", "carry_over", "table_relations")
 
 # By family and module: each metric's name, title, unit and library.
 _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
@@ -113,14 +113,9 @@ CATALOGUE: dict[str, Metric] = {
 }
 
 
-def screening(linked: bool) -> tuple[str, ...]:
-    return (*SCREENING, *OF_HISTORIES) if linked else SCREENING
-
-
 def measure(trial: Trial, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:
     """One measurement for each name, or for every metric, whatever becomes of it."""
-    left_out = () if trial.split.histories else OF_HISTORIES
-    wanted = [name for name in (CATALOGUE if names is None else names) if name not in left_out]
+    wanted = CATALOGUE if names is None else names
     trial = trial.cached(against_bounded)
     return tuple(_measure(CATALOGUE[name], trial) for name in wanted)
 

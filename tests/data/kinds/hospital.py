@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.request import Source
@@ -98,8 +99,10 @@ def synthetic(request, model):
     recipe = Recipe(
         name=model, model=model, title=model, module=entry.module, effort="quick", budget=budget
     )
-    training = TrainingSet(request, table.schema, 5, table.rows, np.arange(len(table.rows)))
-    return table, synthesise(recipe, training, seed=0).rows
+    training = TrainingSet(
+        Cohort.flat(table.schema, table.rows, np.arange(len(table.rows)), request.rules), 5
+    )
+    return table, synthesise(recipe, training, seed=0).cohort.records
 
 
 def written(request, table, rows, folder, private=False):

@@ -23,7 +23,7 @@ def through_compact(encoded, rows, job, rng):
 
 def test_labels_gaps_and_point_masses_come_back():
     real = awkward(2_000)
-    rows = synthesise(job_for(real, "fell"), unchanged).rows
+    rows = synthesise(job_for(real, "fell"), unchanged).cohort.records
 
     exact = ["constant", "empty", 'Größe "x"', "code", "site", "blank", "fell"]
     pd.testing.assert_frame_equal(rows[exact], real[exact])
@@ -56,7 +56,7 @@ def test_a_few_tariffs_beside_many_zeros_reach_a_network_as_labels():
 
 def test_grouped_codes_are_all_still_drawn():
     real = awkward(4_000)
-    rows = synthesise(job_for(real, "fell"), through_compact).rows
+    rows = synthesise(job_for(real, "fell"), through_compact).cohort.records
     assert rows["code"].nunique() > 290
     assert rows["fell"].equals(real["fell"])
 
@@ -73,13 +73,13 @@ def test_one_patients_repeated_value_is_no_point_mass():
     values = np.concatenate([np.full(100, 0.123456), np.random.default_rng(0).random(400)])
     patients = np.concatenate([np.zeros(100, int), np.arange(1, 401)])
     job = job_for(pd.DataFrame({"x": values}), "x", patients=patients)
-    rows = synthesise(job, lambda encoded, n, job, rng: rng.standard_normal((n, 1))).rows
+    rows = synthesise(job, lambda encoded, n, job, rng: rng.standard_normal((n, 1))).cohort.records
     assert not (rows["x"] == 0.123456).any()
 
 
 def test_a_number_that_too_few_patients_have_stays_empty():
     real = ward(100).assign(rare=[1.5, 2.5] + [np.nan] * 98)
-    assert synthesise(job_for(real, "fell"), unchanged).rows["rare"].isna().all()
+    assert synthesise(job_for(real, "fell"), unchanged).cohort.records["rare"].isna().all()
 
 
 def test_a_subsample_takes_whole_patients():

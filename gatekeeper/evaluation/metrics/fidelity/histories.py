@@ -11,7 +11,6 @@ from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Summary
 from gatekeeper.core.usefulness import Correlation
-from gatekeeper.evaluation.linked import made_histories, training_histories
 from gatekeeper.evaluation.trial import MetricValue, NotApplicable, Trial
 
 _FEWEST_PATIENTS = 20  # behind a correlation, which the report shows
@@ -20,7 +19,7 @@ _MOST_RELATIONS = 12
 
 def rows_per_patient(trial: Trial) -> MetricValue:
     """One minus the Kolmogorov-Smirnov distance of the patients' numbers of rows, by table."""
-    real, made = trial.split.cached(training_histories), made_histories(trial)
+    real, made = trial.split.members, trial.synthetic
     scores = {
         name: 1 - float(ks_2samp(real.counts(name), made.counts(name), method="asymp").statistic)
         for name in (table.name for table in real.tables if table.repeats)
@@ -42,7 +41,7 @@ def table_relations(trial: Trial) -> MetricValue:
 def carried(trial: Trial) -> tuple[Correlation, ...]:
     """For each repeated measurement, the rank correlation of a value with the patient's next."""
     split, found = trial.split, []
-    real, made = split.cached(training_histories), made_histories(trial)
+    real, made = split.members, trial.synthetic
     for summary in (column.summary for column in split.schema.columns):
         if summary and summary.measure == "change" and real.table(summary.table).time:
             steps, own = _steps(real, summary), _steps(made, summary)
@@ -57,6 +56,8 @@ def relations(trial: Trial) -> tuple[Correlation, ...]:
     """The strongest real correlations between two tables, as a patient's summary shows them."""
     split = trial.split
     columns = [column for column in split.schema.columns if not column.is_categorical]
+    if len(set(map(_table_of, columns))) < 2:
+        return ()
     fewest = max(_FEWEST_PATIENTS, split.smallest_cell)
     real, made = (
         _ranked(pd.DataFrame({c.name: as_numbers(rows[c.name]) for c in columns}), least)

@@ -22,7 +22,7 @@ def describe(trial: Trial) -> Usefulness:
     real = trial.split
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a library's warning can quote a patient's value
-        found = Usefulness(
+        return Usefulness(
             task=task(trial),
             detection_auc=detection_auc(trial),
             subgroups=subgroups(trial),
@@ -32,14 +32,11 @@ def describe(trial: Trial) -> Usefulness:
             analyses=analysis_results(trial),
             shrinkage=shrinkage(trial),
             implausible=implausible(real.train, trial.rows, real.schema, real.smallest_cell),
+            row_counts=tuple(
+                column.name
+                for column in real.schema.columns
+                if (summary := column.summary) and summary.measure == "rows" and not summary.kind
+            ),
+            carry_over=carried(trial),
+            table_relations=relations(trial),
         )
-        return found.model_copy(update=_of_histories(trial)) if real.histories else found
-
-
-def _of_histories(trial: Trial) -> dict[str, object]:
-    summaries = {c.name: c.summary for c in trial.split.schema.columns if c.summary}
-    return {
-        "row_counts": tuple(n for n, s in summaries.items() if s.measure == "rows" and not s.kind),
-        "carry_over": carried(trial),
-        "table_relations": relations(trial),
-    }

@@ -1,21 +1,30 @@
-"""From the measured files of one recipe to its findings."""
+"""Rehearsals: one recipe measured on further trials, and the findings that these add up to.
 
+A rehearsal's file is measured and never kept. What is left of it are figures by patient.
+"""
+
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from gatekeeper.core.measurement import Finding
-from gatekeeper.core.rehearsal import Rehearsal
+from gatekeeper.core.power import SHARED_ERROR
 from gatekeeper.core.rules import rule_named
+from gatekeeper.evaluation.attacks import informed
+from gatekeeper.evaluation.attacks.findings import on_average
 from gatekeeper.evaluation.attacks.references import Scored, reference_attacks, worst_off
 from gatekeeper.evaluation.attempt import Miss, attempt
 from gatekeeper.evaluation.intervals import Statistic, worst_of
-from gatekeeper.evaluation.metrics.floors import Lifts, lift_finding
-from gatekeeper.evaluation.repeats import mean_of, mean_of_parts
-from gatekeeper.execution.tasks import Result, Task
-from gatekeeper.execution.workspace import Workspace
+from gatekeeper.evaluation.metrics.floors import Lifts, lift_finding, lifts
+from gatekeeper.evaluation.trial import Split, Trial
+
+# A rehearsal's findings are taken at this error rate, so that a bound is one standard error away.
+ONE_ERROR = NormalDist().cdf(-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,26 +35,43 @@ class Measured:
     findings: tuple[Finding, ...] = ()
     lifts: Lifts | None = None
 
+    def packed(self) -> bytes:
+        arrays: dict[str, Any] = {f"scored_{k}": v for k, v in vars(self.scored).items()}
+        if self.lifts:
+            arrays |= {f"lift_{k}": v for k, v in vars(self.lifts).items() if v is not None}
+        packed = io.BytesIO()
+        np.savez(packed, findings=[found.model_dump_json() for found in self.findings], **arrays)
+        return packed.getvalue()
 
-def conclude(task: Task) -> Result:
-    """The rehearsed findings and, under `own`, the informed attacker's on the file itself."""
-    work = Workspace(task.work)
-    own, halves, *rounds = ([_read(work.scores(d)) for d in digests] for digests in task.scores)
-    evidence = Evidence(halves, rounds)
-    return Result(
-        findings=tuple(evidence.rehearsed(rule, task.alpha) for rule in task.rules),
-        rehearsal=Rehearsal(
-            references=len(halves),
-            rehearsals=sum(map(len, rounds)),
-            rules=task.rules,
-            own=tuple(evidence.on_one_file(file, task.alpha) for file in own),
-            worst_off=evidence.worst_off(own),
-        ),
-    )
+    @classmethod
+    def read(cls, path: Path) -> "Measured":
+        with np.load(path, allow_pickle=False) as arrays:
+            scored, lift = (
+                {k.removeprefix(prefix): arrays[k][()] for k in arrays if k.startswith(prefix)}
+                for prefix in ("scored_", "lift_")
+            )
+            findings = tuple(map(Finding.model_validate_json, arrays["findings"].tolist()))
+        return cls(Scored(**scored), findings, Lifts(**lift) if lift else None)
+
+
+def measure_trial(trial: Trial, first: Split, rules: Sequence[str] = ()) -> Measured:
+    """Score the file for the informed attacker, and measure these rules on it.
+
+    Scores use the encoding of the run's `first` split, so that a patient's compare across files.
+    """
+    scored_on = trial if trial.split is first else replace(trial, split=first)
+    member = ~trial.split.held_out[first.cached(informed.attacked).patients]
+    scored = Scored(member, *informed.log_likelihoods(scored_on))
+    findings = [on_average(trial, rule, ONE_ERROR) for rule in rules if rule != "lift_kept"]
+    found = attempt(lambda: lifts(trial)) if "lift_kept" in rules else None
+    if isinstance(found, Miss):
+        findings.append(Finding(rule="lift_kept", status=found.status, reason=found.reason))
+        found = None
+    return Measured(scored, tuple(findings), found)
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Rehearsals:
     halves: Sequence[Measured]
     rounds: Sequence[Sequence[Measured]] = ()
 
@@ -126,11 +152,24 @@ def _worst(rule: str, attacks: dict[str, Statistic], alpha: float) -> Finding:
     return Finding(rule=rule, **vars(interval), parts=parts)
 
 
-def _read(path: Path) -> Measured:
-    with np.load(path, allow_pickle=False) as arrays:
-        lift = {k.removeprefix("lift_"): arrays[k][()] for k in arrays if k.startswith("lift_")}
-        return Measured(
-            Scored(arrays["member"], arrays["trees"], arrays["correlations"]),
-            tuple(map(Finding.model_validate_json, arrays["findings"].tolist())),
-            Lifts(**lift) if lift else None,
-        )
+def mean_of(repeats: Sequence[Statistic]) -> Statistic:
+    """A few repeats can agree by luck, so their spread is never taken below one's own error."""
+    values = np.array([repeat.value for repeat in repeats])
+    spread = max(values.std(ddof=1), np.sqrt(np.mean([repeat.error**2 for repeat in repeats])))
+    return Statistic(float(values.mean()), float(SHARED_ERROR * spread / np.sqrt(len(values))))
+
+
+def mean_of_parts(findings: Sequence[Finding], no_risk: float) -> dict[str, Statistic]:
+    """Each attack's mean. Averaging the best attack of every rehearsal would add up their luck.
+
+    No part counts for more than its finding, which leaves out what the rule does not judge. What a
+    finding holds beyond its best part is added to all of them.
+    """
+    repeats: dict[str, list[Statistic]] = {}
+    for finding in findings:
+        assert finding.value is not None and finding.upper is not None
+        beyond = max(finding.value - max(no_risk, *finding.parts.values()), 0)
+        for name, part in finding.parts.items():
+            value = min(part + beyond, finding.value)
+            repeats.setdefault(name, []).append(Statistic(value, finding.upper - finding.value))
+    return {name: mean_of(found) for name, found in repeats.items() if len(found) > 1}

@@ -1,0 +1,131 @@
+"""Gets candidates made and measured, and gathers the results into one `Candidate` each."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.record import Candidate
+from gatekeeper.execution.pool import Pool
+from gatekeeper.execution.step import Result
+from gatekeeper.pipeline.events import Event, Listener, Stage
+from gatekeeper.pipeline.steps import (
+    Attack,
+    Context,
+    Evidence,
+    Fit,
+    Made,
+    Measure,
+    OnCandidate,
+    Screen,
+)
+from gatekeeper.synthesis.recipe import Recipe
+
+T = TypeVar("T")
+_ORDER = ("screen", "attack", "measure", "rehearse", "last_check")
+
+
+@dataclass(eq=False)
+class CandidateRunner:
+    pool: Pool
+    context: Context
+    listener: Listener
+    recipes: dict[str, Recipe] = field(default_factory=dict)
+    _made: dict[str, Result[Made]] = field(default_factory=dict)
+    _evidence: dict[str, dict[str, Result[Evidence]]] = field(default_factory=dict)
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [self.candidate(name) for name in sorted(self.recipes)]
+
+    def digest(self, name: str) -> str:
+        made = self._made[name].value
+        assert made
+        return made.digest
+
+    def start(self, step: type[OnCandidate[T]], name: str) -> Future[Result[T]]:
+        recipe, digest = self.recipes[name], self.digest(name)
+        return self.pool.start(step(context=self.context, recipe=recipe, digest=digest))
+
+    def make(self, recipes: Sequence[Recipe]) -> None:
+        """Generate and screen each recipe, in the order given."""
+        # A file does not depend on the error rate, so another rate costs no refit.
+        context = self.context.model_copy(update={"alpha": 0})
+        running: dict[Future[Any], str] = {}
+        for recipe in recipes:
+            # A candidate that is trained further keeps its name, and nothing else.
+            self.recipes[recipe.name], self._evidence[recipe.name] = recipe, {}
+            self._made.pop(recipe.name, None)
+            running[self.pool.start(Fit(context=context, recipe=recipe))] = recipe.name
+        self.listener(Event("generate", "Training", len(self._made), len(self.recipes)))
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                name, result = running.pop(future), future.result()
+                if name in self._made:
+                    self._evidence[name]["screen"] = result
+                    done = sum("screen" in found for found in self._evidence.values())
+                    total = len(self.recipes) - sum(bool(r.error) for r in self._made.values())
+                    self._tell("screen", name, "screened", result, done, total)
+                    continue
+                self._made[name] = result
+                self._tell(
+                    "generate", name, "generated", result, len(self._made), len(self.recipes)
+                )
+                if not result.error:
+                    running[self.start(Screen, name)] = name
+
+    def audit(self, names: Iterable[str]) -> None:
+        """Measure every remaining metric and rule."""
+        steps: dict[str, type[OnCandidate[Evidence]]] = {"attack": Attack, "measure": Measure}
+        running = {self.start(steps[key], name): (name, key) for name in names for key in steps}
+        self.listener(Event("audit", "Attacking and measuring", 0, len(running)))
+        for done, future in enumerate(as_completed(running), start=1):
+            name, key = running[future]
+            result = self._evidence[name][key] = future.result()
+            verb = "attacked" if key == "attack" else "measured"
+            self._tell("audit", name, verb, result, done, len(running))
+
+    def settle(self, name: str, evidence: Evidence, seconds: float) -> None:
+        """Take what the informed attacker and the rehearsals showed."""
+        self._evidence[name]["rehearse"] = Result(value=evidence, seconds=round(seconds, 2))
+
+    def overrule(self, name: str, finding: Finding) -> None:
+        """Take what the last check found in the written files."""
+        self._evidence[name]["last_check"] = Result(value=Evidence(findings=(finding,)))
+
+    def candidate(self, name: str, without: str | None = None) -> Candidate:
+        """Gather the results, if need be `without` one step's."""
+        recipe, made, found = self.recipes[name], self._made[name], self._evidence[name]
+        steps = {key: found[key] for key in _ORDER if key in found and key != without}
+        evidence = [result.value for result in steps.values() if result.value]
+        error = made.error or next((r.error for r in steps.values() if r.error), None)
+        # A later step's finding for a rule replaces an earlier one's.
+        findings = {finding.rule: finding for each in evidence for finding in each.findings}
+        return Candidate(
+            name=recipe.name,
+            model=recipe.model,
+            title=recipe.title,
+            in_study=recipe.in_study,
+            rung=recipe.rung,
+            budget=recipe.budget,
+            stage="crashed" if error else "audited" if "attack" in steps else "screened",
+            error=error,
+            **(made.value.model_dump(exclude={"digest"}) if made.value else {}),
+            notes=recipe.notes,
+            measurements=tuple(m for each in evidence for m in each.measurements),
+            findings=tuple(findings.values()),
+            effort=None if recipe.received else recipe.effort,
+            rows_asked=recipe.rows_asked,
+            provisional="rehearse" not in steps,
+            rehearsal=next((each.rehearsal for each in evidence if each.rehearsal), None),
+            seconds={"fit": made.seconds} | {key: r.seconds for key, r in steps.items()},
+        )
+
+    def _tell(
+        self, stage: Stage, name: str, verb: str, result: Result[Any], done: int, total: int
+    ) -> None:
+        if result.error:
+            self.listener(Event(stage, f"{name} failed: {result.error}", done, total, "warning"))
+        else:
+            self.listener(Event(stage, f"{name} {verb}", done, total))
