@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.kinds import Calendar, Options
-from gatekeeper.core.schema import Column, Domain, Schema
+from gatekeeper.core.schema import POOLED, Column, Domain, Schema
 from gatekeeper.formats.kinds.grid import is_code, is_limit, on_grid, step_of
 
-POOLED = "Other (rare)"
 DAY = 86_400
 WEEK = 7 * DAY
 

@@ -22,7 +22,7 @@ class Line:
 
 def read_lines(opt_out: OptOut, patient_id: str | None) -> list[Line]:
     """Of a table, the cell under the ids' name. Of a line that does not fit one, all of it."""
-    opened = open_source(Source(path=opt_out.path, sheet=opt_out.sheet))
+    opened = open_source(Source(path=opt_out.path, sheet=opt_out.sheet, encoding=opt_out.encoding))
     written = _rows_of(opened) if isinstance(opened, Sheet) else opened.rows
     rows = {
         n: [trimmed(c) for c in row] for n, row in enumerate(written, 1) if trimmed("".join(row))

@@ -17,8 +17,7 @@ from gatekeeper.core.request import ColumnSpec, Request
 from gatekeeper.core.schema import RELEASED_ROLES, Schema, TaskKind
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.parse import Parsed, parse_sheet
-from gatekeeper.formats.reading.cells import counted
-from gatekeeper.formats.reading.source_labels import ColumnLabels
+from gatekeeper.formats.reading.cells import ColumnLabels, counted
 from gatekeeper.formats.reading.sources import read_sheet
 
 MOST_CLASSES = 100

@@ -1,6 +1,8 @@
-"""A release's codebook, in the form of a Frictionless Data Package (datapackage.org).
+"""A release's codebook, in the form of a Data Package, version 2 (datapackage.org).
 
 It tells a recipient what the columns mean, and holds no value that the released files do not show.
+A stored record's package must give the bytes whose digest was sealed: so a new field is None by
+default, and the others keep their order.
 """
 
 import hashlib
@@ -13,6 +15,7 @@ from pydantic.alias_generators import to_camel
 from gatekeeper.core.frozen import Frozen
 
 FILE_NAME = "datapackage.json"
+PROFILE = "https://datapackage.org/profiles/2.0/datapackage.json"
 Value = int | float | str
 FieldType = Literal["integer", "number", "string", "date", "datetime"]
 
@@ -45,6 +48,7 @@ class Field(_Described):
     unit: str | None = None
     coarsened: str | None = None
     categories: tuple[Category, ...] | None = None
+    value_labels: tuple[Category, ...] | None = None  # where the standard allows no `categories`
     constraints: Constraints = Constraints()
 
 
@@ -68,6 +72,7 @@ class TableSchema(_Described):
 class CsvDialect(_Described):
     delimiter: str
     line_terminator: str
+    double_quote: bool | None = None
 
 
 class Resource(_Described):
@@ -83,6 +88,7 @@ class Resource(_Described):
 
 
 class Package(_Described):
+    profile: str | None = pydantic.Field(default=None, serialization_alias="$schema")
     name: str = "synthetic-patient-data"
     title: str = "Synthetic patient data"
     description: str = (

@@ -30,10 +30,10 @@ class Database(Frozen):
 
 
 class Reading(Frozen):
-    """Settings for what a file leaves ambiguous. Each is worked out from the file if unset."""
+    """Settings for what a file leaves ambiguous. `init` writes down those that it works out."""
 
     sheet: Text | None = None
-    encoding: str | None = None
+    encoding: str | None = None  # UTF-8 if unset
     delimiter: str | None = Field(default=None, min_length=1, max_length=1)
     header_row: int | None = Field(default=None, ge=1)  # counted from 1, empty rows included
     decimal: Literal[".", ","] | None = None
@@ -122,6 +122,7 @@ class OptOut(Frozen):
     path: Text
     column: Text | None = None  # by default the one named like the patient id
     sheet: Text | None = None
+    encoding: str | None = None
 
 
 class Output(Frozen):

@@ -21,6 +21,7 @@ Period = Literal["year", "month", "day"]
 TaskKind = Literal["binary", "multiclass", "numeric"]
 
 RELEASED_ROLES: tuple[Role, ...] = ("quasi", "sensitive", "other")
+POOLED = "Other (rare)"  # the label that stands for all that few patients have
 
 
 class Domain(Frozen):

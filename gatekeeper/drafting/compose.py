@@ -52,7 +52,7 @@ def compose(source: Source, choices: Choices) -> Draft:
             "Choose a column of numbers or labels that may be released.",
         )
     request = Request(
-        data=source,
+        data=parsed.settled(source),
         columns={name: found.spec for name, found in settled.items()},
         target=choices.target,
         analyses=analyses,

@@ -92,8 +92,27 @@ def _parse(path: Path) -> object:
             f"{path} is not valid YAML{where}.",
             "Indent with spaces, and put 'quotes' around text that holds a colon or a sign.",
         ) from None
-    except (yaml.YAMLError, RecursionError, ValueError, KeyError, AttributeError):
-        raise InputError(f"{path} is not readable YAML.", "Save it as UTF-8 text.") from None
+    except yaml.reader.ReaderError as error:
+        if error.encoding != "unicode":
+            raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+        raise InputError(
+            f"{path} holds the control character U+{error.character:04X}, as character "
+            f"{error.position + 1:,}.",
+            "Remove it.",
+        ) from None
+    except RecursionError:
+        raise _too_deep(path) from None
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError):
+        raise InputError(
+            f"{path} has a value that does not fit its YAML tag.", "Remove tags such as !!int."
+        ) from None
+
+
+def _too_deep(path: Path) -> InputError:
+    return InputError(
+        f"{path} is nested deeper than {MAX_DEPTH} levels.",
+        "Check its brackets and indentation, and that no alias holds itself.",
+    )
 
 
 def _check_tree(root: yaml.Node, path: Path) -> None:
@@ -103,10 +122,11 @@ def _check_tree(root: yaml.Node, path: Path) -> None:
     while pending:
         node, depth = pending.pop()
         visited += 1
-        if visited > MAX_VALUES or depth > MAX_DEPTH:
+        if depth > MAX_DEPTH:
+            raise _too_deep(path)
+        if visited > MAX_VALUES:
             raise InputError(
-                f"{path} expands to over {MAX_VALUES:,} values or {MAX_DEPTH} levels.",
-                "Write it without nested aliases.",
+                f"{path} expands to over {MAX_VALUES:,} values.", "Write it without nested aliases."
             )
         if isinstance(node, yaml.SequenceNode):
             pending += [(item, depth + 1) for item in node.value]

@@ -15,11 +15,10 @@ from gatekeeper.core.request import ColumnSpec, Reading, Source
 from gatekeeper.core.schema import RELEASED_ROLES, ColumnType
 from gatekeeper.formats import digests
 from gatekeeper.formats.dialect import Dialect
-from gatekeeper.formats.reading.cells import Cells, Sheet
+from gatekeeper.formats.reading.cells import Cells, ColumnLabels, Sheet
 from gatekeeper.formats.reading.column_warnings import doubts
 from gatekeeper.formats.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
 from gatekeeper.formats.reading.labels import composed
-from gatekeeper.formats.reading.source_labels import ColumnLabels
 from gatekeeper.formats.reading.sources import read_sheet
 
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -33,6 +32,11 @@ class Parsed:
     notes: tuple[Problem, ...]
     kinds: dict[str, AnyKind] = field(default_factory=dict)
     labels: dict[str, ColumnLabels] = field(default_factory=dict)
+    settings: dict[str, object] = field(default_factory=dict)  # what had to be worked out
+
+    def settled(self, source: Source) -> Source:
+        """Return the source with what was worked out, so that no later extract is guessed at."""
+        return source.model_copy(update=self.settings)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -77,6 +81,7 @@ def parse_sheet(
         (*sheet.notes, *notes),
         kinds={c.name: c.kind for c in columns if c.kind and types[c.name] in c.kind.types},
         labels=sheet.labels,
+        settings=_settings(sheet, columns, habits, reading),
     ), problems
 
 
@@ -121,6 +126,25 @@ def name_columns(sheet: Sheet, reading: Reading) -> tuple[dict[str, Cells], list
 
 def _numbers_rows(cells: Cells) -> bool:
     return len(cells.texts) == len(cells.codes) and bool(cells.matches(r"\d+").all())
+
+
+def _settings(
+    sheet: Sheet, columns: list[RawColumn], habits: Habits, reading: Reading
+) -> dict[str, object]:
+    """Return the unset settings in which the file differs from a plain one."""
+    dated = (c for c in columns if c.type in TEMPORAL and c.dates.open_order.any())
+    orders = {column.date_order(habits) for column in dated}
+    found = {
+        "header_row": sheet.header_row,
+        "delimiter": sheet.dialect.delimiter,
+        # A point is plain, except between semicolons.
+        "decimal": habits.decimal
+        if habits.decimal == "," or sheet.dialect.delimiter == ";"
+        else None,
+        "date_order": orders.pop() if len(orders) == 1 else None,
+    }
+    plain = {"header_row": 1, "delimiter": ","}
+    return {k: v for k, v in found.items() if v != plain.get(k) and getattr(reading, k) is None}
 
 
 def _dialect(found: Dialect, columns: list[RawColumn], habits: Habits, reading: Reading) -> Dialect:

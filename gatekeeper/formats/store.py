@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 
 from gatekeeper.core.schema import Column, Schema
 
-FORMAT_VERSION = 1
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
@@ -21,7 +20,7 @@ def write_table(frame: pd.DataFrame, schema: Schema, path: Path) -> None:
         name: natural(frame[name], known[name]) if name in known else pa.array(frame[name])
         for name in frame.columns
     }
-    pq.write_table(pa.table(arrays, metadata={"gatekeeper": str(FORMAT_VERSION)}), path)
+    pq.write_table(pa.table(arrays), path)
 
 
 def read_table(path: Path, schema: Schema) -> pd.DataFrame:

@@ -2,10 +2,8 @@
 
 import csv
 import re
-from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -118,6 +116,7 @@ def _typed(values: pd.Series, column: Column) -> pa.Array:
 
 
 def _write_excel(frame: pd.DataFrame, schema: Schema, path: Path) -> None:
+    from openpyxl.utils.datetime import to_excel
     from xlsxwriter import Workbook
 
     # In memory, since the library would otherwise keep rows in the system's temporary folder.
@@ -127,17 +126,15 @@ def _write_excel(frame: pd.DataFrame, schema: Schema, path: Path) -> None:
         sheet.freeze_panes(1, 0)
         for place, column in enumerate(schema.columns):
             array, style = _typed(frame[column.name], column), None
-            write: Callable[..., Any] = sheet.write_number
             if column.is_temporal:
                 hours = " hh:mm:ss" if column.type == "datetime" else ""
-                write, style = (
-                    sheet.write_datetime,
-                    book.add_format({"num_format": f"yyyy-mm-dd{hours}"}),
-                )
+                style = book.add_format({"num_format": f"yyyy-mm-dd{hours}"})
                 sheet.set_column(place, place, 12 + len(hours))
-            elif array.type == pa.string():
-                write = sheet.write_string
             sheet.write_string(0, place, column.name)
             for row, value in enumerate(array.to_pylist(), 1):
+                if isinstance(value, date):
+                    # Excel has no date before 1900, and XlsxWriter takes its first for a time.
+                    value = to_excel(value) if value.year >= 1900 else value.isoformat()
                 if value is not None:
+                    write = sheet.write_string if isinstance(value, str) else sheet.write_number
                     write(row, place, value, style)

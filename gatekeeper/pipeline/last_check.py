@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from gatekeeper.cohort.codebook import WrittenTable, build_codebook
 from gatekeeper.cohort.linked.writing import ReleasedTable, released_tables
 from gatekeeper.cohort.storing import read_cohort
 from gatekeeper.core.codebook import Codebook
@@ -13,6 +12,7 @@ from gatekeeper.evaluation.attacks.written_files import WrittenFile, check_writt
 from gatekeeper.evaluation.attempt import Miss, attempt
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import sha256_of
+from gatekeeper.formats.codebook import WrittenTable, build_codebook
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.private_spelling import as_declared
 from gatekeeper.formats.write import csv_dialect, write_release

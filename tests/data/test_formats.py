@@ -1,8 +1,11 @@
 import gzip
 import os
+import sys
 import zipfile
 from datetime import date
+from unittest.mock import MagicMock
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -13,9 +16,10 @@ import sqlalchemy
 import xlwt
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.request import Database, Source
+from gatekeeper.core.request import ColumnSpec, Database, Source
 from gatekeeper.formats.parse import parse
-from gatekeeper.formats.reading import limits, read_only
+from gatekeeper.formats.reading import database, limits
+from gatekeeper.formats.reading.sources import open_source
 
 POSTGRES = os.environ.get("GATEKEEPER_TEST_DATABASE_URL")
 TABLE = pd.DataFrame(
@@ -98,6 +102,17 @@ def test_excel_cells_are_read_as_they_show(tmp_path):
     assert rows.to_numpy().tolist() == [["01067", 0.3], ["80331", -1]]
 
 
+def test_styled_empty_cells_add_neither_columns_nor_rows(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for number, row in enumerate((["a", "b"], [1, 2], [3, 4]), 1):
+        sheet.append(row)
+        sheet.cell(number, 16_384).number_format = "0.00"
+    sheet["XFD1048576"].number_format = "0.00"
+    book.save(tmp_path / "book.xlsx")
+    rows = open_source(Source(path=str(tmp_path / "book.xlsx"))).rows
+    assert [len(row) for row in rows] == [2, 2, 2]
+
+
 def test_value_labels_count_only_where_every_code_has_one(tmp_path):
     pyreadstat.write_sav(
         pd.DataFrame({"sex": [1, 2, 1], "pain": [0, 4, 99]}),
@@ -146,7 +161,9 @@ def query(request, tmp_path, monkeypatch):
     engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
     TABLE.to_sql("gatekeeper_test_stays", engine, index=False, if_exists="replace")
     monkeypatch.setenv("WARD_URL", url)
-    return lambda text: parse(Source(database=Database(url_env="WARD_URL", query=text)))
+    return lambda text, *columns: parse(
+        Source(database=Database(url_env="WARD_URL", query=text)), *columns
+    )
 
 
 def test_a_query_gives_the_table_of_the_csv(query, expected):
@@ -172,21 +189,66 @@ def test_a_query_changes_nothing_and_its_error_quotes_nothing(query, text):
     assert len(query("-- all; of it\nselect *, ';' as mark from gatekeeper_test_stays").rows) == 4
 
 
-def test_sqlite_is_opened_read_only_and_never_created(tmp_path):
+def test_a_query_may_have_semicolons_around_it_and_names_in_another_case(query):
+    text = ';with a as (select age as "AGE" from gatekeeper_test_stays) select * from a; -- end'
+    assert list(query(text).rows) == ["AGE"]
+    assert list(query(text, {"age": ColumnSpec(type="integer")}).rows) == ["age"]
+
+
+def test_a_single_precision_number_gains_no_digits(query):
+    widened = [float(np.float32(number)) for number in (36.6, -0.1)]
+    rows = query(
+        f"select cast({widened[0]} as double precision) as a, 1234567.25 as b "
+        f"union all select {widened[1]}, 0.5"
+    ).rows
+    assert rows.to_numpy().tolist() == [[36.6, 1234567.25], [-0.1, 0.5]]
+
+
+def test_sqlite_is_opened_read_only_and_never_created(tmp_path, monkeypatch):
     url = sqlalchemy.make_url(f"sqlite:///{tmp_path}/a ward #1.db")
-    with pytest.raises(sqlalchemy.exc.OperationalError):
-        read_only.connect(url)
+    monkeypatch.setenv("WARD_URL", f"sqlite:///{tmp_path}/a ward #1.db")
+    with pytest.raises(InputError, match="cannot be reached"):
+        database.connect("WARD_URL")
     assert not list(tmp_path.iterdir())
     TABLE.to_sql("s", sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool))
-    with read_only.connect(url) as connection, pytest.raises(Exception, match="readonly"):
+    with database.connect("WARD_URL") as connection, pytest.raises(Exception, match="readonly"):
         connection.exec_driver_sql("drop table s")
 
 
-def test_a_database_without_a_read_only_mode_gets_no_word_that_writes():
-    read_only.require_one_select("select [update], s.drop, 'delete' from s;", "mssql")
-    for text in ("select 1 drop table s commit", "select * into copy from s", "exec tidy"):
+def test_sql_server_is_told_that_the_connection_only_reads(monkeypatch):
+    driver = MagicMock(version="5.1.0", paramstyle="qmark", **{"connect.side_effect": KeyError})
+    driver.Error = OSError
+    monkeypatch.setitem(sys.modules, "pyodbc", driver)
+    monkeypatch.setenv("WARD_URL", "mssql+pyodbc://it@ward?autocommit=true")
+    with pytest.raises(KeyError):
+        database.connect("WARD_URL")
+    told = driver.connect.call_args.kwargs
+    assert told == {"readonly": True, "ApplicationIntent": "ReadOnly", "autocommit": False}
+
+
+@pytest.mark.parametrize(
+    ("backend", "text", "reads"),
+    [
+        ("mssql", "select [update], 'delete' from s;", True),
+        ("mssql", ";WITH a AS (select top 5 * from s with (nolock)) select * from a", True),
+        ("mysql", "# don't; drop\nselect TRUNCATE(x, 1), INSERT(a, 1, 2, 'b') from s", True),
+        ("oracle", "select q'[it's; so]' from dual union select a from s", True),
+        ("db2", "select a from s", True),
+        ("mssql", "select 1 drop table s commit", False),
+        ("mssql", "select * into copy from s", False),
+        ("mssql", "with a as (select 1 as b) delete from s", False),
+        ("mssql", "exec tidy", False),
+        ("mysql", "select 1; drop table s", False),
+        ("mariadb", "select * from s /*!50000 into outfile 'x' */", False),
+        ("oracle", "truncate table s", False),
+    ],
+)
+def test_other_databases_get_one_select_and_nothing_else(backend, text, reads):
+    if reads:
+        assert text.strip(";").endswith(database._one_select(text, backend))
+    else:
         with pytest.raises(InputError, match="could change the database"):
-            read_only.require_one_select(text, "mssql")
+            database._one_select(text, backend)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What is done to synthetic rows before they leave: pooling, clinical rules and writing."""
 
 import csv
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -12,6 +13,7 @@ from gatekeeper.cohort.rules import enforce, violations
 from gatekeeper.core.request import Output, Source
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.demo.falls import SCHEMA, simulate, write_demo
+from gatekeeper.formats.codebook import WrittenTable, build_codebook
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.documents import load_request
 from gatekeeper.formats.parse import parse
@@ -51,6 +53,21 @@ def test_a_release_reads_back_as_the_rows_that_were_audited(tmp_path, output):
     first = path.read_bytes()
     assert write_release(ROWS, SCHEMA, output, GERMAN, tmp_path).read_bytes() == first
     assert (b";" in first[:20]) == (output.dialect == "source") or output.format != "csv"
+
+
+def test_excel_output_keeps_dates_around_1900(tmp_path):
+    days = ["1899-12-31", "1900-01-01", "1900-02-28", "1900-03-01 08:05", "2024-02-29"]
+    moments = pd.Series(pd.to_datetime(days, format="ISO8601"))
+    rows = pd.DataFrame({"born": moments.dt.floor("D"), "seen": moments})
+    schema = Schema(
+        columns=[Column(name="born", type="date"), Column(name="seen", type="datetime")]
+    )
+    output = Output(format="xlsx")
+    path = write_release(rows, schema, output, Dialect(), tmp_path)
+    pd.testing.assert_frame_equal(parse(Source(path=str(path))).rows, rows)
+    written = WrittenTable(path, schema, Dialect(), SimpleNamespace(treatments=(), labels={}))
+    born, seen = build_codebook([written], output).package.resources[0].table_schema.fields
+    assert (born.type, born.constraints.minimum, seen.type) == ("date", "1899-12-31", "datetime")
 
 
 def test_no_cell_or_name_becomes_a_formula(tmp_path):

@@ -1,5 +1,7 @@
 """What a source hides: dates stored as numbers, labels, hidden rows, and a lost header."""
 
+from datetime import timedelta
+
 import openpyxl
 import pandas as pd
 import pyreadstat
@@ -43,6 +45,54 @@ def test_a_date_is_one_in_every_display_format(tmp_path, suffix, displays, numbe
     for name in formats:
         assert parsed.rows[name].tolist() == [BORN, pd.NaT], formats[name]
         assert suggested[name].spec.coarsen.to == "year"
+
+
+MINUTES = [5, 485, 1440, 1565, 4321, 100_000]
+
+
+def write_durations(path, suffix, display):
+    if suffix == "parquet":
+        pd.DataFrame({"wait": [timedelta(minutes=m) for m in MINUTES]}).to_parquet(path)
+    elif suffix == "xls":
+        sheet = (book := xlwt.Workbook()).add_sheet("waits")
+        for row, cell in enumerate(["wait", *(m / 1440 for m in MINUTES)]):
+            sheet.write(row, 0, cell, xlwt.easyxf(num_format_str=display))
+        book.save(path)
+    elif suffix == "xlsx":
+        sheet = (book := openpyxl.Workbook()).active
+        for row, cell in enumerate(["wait", *(m / 1440 for m in MINUTES)], 1):
+            sheet.cell(row, 1, cell).number_format = display
+        book.save(path)
+    else:
+        rows = pd.DataFrame({"wait": MINUTES}) * (60_000.0 if suffix == "dta" else 60.0)
+        WRITERS[suffix](rows, path, variable_format={"wait": display})
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        "sav=DTIME11",
+        "sav=TIME8",
+        "xpt=TIME8.",
+        "xpt=HHMM5.",
+        "dta=%tcHH:MM",
+        "xls=[h]:mm",
+        "xls=h:mm",
+        "xlsx=[h]:mm",
+        "xlsx=[mm]:ss",
+        "xlsx=hh:mm:ss",
+        "parquet=",
+    ],
+)
+def test_a_duration_keeps_its_whole_days(tmp_path, way):
+    write_durations(tmp_path / "table", *way.split("="))
+    assert read(tmp_path / "table").rows["wait"].tolist() == MINUTES
+
+
+def test_a_moment_in_a_clock_format_is_no_duration(tmp_path):
+    rows = pd.DataFrame({"n": [1], "seen": [(DAYS * 86_400 + 29_100) * 1000.0]})
+    pyreadstat.write_dta(rows, tmp_path / "table", variable_format={"seen": "%tcHH:MM"})
+    assert read(tmp_path / "table").rows["seen"].tolist() == ["08:05:00"]
 
 
 def test_weeks_are_dates_and_other_formats_stay_numbers(tmp_path):

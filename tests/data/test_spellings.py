@@ -5,10 +5,13 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Source
+from gatekeeper.formats.documents import load_request
 from gatekeeper.formats.parse import parse
+from tests.commands import gatekeeper
 
 CLEAN = """ward,zip,cost,seen,fell,test
 Gefäß,01067,1234.5,2024-03-14,yes,None
@@ -27,10 +30,10 @@ SPELLINGS = {
     "tabs": CLEAN.replace(",", "\t"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
+    "old line ends": CLEAN.replace("\n", "\r"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "german": GERMAN,
-    "german windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "german windows": GERMAN.replace("\n", "\r\n"),
     "decomposed": CLEAN.replace("ä", "a\u0308"),
     "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "padded": CLEAN.replace(",", " ,  "),
@@ -68,6 +71,46 @@ def test_the_clean_table_has_the_right_values(read):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_one_fingerprint(read, spelling):
     assert read(SPELLINGS[spelling]).fingerprint == read(CLEAN).fingerprint
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "mac-roman"])
+def test_another_encoding_is_asked_for_and_never_guessed(read, encoding):
+    with pytest.raises(InputError, match="`encoding"):
+        read(CLEAN.encode(encoding))
+    assert read(CLEAN.encode(encoding), encoding=encoding).fingerprint == read(CLEAN).fingerprint
+
+
+def test_init_writes_down_what_it_worked_out(tmp_path):
+    data, request = tmp_path / "table.csv", tmp_path / "request.yaml"
+    data.write_text(f"Ward extract\n\n{GERMAN}", encoding="cp1252")
+    gatekeeper("init", data, "--encoding", "cp1252", "-o", request)
+    source = yaml.safe_load(request.read_text())["data"]
+    assert source == {
+        "path": "table.csv", "encoding": "cp1252", "delimiter": ";", "header_row": 3,
+        "decimal": ",", "date_order": "dmy",
+    }  # fmt: skip
+    # A later extract that proves neither its decimal sign nor its order of dates reads alike.
+    data.write_text("Ward extract\n\ncost;seen\n1.234;03/04/2024\n")
+    later = parse(Source(**source | {"path": str(data)})).rows
+    assert later.iloc[0].tolist() == [1234, pd.Timestamp("2024-04-03")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"a: " + b"[" * 40 + b"]" * 40, "nested deeper than 30"),
+        (b"a: " + b"[" * 600, "nested deeper than 30"),
+        (b"a: b\0", "control character U+0000"),
+        (b"a: !!int b", "its YAML tag"),
+        ("a: ä".encode("cp1252"), "not UTF-8"),
+    ],
+    ids=lambda given: str(given)[:20],
+)
+def test_a_broken_request_is_blamed_on_its_cause(tmp_path, content, cause):
+    (tmp_path / "request.yaml").write_bytes(content)
+    with pytest.raises(InputError) as caught:
+        load_request(tmp_path / "request.yaml")
+    assert cause in str(caught.value) and ("UTF-8" in str(caught.value)) == ("UTF-8" in cause)
 
 
 def test_another_value_gives_another_fingerprint(read):
@@ -116,9 +159,11 @@ def test_what_is_ambiguous_names_the_column_the_count_and_the_setting(
         ("1,2\n3,4\n", "where the column names should be"),
         ("a,b\n1,2\n3,4\n5,6\n7,8\n3,SECRET,5\n", "More cells than the header has: 1 row"),
         ('a,b\n1,2\n3,"SECRET\n', "never closes"),
-        ("a,b\n1,SECRET\0\n", "NUL"),
+        ("a,b\n1,SECRET\0\n", "Line 2 holds a NUL.*again.$"),
+        ("a,b\n" + "1,2\n" * 600_000 + "\0" * 9, "Line 600,002 holds a NUL"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
     ],
+    ids=lambda given: str(given)[:20],
 )
 def test_a_broken_file_is_named_without_a_value(read, content, cause):
     with pytest.raises(InputError, match=cause) as caught:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import frictionless
@@ -9,15 +10,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gatekeeper.cohort.codebook import WrittenTable, build_codebook
 from gatekeeper.core.errors import VerificationError
 from gatekeeper.core.kinds import Clock, Quantity
-from gatekeeper.core.record import ColumnTreatment, ReleasedFile
+from gatekeeper.core.record import ColumnTreatment, Record, ReleasedFile
 from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Column, Domain, Schema
 from gatekeeper.core.shareable import cut
+from gatekeeper.formats.codebook import WrittenTable, build_codebook
 from gatekeeper.formats.dialect import Dialect
-from gatekeeper.formats.reading.source_labels import ColumnLabels
+from gatekeeper.formats.reading.cells import ColumnLabels
 from gatekeeper.formats.write import write_release
 from gatekeeper.release.signoff import approve
 from gatekeeper.release.verify import verify
@@ -58,6 +59,8 @@ SOURCE = SimpleNamespace(
         "sex": ColumnLabels(
             title="Sex at birth", values={"1": "male", "9": "unshown"}, applied=False
         ),
+        "age": ColumnLabels(title=None, values={"70": "unused"}, applied=False),
+        "Größe": ColumnLabels(title=None, values={"2": "or more"}, applied=False),
         "arm": ColumnLabels(title=None, values={"0": "placebo", "7": "unshown"}, applied=True),
     },
 )
@@ -106,7 +109,20 @@ def test_frictionless_accepts_it_and_it_holds_what_the_file_shows(tmp_path, way)
     assert (fields[-3]["unit"], fields[-1]["categories"][-1]["sourceCode"]) == ("mg", "0")
     assert admitted["constraints"]["minimum"] in ("2020-02-13", "13.02.2020")
     assert (table["droppedColumns"], age["coarsened"]) == (["surname"], "steps of 5")
-    assert "unshown" not in text and "999" not in text
+    assert json.loads(text)["$schema"] == "https://datapackage.org/profiles/2.0/datapackage.json"
+    assert table["format"] != "csv" or table["dialect"]["doubleQuote"]
+    assert table.get("encoding") in (None, "utf-8", "utf-16", "windows-1252")
+    # `categories` would say that the field has no other value.
+    assert "categories" not in height and height["valueLabels"] == [
+        {"value": 2, "label": "or more"}
+    ]
+    assert "unused" not in text and "unshown" not in text and "999" not in text
+
+
+def test_a_stored_record_still_gives_the_file_that_was_sealed():
+    run = Path(__file__).parents[1] / "stored/v2/run"
+    codebook = Record.model_validate_json((run / "audit/record.json").read_bytes()).codebook
+    assert codebook.package.as_file() == (run / "release/datapackage.json").read_bytes()
 
 
 def test_its_keys_are_ones_that_frictionless_enforces(tmp_path):

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gatekeeper.core.errors import Problem
+from gatekeeper.core.frozen import Frozen
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.reading import limits
-from gatekeeper.formats.reading.source_labels import ColumnLabels
 
 # Put before a value that its file stored as a number or date, so that no reading of `1.234` is
 # in doubt. It is a Unicode noncharacter, which is reserved for such use inside a program.
@@ -22,7 +22,7 @@ _PADDING = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u200b\u3000\ufeff"
 
 @dataclass(frozen=True)
 class Cells:
-    texts: pa.Array  # trimmed, and empty for a gap
+    texts: pa.Array  # trimmed, and empty for a missing value
     exact: np.ndarray  # for each text, whether it was stored as a number or date
     codes: np.ndarray  # for each row, the place of its text
 
@@ -68,6 +68,14 @@ class Cells:
         return float(self.counts[chosen & among].sum() / max(self.counts[among].sum(), 1))
 
 
+class ColumnLabels(Frozen):
+    """What a source, such as an SPSS file, says about a column apart from its values."""
+
+    title: str | None  # the variable label
+    values: dict[str, str]  # the label of each code, whether or not a row has that code
+    applied: bool  # whether the cells hold the labels in place of the codes
+
+
 @dataclass(frozen=True)
 class Sheet:
     names: list[str]  # as written: some may be empty or repeated
@@ -75,6 +83,7 @@ class Sheet:
     dialect: Dialect
     notes: tuple[Problem, ...] = ()
     labels: dict[str, ColumnLabels] = field(default_factory=dict)
+    header_row: int = 1
 
 
 def piece(texts: pa.Array) -> pa.DictionaryArray:

@@ -5,8 +5,17 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
-from typing import IO, Any
+from datetime import datetime
+from functools import cache
+from itertools import islice, repeat
+from typing import Any
+
+from openpyxl import load_workbook
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.styles import numbers
+from openpyxl.utils import get_column_letter
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+from openpyxl.worksheet._reader import WorkSheetParser
 
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.formats.dialect import Dialect
@@ -17,39 +26,50 @@ from gatekeeper.formats.reading.typed import spelled
 
 _ZERO_PADDED = re.compile(r"00+")
 _ERROR = "#VALUE!"
-# A row that ends in `/>` has no cells.
-_HIDDEN = re.compile(rb"""<(?:\w+:)?(row|col)\s(?=[^>]*\bhidden=["'](?:1|true))([^>]*)>""")
-_SPAN = re.compile(rb"""\b(?:min|max)=["'](\d+)""")
+_LONGEST_CLOCK = 366  # days that a format like h:mm may hide; more of them are a date
 
 
 def read_xlsx(content: bytes, sheet: str | None) -> Grid:
-    from openpyxl.reader.excel import ExcelReader
-
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         # No member is ever unpacked beyond the size that it states.
         limits.check_size(sum(member.file_size for member in archive.infolist()), len(content))
     with warnings.catch_warnings(action="ignore"):
-        reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
-        reader.read()
+        book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    pages = {page.title: page for page in book.worksheets}
+    visible = (name for name, page in pages.items() if page.sheet_state == "visible")
+    used = [name for name in visible if _is_used(_xlsx_rows(pages[name], []))]
+    notes: list[Problem] = []
+    return Grid(_xlsx_rows(_choose(pages, used, sheet), notes), Dialect(format="xlsx"), notes)
 
-    def rows(page: Any) -> Iterator[Row]:
-        page.reset_dimensions()  # many programs state them wrongly
-        for cells in page.iter_rows():
-            yield _trimmed(
-                ["" if c.value is None else _as_shown(c.value, c.number_format) for c in cells]
-            )
 
-    pages = {page.title: page for page in reader.wb.worksheets}
-    used = [
-        n for n, page in pages.items() if page.sheet_state == "visible" and _is_used(rows(page))
-    ]
-    chosen = _choose(pages, used, sheet)
-    paths = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
-    with reader.archive.open(paths[chosen.title]) as xml:
-        hidden_rows, hidden_columns = _hidden_in(xml)
-    width = max(map(len, islice(rows(chosen), HEAD_ROWS)), default=0) if hidden_columns else 0
-    notes = _hidden_notes(hidden_rows, [place for place in hidden_columns if place < width])
-    return Grid(rows(chosen), Dialect(format="xlsx"), notes)
+def _xlsx_rows(page: Any, notes: list[Problem]) -> Iterator[Row]:
+    """Yield the rows up to the last filled one, and then add the notes on what is hidden.
+
+    It uses openpyxl's parser directly. `iter_rows` pads a row up to its last styled cell, which
+    may lie in column XFD, and does not tell what is hidden.
+    """
+    shown = cache(lambda style: ReadOnlyCell(page, 1, 1, None, style_id=style).number_format)
+    last = width = hidden_rows = 0
+    with page._get_source() as xml:
+        parser = WorkSheetParser(xml, page._shared_strings, data_only=True)
+        for number, cells in parser.parse():
+            hidden = _is_hidden(parser.row_dimensions.pop(str(number), {}))
+            texts = {
+                cell["column"]: _as_shown(cell["value"], shown(cell["style_id"]), page.parent.epoch)
+                for cell in cells
+                if cell["value"] not in (None, "")
+            }
+            if texts:
+                yield from repeat([], number - last - 1)
+                yield [texts.get(place, "") for place in range(1, max(texts) + 1)]
+                last, width, hidden_rows = number, max(width, *texts), hidden_rows + hidden
+    spans = filter(_is_hidden, parser.column_dimensions.values())
+    columns = [p for s in spans for p in range(int(s["min"]) - 1, min(int(s["max"]), width))]
+    notes += _hidden_notes(hidden_rows, columns)
+
+
+def _is_hidden(attributes: Mapping[str, str]) -> bool:
+    return attributes.get("hidden") in ("1", "true")
 
 
 def read_xls(content: bytes, sheet: str | None) -> Grid:
@@ -60,14 +80,13 @@ def read_xls(content: bytes, sheet: str | None) -> Grid:
     )
 
     def text(cell: Any) -> str:
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
-            return spelled(moment if cell.value >= 1 else moment.time())
+        if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+            shown = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
+            local = "yyyy-mm-dd" if cell.ctype == xlrd.XL_CELL_DATE else ""  # built in, unspelled
+            epoch = MAC_EPOCH if book.datemode else WINDOWS_EPOCH
+            return _as_shown(cell.value, shown or local, epoch)
         if cell.ctype == xlrd.XL_CELL_BOOLEAN:
             return spelled(bool(cell.value))
-        if cell.ctype == xlrd.XL_CELL_NUMBER:
-            shown = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
-            return _as_shown(cell.value, shown or "")
         return _ERROR if cell.ctype == xlrd.XL_CELL_ERROR else cell.value
 
     def rows(page: Any) -> Iterator[Row]:
@@ -83,25 +102,7 @@ def read_xls(content: bytes, sheet: str | None) -> Grid:
     return Grid(rows(chosen), Dialect(format="xls"), notes)
 
 
-def _hidden_in(xml: IO[bytes]) -> tuple[int, list[int]]:
-    """The number of hidden rows, and the places of hidden columns.
-
-    openpyxl tells them only of a workbook that it holds in memory whole.
-    """
-    rows, columns, rest = 0, set[int](), b""
-    while block := xml.read(2**20):
-        tags, end, rest = (rest + block).rpartition(b">")
-        for tag, attributes in _HIDDEN.findall(tags + end):
-            if tag == b"row":
-                rows += not attributes.endswith(b"/")
-            elif span := [int(number) for number in _SPAN.findall(attributes)]:
-                columns.update(range(min(span) - 1, min(max(span), limits.COLUMNS)))
-    return rows, sorted(columns)
-
-
 def _hidden_notes(rows: int, columns: Sequence[int]) -> tuple[Problem, ...]:
-    from openpyxl.utils import get_column_letter
-
     letters = ", ".join(get_column_letter(place + 1) for place in sorted(columns))
     of_rows = Problem(
         cause=f"The sheet has {counted(rows, 'hidden row')}, as a filter leaves them. Hidden rows "
@@ -116,11 +117,29 @@ def _hidden_notes(rows: int, columns: Sequence[int]) -> tuple[Problem, ...]:
     return (of_rows,) * bool(rows) + (of_columns,) * bool(columns)
 
 
-def _as_shown(value: object, number_format: str) -> str:
-    """A postcode is often stored as a number, with a format that shows its leading zeros."""
-    if isinstance(value, int | float) and value % 1 == 0 and _ZERO_PADDED.fullmatch(number_format):
+def _as_shown(value: object, number_format: str, epoch: datetime) -> str:
+    """Spell a cell as what its format makes of it: a date, a duration or a padded code."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return spelled(value)
+    if days := _days_as_duration(number_format):
+        try:
+            return spelled(from_excel(value, epoch, timedelta=abs(value) < days))
+        except (OverflowError, ValueError):
+            return _ERROR
+    if value % 1 == 0 and _ZERO_PADDED.fullmatch(number_format):
         return f"{value:0{len(number_format)}.0f}"
     return spelled(value)
+
+
+@cache
+def _days_as_duration(number_format: str) -> float:
+    """Return below how many days a number in this format is a duration. Zero for plain numbers."""
+    if numbers.is_timedelta_format(number_format):
+        return float("inf")
+    if not numbers.is_date_format(number_format):
+        return 0
+    parts = set(numbers.STRIP_RE.sub("", number_format).lower())
+    return _LONGEST_CLOCK if parts & set("hs") and "y" not in parts else 1
 
 
 def _trimmed(row: Row) -> Row:

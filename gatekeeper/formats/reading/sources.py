@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import ColumnSpec, Source
-from gatekeeper.formats.reading import excel, limits
+from gatekeeper.formats.reading import limits, typed
 from gatekeeper.formats.reading.cells import Sheet
 from gatekeeper.formats.reading.delimited import read_delimited
 from gatekeeper.formats.reading.grid import Grid, Row, find_table
@@ -29,17 +29,17 @@ _FORMATS = {
 
 
 def read_sheet(source: Source, declared: Mapping[str, ColumnSpec] | None = None) -> Sheet:
-    """`declared` are the columns that a request expects."""
+    """Read a source's table as text. `declared` are the columns that a request expects."""
     opened = open_source(source, declared)
     return find_table(opened, source, declared or ()) if isinstance(opened, Grid) else opened
 
 
 def open_source(source: Source, declared: Mapping[str, ColumnSpec] | None = None) -> Grid | Sheet:
-    """Rows as they stand or, of a format that knows its columns, those."""
+    """Return a source's rows as they stand or, if its format knows them, its columns."""
     if source.database:
         from gatekeeper.formats.reading.database import read_database
 
-        return read_database(source.database)
+        return read_database(source.database, declared or ())
     if source.path is None:
         raise InputError("The request names no data.", "Set `data.path` or `data.database`.")
     content = _read_bytes(Path(source.path))
@@ -48,13 +48,13 @@ def open_source(source: Source, declared: Mapping[str, ColumnSpec] | None = None
         return read_delimited(content, source)
     with _damage_named(format):
         if format == "parquet":
-            from gatekeeper.formats.reading.parquet import read_parquet
-
-            return read_parquet(content)
+            return typed.read_parquet(content)
         if format not in ("xlsx", "xls"):
             from gatekeeper.formats.reading.statistical import read_statistical
 
             return read_statistical(content, format, source, declared or {})
+        from gatekeeper.formats.reading import excel
+
         grid = (excel.read_xlsx if format == "xlsx" else excel.read_xls)(content, source.sheet)
 
     def rows() -> Iterator[Row]:
@@ -79,7 +79,7 @@ def _damage_named(format: str) -> Iterator[None]:
 
 
 def _read_bytes(path: Path) -> bytes:
-    """The file's content, unpacked if it is gzipped."""
+    """Return the file's content, unpacked if it is gzipped."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file.", "Name the file that holds the table.")

@@ -1,24 +1,60 @@
 """SPSS, Stata and SAS."""
 
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyreadstat
 
 from gatekeeper.core.request import ColumnSpec, Reading
 from gatekeeper.formats.reading import limits, typed
-from gatekeeper.formats.reading.cells import EXACT, Sheet, trimmed
-from gatekeeper.formats.reading.source_labels import ColumnLabels
-from gatekeeper.formats.reading.stored_dates import as_dates
+from gatekeeper.formats.reading.cells import EXACT, ColumnLabels, Sheet, trimmed
+
+# Dates and times are plain numbers, which only their display format marks. For each family of
+# formats: the pattern of their names, the seconds in one unit, and the type. The first that fits
+# decides.
+_DAY = 86_400
+_DATE, _MOMENT, _CLOCK, _DURATION = (
+    pa.date32(),
+    pa.timestamp("us"),
+    pa.time64("us"),
+    pa.duration("us"),
+)
+_SAS = (
+    (r"TIME|HHMM", 1, _DURATION),
+    (r"TIMEAMPM|TOD|(IS|[BE])8601TM|NLTIM(E|AP)", 1, _CLOCK),
+    (r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC|WEEKV)|NLDATM[A-Z]*"
+     r"|(IS|[BE])8601(D[NTXZ]|LX)|[A-Z]{3}DFDT", 1, _MOMENT),
+    (r"DATE|DAY|DOWNAME|HE?B?DATE|JUL(DAY|IAN)|MINGUO|MON(NAME|TH|YY)|NENGO|PDJUL[GI]|QTRR?|YEAR"
+     r"|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPSZ]?|YYMON|(YY)?WEEK[UVW]|WEEKDA(TE|TX|Y)"
+     r"|WORDDAT[EX]|NLDATE[A-Z]*|(IS|[BE])8601DA|[A-Z]{3}DF(DD|DE|DN|DWN|MN|MY|WDX|WKX)",
+     _DAY, _DATE),
+)  # fmt: skip
+_FAMILIES = {
+    "sas7bdat": _SAS,
+    "xport": _SAS,
+    "sav": (
+        (r"D?TIME", 1, _DURATION),
+        (r"DATETIME|YMDHMS", 1, _MOMENT),
+        (r"[AEJS]?DATE|MOYR|QYR|WKYR", 1, _DATE),
+    ),
+    "dta": (
+        (r"%t[cC]\+?(HH|[hH]h):MM(:SS(\.s+)?)?(_?[aA]\.?[mM]\.?)?", 0.001, _CLOCK),
+        (r"%t[cC].*", 0.001, _MOMENT),
+        (r"%t?d.*", _DAY, _DATE),
+    ),
+}
+_STATA_MONTHS = {"%tm": 1, "%tq": 3, "%th": 6}
 
 
 def read_statistical(
     content: bytes, suffix: str, reading: Reading, declared: Mapping[str, ColumnSpec]
 ) -> Sheet:
-    """`suffix` is the usual one of the format: sav, dta, sas7bdat or xport."""
+    """Read a file of the format `suffix`: sav, dta, sas7bdat or xport."""
 
     def read(**options: object) -> tuple[dict[str, list[Any]], Any]:
         reader = getattr(pyreadstat, f"read_{suffix}")
@@ -38,7 +74,7 @@ def read_statistical(
         single = facts.readstat_variable_types[name] == "float"
         column = pa.array(values.pop(name), pa.float32() if single else None, from_pandas=True)
         spelled = typed.spelled_column(
-            as_dates(column, suffix, facts.original_variable_types.get(name))
+            _as_dates(column, suffix, facts.original_variable_types.get(name))
         )
         by_code = {
             _plain(typed.spelled(code)): trimmed(label)
@@ -51,6 +87,34 @@ def read_statistical(
         if title or by_code:
             labels[name] = ColumnLabels(title=title or None, values=by_code, applied=applied)
     return replace(typed.collect(names, [columns], suffix), labels=labels)
+
+
+def _as_dates(column: pa.Array, suffix: str, display: str | None) -> pa.Array:
+    """Return the dates or durations that a column's numbers stand for, or else the column."""
+    if not display or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return column
+    name = display.replace("%-", "%") if suffix == "dta" else display.upper().rstrip("0123456789.")
+    numbers = column.cast(pa.float64()).fill_null(0).to_numpy()
+    missing = column.is_null().to_numpy(zero_copy_only=False)
+    if name[:3] in ("%tw", *_STATA_MONTHS):
+        return pa.array(_first_days(np.floor(numbers).astype(int), name[:3]), mask=missing)
+    for formats, unit, type in _FAMILIES[suffix]:
+        if re.fullmatch(formats, name):
+            elapsed = np.rint(numbers * (unit * 1000)).astype("i8").astype("m8[ms]")
+            # A clock format hides whole days. A few are a duration's, and thousands a date's.
+            if type == _DURATION or (type == _CLOCK and (abs(numbers) * unit < 366 * _DAY).all()):
+                return pa.array(elapsed, mask=missing)
+            origin = np.datetime64("1582-10-14" if suffix == "sav" else "1960-01-01", "us")
+            return pa.array(origin + elapsed, mask=missing).cast(type)
+    return column
+
+
+def _first_days(periods: np.ndarray, kind: str) -> np.ndarray:
+    """Return each period's first day. Stata counts from 1960, and gives a year 52 weeks."""
+    if kind == "%tw":
+        years, weeks = np.divmod(periods, 52)
+        return (np.datetime64("1960") + years).astype("M8[D]") + 7 * weeks
+    return (np.datetime64("1960-01") + periods * _STATA_MONTHS[kind]).astype("M8[D]")
 
 
 def _shows_labels(

@@ -1,12 +1,14 @@
-"""Values that their source stored with a type, spelled so that they can only be read one way."""
+"""Parquet and other sources that store types. Each value is spelled so that it reads one way."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.reading import limits
 from gatekeeper.formats.reading.cells import EXACT, Cells, Sheet, piece
@@ -14,7 +16,29 @@ from gatekeeper.formats.reading.cells import EXACT, Cells, Sheet, piece
 BATCH_CELLS = 500_000
 
 
+def read_parquet(content: bytes) -> Sheet:
+    described = pq.ParquetFile(pa.BufferReader(content))
+    facts, schema = described.metadata, described.schema_arrow
+    limits.check_shape(facts.num_rows, facts.num_columns)
+    unpacked = sum(facts.row_group(g).total_byte_size for g in range(facts.num_row_groups))
+    limits.check_size(unpacked, packed=len(content))
+    InputError.raise_if_any(
+        Problem(
+            cause=f"Column `{field.name}` holds lists or records, not single values.",
+            fix="Flatten it, or leave it out of the export.",
+        )
+        for field in schema
+        if pa.types.is_nested(field.type)
+    )
+    # Labels stay in their dictionaries, so that a long one is not repeated for each of its rows.
+    file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=range(len(schema)))
+    batches = file.iter_batches(batch_rows(len(schema)), use_threads=False)
+    columns = ([spelled_column(column) for column in batch.columns] for batch in batches)
+    return collect(schema.names, columns, "parquet")
+
+
 def spelled(value: object) -> str:
+    """Return a value as text. A duration counts its hours beyond 24, as in 26:05:00."""
     if value is None:
         return ""
     if isinstance(value, bool | str):
@@ -24,11 +48,17 @@ def spelled(value: object) -> str:
         return EXACT + (f"{value + 0.0:.0f}" if value.is_integer() else f"{value:.15g}")
     if isinstance(value, int | Decimal | date):
         return f"{EXACT}{value}"
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
+        sign = "-" if value.days < 0 else ""
+        return f"{sign}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(
+            ".000"
+        )
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
 def spelled_column(values: pa.Array) -> pa.DictionaryArray:
-    """Each distinct value is spelled once."""
+    """Return a column as text, spelling each distinct value once."""
     encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
     distinct = encoded.dictionary
     if pa.types.is_float32(distinct.type):  # or 0.1 would become 0.100000001490116
@@ -40,7 +70,7 @@ def spelled_column(values: pa.Array) -> pa.DictionaryArray:
 def collect(
     names: Sequence[str], batches: Iterable[Sequence[pa.DictionaryArray]], format: str
 ) -> Sheet:
-    """From batches of rows, each given as its columns."""
+    """Join batches of rows, each given as its columns, and leave out the empty rows."""
     pieces: list[list[pa.DictionaryArray]] = [[] for _ in names]
     rows = 0
     for batch in batches:

@@ -35,7 +35,7 @@ def neighbours(folder, output):
     rows = pd.DataFrame({name: np.resize(cells, N) for name, (_, cells, _) in COLUMNS.items()})
     added = pd.DataFrame({name: [cell] for name, (_, _, cell) in COLUMNS.items()})
     for name, table in (("without", rows), ("with", pd.concat([rows, added]))):
-        table.to_csv(folder / f"{name}.csv", index=False, encoding="cp1252")
+        table.to_csv(folder / f"{name}.csv", index=False)
         types = {column: type for column, (type, _, _) in COLUMNS.items()}
         yield request_for(folder / f"{name}.csv", types, output)
 

@@ -6,7 +6,7 @@ one that the file shows, spelt as the file spells it.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
@@ -15,13 +15,12 @@ from typing import Any, Protocol
 import pandas as pd
 import pyarrow.parquet as pq
 
-from gatekeeper.cohort.clean import POOLED
-from gatekeeper.cohort.table import Table
 from gatekeeper.core import codebook as book
+from gatekeeper.core.record import ColumnTreatment
 from gatekeeper.core.request import Output
-from gatekeeper.core.schema import RELEASED_ROLES, Column, Schema
+from gatekeeper.core.schema import POOLED, RELEASED_ROLES, Column, Schema
 from gatekeeper.formats.dialect import Dialect
-from gatekeeper.formats.reading.source_labels import ColumnLabels
+from gatekeeper.formats.reading.cells import ColumnLabels
 from gatekeeper.formats.write import csv_dialect, date_format, inert
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -38,6 +37,15 @@ class Link(Protocol):
     def parent_columns(self) -> tuple[str, ...]: ...
 
 
+class Origin(Protocol):
+    """What is known of the real table apart from its rows."""
+
+    @property
+    def treatments(self) -> Sequence[ColumnTreatment]: ...
+    @property
+    def labels(self) -> Mapping[str, ColumnLabels]: ...
+
+
 @dataclass(frozen=True)
 class WrittenTable:
     """A file that `write_release` wrote, with the schema and dialect that it was given."""
@@ -45,7 +53,7 @@ class WrittenTable:
     path: Path
     schema: Schema
     dialect: Dialect
-    source: Table  # for its labels and treatments; no row of it is read
+    source: Origin
     primary_key: tuple[str, ...] = ()
     foreign_keys: Sequence[Link] = ()
 
@@ -55,9 +63,8 @@ def build_codebook(tables: Sequence[WrittenTable], output: Output) -> book.Codeb
     for number, table in enumerate(tables, start=1):
         name = re.sub(r"[^-a-z0-9_.]", "-", table.path.stem.lower())  # all that the format allows
         names[table.path.stem] = f"{name}-{number}" if name in names.values() else name
-    return book.Codebook.of(
-        book.Package(resources=tuple(_resource(t, output, names) for t in tables))
-    )
+    resources = tuple(_resource(table, output, names) for table in tables)
+    return book.Codebook.of(book.Package(profile=book.PROFILE, resources=resources))
 
 
 def _resource(table: WrittenTable, output: Output, names: dict[str, str]) -> book.Resource:
@@ -72,9 +79,9 @@ def _resource(table: WrittenTable, output: Output, names: dict[str, str]) -> boo
         _field(name, found, columns.get(name) or Column(name=name, type="text"), text, table.source)
         for name, found in cells.items()
     ]
-    if output.format == "parquet":  # Frictionless reads it through pandas, which spells a gap so
-        gaps = {"missing_values": ("nan", "NaT")}
-        fields = [f if f.type == "string" else f.model_copy(update=gaps) for f in fields]
+    if output.format == "parquet":  # Frictionless reads it through pandas, which spells them so
+        missing = {"missing_values": ("nan", "NaT")}
+        fields = [f if f.type == "string" else f.model_copy(update=missing) for f in fields]
     dropped = [
         treated.name
         for treated in table.source.treatments
@@ -93,8 +100,12 @@ def _resource(table: WrittenTable, output: Output, names: dict[str, str]) -> boo
         name=names[table.path.stem],
         path=table.path.name,
         format=output.format,
-        encoding=_encoding(text) if text else None,
-        dialect=book.CsvDialect(delimiter=text.delimiter, line_terminator=text.line_end)
+        encoding=re.sub(r"^cp(?=125)", "windows-", text.encoding).removesuffix("-sig")
+        if text
+        else None,
+        dialect=book.CsvDialect(
+            delimiter=text.delimiter, line_terminator=text.line_end, double_quote=True
+        )
         if text
         else None,
         description=f"Dropped from the source: {', '.join(dropped)}." if dropped else None,
@@ -107,12 +118,8 @@ def _resource(table: WrittenTable, output: Output, names: dict[str, str]) -> boo
     )
 
 
-def _encoding(dialect: Dialect) -> str:
-    return "utf-8-sig" if dialect.bom and dialect.encoding == "utf-8" else dialect.encoding
-
-
 def _distinct_cells(path: Path, text: Dialect | None) -> dict[str, list[Any]]:
-    """By column. A gap is an empty text or None."""
+    """Return each column's distinct cells. A missing value is an empty text or None."""
     if path.suffix == ".parquet":
         with pq.ParquetFile(path) as file:
             return {
@@ -121,7 +128,7 @@ def _distinct_cells(path: Path, text: Dialect | None) -> dict[str, list[Any]]:
             }
     if text:
         frame = pd.read_csv(
-            path, sep=text.delimiter, encoding=_encoding(text), dtype="category", na_filter=False
+            path, sep=text.delimiter, encoding=text.encoding, dtype="category", na_filter=False
         )
     else:
         frame = pd.read_excel(path, dtype=object, na_filter=False)
@@ -129,10 +136,10 @@ def _distinct_cells(path: Path, text: Dialect | None) -> dict[str, list[Any]]:
 
 
 def _field(
-    name: str, cells: list[Any], column: Column, text: Dialect | None, source: Table
+    name: str, cells: list[Any], column: Column, text: Dialect | None, source: Origin
 ) -> book.Field:
     filled = [cell for cell in cells if cell not in ("", None)]
-    values = [_parsed(cell, column, text) for cell in filled] if text else filled
+    values = [_parsed(cell, column, text) for cell in filled]
     kind = _type_of(values, column)
     ordered = sorted(zip(map(str, filled) if kind == "string" else values, filled, strict=True))
     coarsened = next((t.coarsened for t in source.treatments if t.name == column.name), None)
@@ -150,6 +157,9 @@ def _field(
         ]
     if ordered and not is_coded and kind != "string":
         low, high = (_bound(*ordered[end], kind) for end in (0, -1))
+    # The standard's `categories` are all of a field's values, and no two may share a label.
+    named = [code.label for code in codes if code.label]
+    standard = is_coded and kind in ("string", "integer") and len(set(named)) == len(named)
     dated = kind in ("date", "datetime")
     notes = {
         "New ids, which match no real one.": column.role not in RELEASED_ROLES,
@@ -168,7 +178,8 @@ def _field(
         decimal_char=text.decimal if text and kind == "number" else None,
         unit=column.unit,
         coarsened=coarsened,
-        categories=tuple(codes) or None,
+        categories=tuple(codes) if codes and standard else None,
+        value_labels=tuple(codes) if codes and not standard else None,
         constraints=book.Constraints(
             required=len(filled) == len(cells),
             minimum=low,
@@ -179,7 +190,7 @@ def _field(
 
 
 def _labelled(labels: ColumnLabels) -> dict[str, dict[str, str]]:
-    """What the source says of a cell, by the cell's text."""
+    """Return what the source says of a cell, by the cell's text."""
     if not labels.applied:
         return {code: {"label": label} for code, label in labels.values.items()}
     shared = Counter(labels.values.values())  # naming all of a label's codes would show rare ones
@@ -195,11 +206,13 @@ def _code(value: object) -> str:
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
-def _parsed(cell: str, column: Column, text: Dialect) -> Any:
-    """What a CSV's cell stands for, or its text where it is no plain number or date."""
+def _parsed(cell: Any, column: Column, text: Dialect | None) -> Any:
+    """Return what a cell stands for, or its text where it is no plain number or date."""
     try:
-        if column.written_type == "text":
+        if column.written_type == "text" or not isinstance(cell, str):
             return cell
+        if text is None:  # in a workbook, a date before 1900 is text
+            return datetime.fromisoformat(cell) if column.is_temporal else cell
         if column.is_temporal and (spelling := date_format(column, text)):
             return datetime.strptime(cell, spelling)
         if _WHOLE.fullmatch(cell):
@@ -219,7 +232,7 @@ def _type_of(values: list[Any], column: Column) -> book.FieldType:
 
 
 def _bound(value: Any, cell: Any, kind: book.FieldType) -> book.Value:
-    """A date is given as the field's format spells it."""
+    """Return a lowest or highest value, a date as the field's format spells it."""
     if not isinstance(value, date):
         return value
     if isinstance(cell, str):
