@@ -1,18 +1,40 @@
 """The entry point: the group of all commands."""
 
 from collections.abc import Sequence
-from pkgutil import resolve_name
 
 import click
 
 from gatekeeper import __version__
+from gatekeeper.cli.commands.check import check
+from gatekeeper.cli.commands.demo import demo
+from gatekeeper.cli.commands.init import init
+from gatekeeper.cli.commands.inspect import inspect
+from gatekeeper.cli.commands.ledger import ledger
+from gatekeeper.cli.commands.policy import policy
+from gatekeeper.cli.commands.run import audit, run
+from gatekeeper.cli.commands.signoff import approve, reject
+from gatekeeper.cli.commands.site import purge, setup
+from gatekeeper.cli.commands.study import study
+from gatekeeper.cli.commands.verify import verify
 from gatekeeper.cli.reply import Group
 
-# In the order in which a new user meets them, each as `module` or `module:command`.
-_COMMANDS = (
-    "demo setup inspect init check run run:audit signoff:approve signoff:reject verify policy "
-    "ledger purge study"
-)
+# In the order in which a new user meets them.
+_COMMANDS = [
+    demo,
+    setup,
+    inspect,
+    init,
+    check,
+    run,
+    audit,
+    approve,
+    reject,
+    verify,
+    policy,
+    ledger,
+    purge,
+    study,
+]
 _EXIT_CODES = """\b
 Exit codes:
   0  done: released, or passed and waiting for sign-off
@@ -27,16 +49,13 @@ class _InGivenOrder(Group):
         return list(self.commands)
 
 
-@click.group("gatekeeper", cls=_InGivenOrder, epilog=_EXIT_CODES, no_args_is_help=False)
+@click.group(
+    "gatekeeper", cls=_InGivenOrder, commands=_COMMANDS, epilog=_EXIT_CODES, no_args_is_help=False
+)
 @click.version_option(__version__, message="gatekeeper %(version)s")
 def cli() -> None:
     """Is there a synthetic version of this patient table that is safe and useful enough to leave
     the hospital? Start with `gatekeeper demo`."""
-
-
-for _entry in _COMMANDS.split():
-    _module, _, _name = _entry.partition(":")
-    cli.add_command(resolve_name(f"gatekeeper.cli.commands.{_module}:{_name or _module}"))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

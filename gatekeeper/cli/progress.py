@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
-from gatekeeper.cli.reply import say, wants_json
+from gatekeeper.cli.reply import printable, say, wants_json
 from gatekeeper.pipeline.events import Event, Listener
 
 
@@ -60,14 +60,15 @@ def _bars() -> Iterator[Listener]:
     shown: dict[str, progress.TaskID] = {}
 
     def show(event: Event) -> None:
+        message = printable(event.message)
         if event.level == "warning":
-            bars.console.print(f"Warning: {event.message}")
+            bars.console.print(f"Warning: {message}")
         elif event.total is None:
-            bars.console.print(event.message)
+            bars.console.print(message)
         if event.total is not None:
             if event.stage not in shown:
                 shown[event.stage] = bars.add_task("", stage=event.stage)
-            label = event.message if event.level == "info" else ""
+            label = message if event.level == "info" else ""
             bars.update(
                 shown[event.stage], completed=event.done, total=event.total, description=label
             )

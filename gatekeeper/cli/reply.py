@@ -4,12 +4,15 @@ A command imports anything heavier than click inside its function, so that `--he
 """
 
 import gc
+import getpass
+import io
 import json
 import os
+import re
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
@@ -17,6 +20,9 @@ import click
 
 if TYPE_CHECKING:
     from gatekeeper.core.errors import GatekeeperError
+
+# What a terminal would obey instead of showing: control codes, and changes of writing direction.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,10 @@ class Command(click.Command):
         as_json = "--json" in words
         # The workers have the cores; threads in this process would only compete with them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        gc.set_threshold(
-            50_000
-        )  # laying out a report makes millions of objects, and little garbage
+        # Laying out a report makes millions of objects, and little garbage.
+        gc.set_threshold(50_000)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter
+            sys.stdout.reconfigure(errors="backslashreplace")
         earlier_handler = signal.signal(signal.SIGTERM, _interrupt)
         try:
             with warnings.catch_warnings(action="ignore"):  # a library's can quote a patient
@@ -66,19 +73,35 @@ class Group(Command, click.Group):
 
 
 def say(text: str, stream: TextIO) -> None:
-    """A reader that has left, as `head` does, is no fault and stops no run."""
+    """Print text. A reader that has left, as `head` does, is no fault and stops no run."""
     try:
-        print(text, file=stream, flush=True)
+        print(printable(text), file=stream, flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def printable(text: str) -> str:
+    """Spell out control codes, so that nobody's text can redraw the terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def labelled(facts: Iterable[tuple[str, object]]) -> list[str]:
+    """Return one line for each fact. A line break in a value cannot pose as another fact."""
+    return [f"  {label:<13} {one_line(value)}" for label, value in facts]
+
+
+def one_line(value: object) -> str:
+    return " ".join(str(value).split())
 
 
 def wants_json() -> bool:
     return bool(click.get_current_context().obj["json"])
 
 
-def may_prompt() -> bool:
-    return not wants_json() and sys.stdin.isatty() and sys.stderr.isatty()
+def asker() -> Callable[[str], str] | None:
+    """Return the way to ask for a passphrase, if a person is there to answer."""
+    at_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
+    return getpass.getpass if at_terminal and not wants_json() else None
 
 
 def failure(error: "GatekeeperError") -> Reply:

@@ -9,6 +9,13 @@ from pathlib import PurePath
 
 from gatekeeper.core.frozen import Frozen
 
+_SYSTEM_LIMITS = {
+    errno.EFBIG: "Raise this account's limit on a file's size (ulimit -f, or LimitFSIZE)",
+    errno.EMFILE: "Raise this account's limit on open files (ulimit -n, or LimitNOFILE)",
+    errno.EROFS: "Make the folder writable (under systemd, with ReadWritePaths)",
+    errno.EIO: "Check the disk or the network share",
+}
+
 
 class Problem(Frozen):
     cause: str
@@ -19,11 +26,14 @@ class Problem(Frozen):
 
 
 class GatekeeperError(Exception):
-    """One or more problems, each with its cause and its fix."""
+    """One or more problems, each with its cause and its fix. `code` names the case for programs."""
 
     exit_code = 1
 
-    def __init__(self, cause: str, fix: str = "", *, more: Iterable[Problem] = ()) -> None:
+    def __init__(
+        self, cause: str, fix: str = "", *, more: Iterable[Problem] = (), code: str | None = None
+    ) -> None:
+        self.code = code
         self.problems = (Problem(cause=cause, fix=fix), *more)
         super().__init__("\n".join(map(str, self.problems)))
 
@@ -77,6 +87,11 @@ def explain(error: Exception) -> GatekeeperError:
     if is_disk_full(error):
         return GatekeeperError(
             "The disk is full.", "Free some space and run the same command again: it resumes."
+        )
+    if isinstance(error, OSError) and (fix := _SYSTEM_LIMITS.get(error.errno or 0)):
+        return InputError(
+            f"{error.filename or 'A file'} cannot be used: {os.strerror(error.errno or 0)}.",
+            f"{fix}, and run the same command again.",
         )
     if isinstance(error, OSError) and error.filename and error.errno:
         return InputError(

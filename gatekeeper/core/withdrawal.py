@@ -1,7 +1,4 @@
-"""What a hospital tells the recipient of a release that it takes back.
-
-It names the release alone. The reason stays in the ledger, since it may speak of a patient.
-"""
+"""What a hospital states under its seal when it takes a release back, or turns one down."""
 
 from datetime import date, datetime
 from typing import Literal
@@ -12,7 +9,7 @@ from gatekeeper.core.request import Language
 ATTACHMENT = "withdrawal.json"
 
 
-class Notice(Frozen):
+class _AboutRun(Frozen):
     version: Literal[1] = 1
     run_id: str
     hospital: str
@@ -22,5 +19,19 @@ class Notice(Frozen):
     purpose: str
     policy: str
     decided: date  # the day of the run
+
+
+class Notice(_AboutRun):
+    """A withdrawal, for the recipient. The reason stays in the ledger: it may name a patient."""
+
     withdrawn: datetime
     file_sha256: str | None  # of the release's first data file
+
+
+class Rejection(_AboutRun):
+    """An officer's rejection, for the page that then stands in the dossier's place."""
+
+    name: str
+    role: str
+    rejected: datetime
+    reason: str

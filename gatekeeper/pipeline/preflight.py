@@ -20,7 +20,7 @@ from gatekeeper.pipeline.analysis_checks import analysis_warnings
 from gatekeeper.pipeline.inputs import Checked, gather
 from gatekeeper.pipeline.recipes import expected_seconds, first_heat, shared_alpha
 from gatekeeper.release import publish
-from gatekeeper.site.expiry import signing_warnings
+from gatekeeper.site.readiness import signing_warnings
 
 # For each cell of the history tables: to fit the event model, and to draw and screen one candidate.
 _FIT_SECONDS = {"quick": 2e-5, "standard": 1e-4, "full": 3e-4}

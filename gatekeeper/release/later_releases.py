@@ -22,6 +22,7 @@ def recheck(record: Record, ledger: Ledger) -> None:
             f"Together they could tell more about them than the policy {record.policy.name} "
             "allows.",
             "Reject this run, and start a new one. `gatekeeper ledger list` shows the others.",
+            code="later_release",
         )
 
 

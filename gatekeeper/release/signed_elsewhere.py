@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from gatekeeper.core.errors import InputError, Problem, VerificationError
 from gatekeeper.core.policy import SignoffRole
-from gatekeeper.release.verification import Signed
-from gatekeeper.release.verify import REPORT
-from gatekeeper.signing.certificates import fingerprint, read
+from gatekeeper.release.verify import REPORT, Signed
+from gatekeeper.signing.additions import holds_leftovers
+from gatekeeper.signing.certificates import fingerprint
 from gatekeeper.signing.examine import Signature, examine
-from gatekeeper.signing.leftovers import holds_leftovers
 from gatekeeper.site.folder import Site
 
 
@@ -21,17 +19,16 @@ class HandedIn:
 
 
 def handed_in(
-    paths: Sequence[Path], editions: Mapping[str, Signed], site: Site, role: SignoffRole
+    files: Mapping[str, bytes], editions: Mapping[str, Signed], site: Site, role: SignoffRole
 ) -> HandedIn:
-    """Each file must be one of the run's reports as it is now, plus this one signature."""
+    """Check files, by name. Each must be one of the run's reports, plus this one signature."""
     fix = (
         f"Nothing was taken in. Sign fresh copies of {_listed(list(editions))} in the field "
         f"`{role}`, and change nothing else."
     )
     listed = set(map(fingerprint, site.certificates(role)))
     reports, signatures = {}, []
-    for path in paths:
-        pdf = read(path)
+    for path, pdf in files.items():
         name = _edition_of(pdf, editions, role)
         if name is None:
             raise VerificationError(

@@ -5,27 +5,27 @@ Each step is skipped where it is already done, so repeating a command that was k
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from pyhanko.sign.signers import Signer
 
-from gatekeeper.core.errors import InputError, VerificationError
+from gatekeeper.core.errors import InputError, Problem, VerificationError
 from gatekeeper.core.policy import SignoffRole
 from gatekeeper.core.record import Record
 from gatekeeper.files import lock, rename_durably, write_atomically
+from gatekeeper.ledger import queries
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import Ledger, open_ledger
-from gatekeeper.release import later_releases, opt_outs, publish
+from gatekeeper.release import later_releases, notices, publish
 from gatekeeper.release.signed_elsewhere import handed_in
-from gatekeeper.release.verification import Signed, has_expired
-from gatekeeper.release.verify import REPORT, check_folder, digests
-from gatekeeper.signing import chain, fields, sign
-from gatekeeper.signing.certificates import fingerprint, name_of
+from gatekeeper.release.verify import REPORT, Signed, check_folder, digests, has_expired
+from gatekeeper.signing import fields, sign
 from gatekeeper.signing.examine import examine
-from gatekeeper.signing.keys import Ask
+from gatekeeper.signing.keys import Unlock
 from gatekeeper.site.folder import Site
-from gatekeeper.site.role_keys import open_key
+from gatekeeper.site.role_keys import Key, identify, open_key
 
 _WAIT_SECONDS = 60  # for another officer who is signing at the same moment
 _LONGEST_REASON = 2000
@@ -37,10 +37,27 @@ _NOT_AWAITING = {
 }
 
 
-def review(run: Path, site: Site, role: SignoffRole) -> Record:
-    """The decision that an approval would sign, once everything has been checked."""
+@dataclass(frozen=True)
+class Review:
+    """What an approval would sign, once everything has been checked."""
+
+    editions: dict[str, Signed]  # by their folder's name: audit and pending
+    warnings: list[Problem]
+
+    @property
+    def record(self) -> Record:
+        return self.editions["audit"].record
+
+    @property
+    def digest(self) -> str:
+        """Identifies the sealed dossier. Another officer's signature does not change it."""
+        return self.editions["audit"].sealed_sha256
+
+
+def review(run: Path, site: Site, role: SignoffRole) -> Review:
+    """Raise whatever would stop an approval, and sign nothing."""
     with lock(run, _WAIT_SECONDS):
-        return _checked(run, site, role)["audit"].record
+        return _checked(run, site, role)
 
 
 def approve(
@@ -48,14 +65,17 @@ def approve(
     site: Site,
     role: SignoffRole,
     *,
-    key: str | None = None,
-    ask: Ask | None = None,
-    reviewed: Record | None = None,
+    key: Key = None,
+    unlock: Unlock = None,
+    seen: str | None = None,
 ) -> tuple[SignoffRole, ...]:
-    """Sign both editions, and publish if nobody else has to. Returns the roles still missing."""
-    with open_key(site, role, key, ask) as signer, lock(run, _WAIT_SECONDS):
-        who = _identify(site, signer, role)
-        editions = _as_reviewed(run, site, role, reviewed)
+    """Sign both editions, publish if nobody else has to, and return the roles still missing.
+
+    `seen` is the digest of the review that the officer read. Nothing else is signed.
+    """
+    with open_key(site, role, key, unlock) as signer, lock(run, _WAIT_SECONDS):
+        who = identify(site, signer, role)
+        editions = _checked(run, site, role, seen).editions
         signed = {}
         for name, edition in editions.items():
             if role in edition.missing_roles:
@@ -68,13 +88,13 @@ def approve_signed(
     run: Path,
     site: Site,
     role: SignoffRole,
-    reports: Sequence[Path],
+    reports: Mapping[str, bytes],
     *,
-    reviewed: Record | None = None,
+    seen: str | None = None,
 ) -> tuple[SignoffRole, ...]:
-    """As `approve`, with both editions as the officer signed them in their own software."""
+    """As `approve`, with both editions as the officer signed them elsewhere, by file name."""
     with lock(run, _WAIT_SECONDS):
-        editions = _as_reviewed(run, site, role, reviewed)
+        editions = _checked(run, site, role, seen).editions
         given = handed_in(reports, editions, site, role)
         signed = {n: _valid(sign.preserve(pdf, site), site) for n, pdf in given.reports.items()}
         who = given.signature.model_dump(include={"role", "name", "fingerprint"})
@@ -87,44 +107,49 @@ def reject(
     role: SignoffRole,
     reason: str,
     *,
-    key: str | None = None,
-    ask: Ask | None = None,
-) -> bool:
-    """Record the reason and delete the file. Returns whether the dossier bears the rejection.
+    key: Key = None,
+    unlock: Unlock = None,
+    run_id: str | None = None,
+) -> tuple[Problem, ...]:
+    """Record the reason, delete the file, and return what keeps the dossier from showing that.
 
     Damage to the run's folder is a reason to reject, so it never stands in the way. The ledger
-    then holds the rejection alone.
+    then holds the rejection alone, and rejecting again completes the dossier once it can.
+    `run_id` is the run that the officer means, and no other is rejected.
     """
     reason = reason.strip()
     if not 0 < len(reason) <= _LONGEST_REASON:
         raise InputError("A rejection needs a reason.", f"Give 1 to {_LONGEST_REASON} characters.")
-    with open_key(site, role, key, ask) as signer, lock(run, _WAIT_SECONDS):
-        who = _identify(site, signer, role)
-        record = _awaiting(run, role, finishing_rejection=True)
+    with open_key(site, role, key, unlock) as signer, lock(run, _WAIT_SECONDS):
+        who = identify(site, signer, role)
+        record = _awaiting(run, role, or_else="rejected")
+        if run_id not in (None, record.run_id):
+            raise VerificationError("The run changed while you were reading.", "Review it again.")
         with open_ledger(site.ledger_path, site.secret) as ledger:
             if _entry(ledger, record, or_else="rejected").status != "rejected":
                 ledger.append("rejection", record.run_id, {**who, "reason": reason})
+        if not (run / publish.REJECTION).exists():
+            marker = {"version": 1, "run_id": record.run_id, **who, "reason": reason}
+            write_atomically(run / publish.REJECTION, json.dumps(marker, indent=1).encode())
+        elif not (run / "pending").exists() and check_folder(run / "audit", site.trust()).covered:
+            raise _not_awaiting("rejected")
+        if (run / "pending").exists():
+            shutil.rmtree(run / "pending")
         try:
-            dossier = check_folder(run / "audit", site.trust())
-            if not dossier.rejection:
-                pdf = _valid(sign.reject(dossier.pdf, site, signer, role, reason), site)
-                write_atomically(run / "audit" / REPORT, pdf, via=run)
-            in_dossier = True
-        except (VerificationError, InputError):
-            in_dossier = False
-        marker = {"version": 1, "run_id": record.run_id, **who, "reason": reason}
-        write_atomically(run / publish.REJECTION, json.dumps(marker, indent=1).encode())
-        shutil.rmtree(run / "pending")
-        return in_dossier
+            _show_rejection(run, site, signer, role, reason)
+        except (VerificationError, InputError) as error:
+            return error.problems
+        return ()
 
 
-def _as_reviewed(
-    run: Path, site: Site, role: SignoffRole, reviewed: Record | None
-) -> dict[str, Signed]:
-    editions = _checked(run, site, role)
-    if reviewed is not None and reviewed != editions["audit"].record:
-        raise VerificationError("The run changed while you were reading.", "Review it again.")
-    return editions
+def _show_rejection(run: Path, site: Site, signer: Signer, role: SignoffRole, reason: str) -> None:
+    """Have the officer sign the dossier as rejected, and seal it into a page that says so."""
+    report, dossier = run / "audit" / REPORT, check_folder(run / "audit", site.trust())
+    if not dossier.rejection:
+        signed = _valid(sign.reject(dossier.pdf, site, signer, role, reason), site)
+        write_atomically(report, signed, via=run)
+        dossier = check_folder(run / "audit", site.trust())
+    write_atomically(report, notices.of_rejection(dossier, site), via=run)
 
 
 def _appearance(edition: Signed, site: Site, role: SignoffRole, name: str) -> bytes | None:
@@ -163,6 +188,7 @@ def _conclude(
             raise InputError(
                 f"The {role} has already signed this run.",
                 f"It waits for the {' and the '.join(missing)}.",
+                code="already_signed",
             )
         if not missing and entry.status != "released":
             ledger.append("release", record.run_id, {})
@@ -172,8 +198,8 @@ def _conclude(
     return missing
 
 
-def _checked(run: Path, site: Site, role: SignoffRole) -> dict[str, Signed]:
-    """Both editions by their folder's name, if nothing has changed and the release is still due."""
+def _checked(run: Path, site: Site, role: SignoffRole, seen: str | None = None) -> Review:
+    """Check that nothing has changed, and that the release is still due."""
     _awaiting(run, role)
     trust = site.trust()
     dossier = check_folder(run / "audit", trust)
@@ -181,30 +207,59 @@ def _checked(run: Path, site: Site, role: SignoffRole) -> dict[str, Signed]:
     record, cut = dossier.record, pending.record
     if (cut.edition, cut.run_id, digests(cut)) != ("shareable", record.run_id, digests(record)):
         raise VerificationError("pending/ belongs to another run.", "Reject this one.")
+    if seen is not None and seen != dossier.sealed_sha256:
+        raise VerificationError("The run changed while you were reading.", "Review it again.")
     if dossier.rejection:
-        raise InputError(*_NOT_AWAITING["rejected"])
+        raise _not_awaiting("rejected")
     if has_expired(record):
         raise InputError(
-            f"The decision expired on {record.expires}.", "Reject this run, and start a new one."
+            f"The decision expired on {record.expires}.",
+            "Reject this run, and start a new one.",
+            code="expired",
         )
     with open_ledger(site.ledger_path, site.secret) as ledger:
         # A run that the ledger has as released was killed just before its last rename.
         _entry(ledger, record, or_else=None if pending.missing_roles else "released")
         later_releases.recheck(record, ledger)
-    opt_outs.recheck(record, site)
-    return {"audit": dossier, "pending": pending}
+    return Review({"audit": dossier, "pending": pending}, _opt_outs(record, site))
 
 
-def _awaiting(run: Path, role: SignoffRole, *, finishing_rejection: bool = False) -> Record:
+def _opt_outs(record: Record, site: Site) -> list[Problem]:
+    """Raise InputError if a patient has opted out since the run, and return what to check."""
+    if record.request is None or record.request.opt_out is None:
+        return []
+    from gatekeeper.cohort import optout
+
+    lines = optout.read_opt_outs(record.request) or []
+    with open_ledger(site.ledger_path, site.secret) as ledger:
+        run = queries.find(ledger, record.run_id)
+        found = optout.match(lines, lambda keys: queries.among(ledger, run, keys))
+    if found.keys:
+        raise InputError(
+            f"Since this run, {len(found.keys)} of its patients opted out.",
+            "Reject it, and start a new run, which leaves them out.",
+            code="opted_out",
+        )
+    if not found.unmatched:
+        return optout.notes(found, record.request.patient_id)
+    return [
+        Problem(
+            cause=f"None of this run's patients matches {optout.named(found.unmatched)} of the "
+            f"opt-out list. Patients whom the run itself left out: {record.cohort.opted_out or 0}.",
+            fix=f"Check that new lines hold the id as `{record.request.patient_id}` is written.",
+        )
+    ]
+
+
+def _awaiting(run: Path, role: SignoffRole, or_else: str | None = None) -> Record:
     state, record = publish.state(run), publish.read_record(run)
     if state is None or record is None:
         raise InputError(
             f"{run} holds no run that awaits sign-off.",
             "Name the folder that was given to `gatekeeper run --out`, once the run has ended.",
         )
-    unfinished = finishing_rejection and state == "rejected" and (run / "pending").exists()
-    if state != "awaiting_signoff" and not unfinished:
-        raise InputError(*_NOT_AWAITING[state])
+    if state not in ("awaiting_signoff", or_else):
+        raise _not_awaiting(state)
     if role not in record.policy.signoff:
         raise InputError(
             f"The policy {record.policy.name} asks for no signature as {role}.",
@@ -222,19 +277,12 @@ def _entry(ledger: Ledger, record: Record, or_else: str | None) -> Run:
             "Name the site that the run was made with.",
         )
     if entry.status not in ("awaiting_signoff", or_else):
-        raise InputError(*_NOT_AWAITING[entry.status])
+        raise _not_awaiting(entry.status)
     return entry
 
 
-def _identify(site: Site, signer: Signer, role: SignoffRole) -> dict[str, str]:
-    assert signer.signing_cert is not None
-    certificate = chain.from_asn1(signer.signing_cert)
-    if fault := chain.fault(certificate, site.intermediates(), site.trust()):
-        raise InputError(
-            f"The certificate of {name_of(certificate)} ({role}) {fault}.",
-            "Someone else whom the site lists for this role has to sign.",
-        )
-    return {"role": role, "name": name_of(certificate), "fingerprint": fingerprint(certificate)}
+def _not_awaiting(status: str) -> InputError:
+    return InputError(*_NOT_AWAITING[status], code=status)
 
 
 def _valid(pdf: bytes, site: Site) -> bytes:

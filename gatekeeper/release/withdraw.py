@@ -11,6 +11,7 @@ from gatekeeper.files import write_atomically
 from gatekeeper.ledger import queries
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import open_ledger
+from gatekeeper.release import notices
 from gatekeeper.release.publish import read_record
 from gatekeeper.site.folder import Site
 
@@ -46,7 +47,7 @@ def withdraw(
             file_sha256=run.facts.file_sha256,
         )
         try:
-            write_atomically(notice_file, _sealed(notice, site))
+            write_atomically(notice_file, notices.of_withdrawal(notice, site))
         except InputError as error:
             raise InputError(
                 "The withdrawal is recorded, but its notice could not be sealed.",
@@ -63,17 +64,3 @@ def _language(run: Run) -> Language:
         if record and record.run_id == run.run_id:
             return record.language
     return "en"
-
-
-def _sealed(notice: Notice, site: Site) -> bytes:
-    # WeasyPrint and pyHanko load only once there is something to seal.
-    from gatekeeper.report.branding import Branding
-    from gatekeeper.report.pdf import render_notice
-    from gatekeeper.signing.examine import examine
-    from gatekeeper.signing.sign import seal
-    from gatekeeper.site.role_keys import open_key
-
-    with open_key(site, "seal") as signer:
-        pdf = seal(render_notice(notice, Branding(site.logo, site.templates)), site, signer, ())
-    InputError.raise_if_any(examine(pdf, site.trust()).problems)
-    return pdf

@@ -1,6 +1,6 @@
 """PDF/A-3b: a report with its record embedded, a notice of withdrawal, a signature's look."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,6 @@ from weasyprint.urls import FatalURLFetchingError, URLFetcher, URLFetcherRespons
 
 from gatekeeper.core import withdrawal
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.record import Record
 from gatekeeper.core.request import Language
 from gatekeeper.report import fonts, pages
@@ -39,18 +38,24 @@ def render(record: Record, branding: Branding | None = None) -> bytes:
     branding = branding or Branding()
     logo = logo_url(branding.logo) if branding.logo else None
     document = _document(pages.html(record, branding.templates, logo))
-    pdf = _write(document, _attachment("record.json", record, record.created))
+    as_json = record.model_dump_json().encode()
+    pdf = _write(document, _attachment("record.json", as_json, record.created))
     roles = () if record.decision.status == "refused" else record.policy.signoff
     places = _signature_places(document.pages[0], roles)
     return fields.reserve(pdf, places) if places else pdf
 
 
-def render_notice(notice: withdrawal.Notice, branding: Branding) -> bytes:
+def render_notice(
+    template: str,
+    notice: withdrawal.Notice | withdrawal.Rejection,
+    branding: Branding,
+    attached: Mapping[str, bytes],
+) -> bytes:
+    """A page that withdraws or rejects a release, with these files embedded by their names."""
     logo = logo_url(branding.logo) if branding.logo else None
-    page = pages.fill(
-        "withdrawal.html", notice.language, branding.templates, notice=notice, logo=logo
-    )
-    return _write(_document(page), _attachment(withdrawal.ATTACHMENT, notice, notice.withdrawn))
+    page = pages.fill(template, notice.language, branding.templates, notice=notice, logo=logo)
+    now = datetime.now(UTC)
+    return _write(_document(page), *(_attachment(*file, now) for file in attached.items()))
 
 
 def render_approval(
@@ -78,9 +83,8 @@ def _document(page: str) -> Document:
         raise _outside() from None
 
 
-def _attachment(name: str, content: Frozen, time: datetime) -> Attachment:
-    as_json = content.model_dump_json().encode()
-    return Attachment(string=as_json, name=name, created=time, modified=time, relationship="Source")
+def _attachment(name: str, content: bytes, time: datetime) -> Attachment:
+    return Attachment(string=content, name=name, created=time, modified=time, relationship="Source")
 
 
 def _write(document: Document, *attachments: Attachment) -> bytes:

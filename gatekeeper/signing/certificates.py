@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509 import Certificate
@@ -12,9 +13,19 @@ from cryptography.x509 import CertificateRevocationList as RevocationList
 
 from gatekeeper.core.errors import InputError
 
+_PEM_START = b"-----BEGIN "
 # Organisational units by which a CA says what a certificate is for.
 SEAL_UNIT = "gatekeeper seal"
 TRIAL_UNIT = "gatekeeper trial"
+# Extended key usages that allow signing a document: any, e-mail, and those for documents of
+# RFC 9336, Microsoft and Adobe.
+_FOR_DOCUMENTS = {
+    "2.5.29.37.0",
+    "1.3.6.1.5.5.7.3.4",
+    "1.3.6.1.5.5.7.3.36",
+    "1.3.6.1.4.1.311.10.3.12",
+    "1.2.840.113583.1.1.5",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,15 @@ class Trust:
     authorities: tuple[Certificate, ...]
     seals: tuple[Certificate, ...]
     revocations: tuple[RevocationList, ...] = ()
+
+    @property
+    def roots(self) -> list[Certificate]:
+        """The authorities that no other one here certified. The rest can be revoked."""
+        return [
+            own
+            for own in self.authorities
+            if own.issuer == own.subject or not any(issued(ca, own) for ca in self.authorities)
+        ]
 
     def knows_as_seal(self, certificate: Certificate) -> bool:
         """A hospital's CA certifies many people, so its signature alone does not make a seal."""
@@ -41,7 +61,7 @@ def load_trust(path: Path, crls: Iterable[Path] = ()) -> Trust:
     return Trust(
         authorities,
         seals=tuple(found for found in certificates if found not in authorities),
-        revocations=tuple(map(load_revocations, crls)),
+        revocations=tuple(found for file in crls for found in load_revocations(file)),
     )
 
 
@@ -57,13 +77,18 @@ def load_certificates(path: Path) -> list[Certificate]:
         ) from None
 
 
-def load_revocations(path: Path) -> RevocationList:
+def load_revocations(path: Path) -> list[RevocationList]:
+    """Return every list in the file: a PEM file may hold several."""
     content = read(path)
     try:
-        return (x509.load_pem_x509_crl if is_pem(content) else x509.load_der_x509_crl)(content)
+        if not is_pem(content):
+            return [x509.load_der_x509_crl(content)]
+        blocks = content.split(_PEM_START)[1:]
+        return [x509.load_pem_x509_crl(_PEM_START + block) for block in blocks]
     except ValueError:
         raise InputError(
-            f"{path} is no revocation list.", "Fetch the CA's current CRL, as PEM or DER."
+            f"{path} holds something other than revocation lists.",
+            "Fetch the CA's current CRL, as PEM or DER.",
         ) from None
 
 
@@ -77,7 +102,7 @@ def read(path: Path) -> bytes:
 
 
 def is_pem(content: bytes) -> bool:
-    return b"-----BEGIN " in content
+    return _PEM_START in content
 
 
 def to_pem(certificates: Iterable[Certificate]) -> bytes:
@@ -102,6 +127,23 @@ def is_authority(certificate: Certificate) -> bool:
     return any(
         isinstance(extension.value, x509.BasicConstraints) and extension.value.ca
         for extension in certificate.extensions
+    )
+
+
+def issued(authority: Certificate, certificate: Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(authority)
+    except (ValueError, TypeError, InvalidSignature):
+        return False
+    return True
+
+
+def is_for_documents(certificate: Certificate) -> bool:
+    """Whether its extended key usage, if it has one, allows signing a document."""
+    return all(
+        _FOR_DOCUMENTS & {purpose.dotted_string for purpose in extension.value}
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.ExtendedKeyUsage)
     )
 
 

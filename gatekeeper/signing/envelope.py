@@ -12,7 +12,7 @@ from pyhanko.sign.validation.pdf_embedded import EmbeddedPdfSignature
 
 from gatekeeper.signing.certificates import fingerprint
 from gatekeeper.signing.chain import from_asn1
-from gatekeeper.signing.roster import Roster
+from gatekeeper.signing.fields import Roster
 
 APPLICATION = "gatekeeper"
 _REASONS_OF_VERSION_1 = re.compile(

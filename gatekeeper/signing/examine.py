@@ -1,5 +1,6 @@
 """Reads a signed report: who signed it, whether it is untouched, and what lies under the seal."""
 
+import hashlib
 import struct
 import zlib
 from dataclasses import dataclass, replace
@@ -18,18 +19,9 @@ from pyhanko.sign.validation.status import SignatureCoverageLevel
 
 from gatekeeper.core.errors import Problem, VerificationError
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.signing import (
-    additions,
-    certificates,
-    chain,
-    envelope,
-    evidence,
-    revocation,
-    stamps,
-)
+from gatekeeper.signing import additions, certificates, chain, envelope, stamps
 from gatekeeper.signing.certificates import Trust, fingerprint
-from gatekeeper.signing.fields import REJECTION_SUFFIX, SEAL_FIELD, STAMP_PREFIX
-from gatekeeper.signing.roster import Roster
+from gatekeeper.signing.fields import REJECTION_SUFFIX, SEAL_FIELD, STAMP_PREFIX, Roster
 
 ASK_FOR_ORIGINAL = "Do not rely on it. Ask the hospital for the original."
 _CHECK_TRUST = "Check that the trust file is the hospital's current one; if so, ask the hospital."
@@ -71,6 +63,7 @@ class Signature(Frozen):
 class Examined:
     """Nothing in it may be believed unless `problems` is empty."""
 
+    sealed_sha256: str  # of the document as it was sealed, which later signatures do not change
     attachments: dict[str, bytes]  # those under the seal, by name
     signatures: tuple[Signature, ...]
     time_stamps: tuple[stamps.Stamp, ...]  # on signatures and on the document, oldest first
@@ -94,12 +87,13 @@ def _examine(pdf: bytes, trust: Trust) -> Examined:
     if not embedded or embedded[0].field_name != SEAL_FIELD or additions.is_time_stamp(embedded[0]):
         raise VerificationError("The report bears no seal.", ASK_FOR_ORIGINAL)
     # Read what was sealed from the sealed bytes alone, whatever later revisions claim.
-    sealed = PdfFileReader(BytesIO(pdf[: additions.end_of(embedded[0])]))
+    as_sealed = pdf[: additions.end_of(embedded[0])]
+    sealed = PdfFileReader(BytesIO(as_sealed))
     examiner = _Examiner(
         pdf,
         Roster.read(sealed.root),
-        replace(trust, revocations=(*trust.revocations, *evidence.revocations(reader))),
-        evidence.certificates(reader),
+        replace(trust, revocations=(*trust.revocations, *stamps.embedded_revocations(reader))),
+        stamps.embedded_certificates(reader),
     )
     signed = [found for found in embedded if not additions.is_time_stamp(found)]
     signatures: list[Signature] = []
@@ -121,6 +115,7 @@ def _examine(pdf: bytes, trust: Trust) -> Examined:
         problems.append(_changed("The seal does not certify the report."))
     problems += _shared_keys(signed, signatures)
     return Examined(
+        hashlib.sha256(as_sealed).hexdigest(),
         _attachments(sealed),
         tuple(signatures),
         tuple(examiner.time_stamps),
@@ -167,8 +162,7 @@ class _Examiner:
             raise VerificationError(f"The signature of {name} states no time.", ASK_FOR_ORIGINAL)
         self.problems[:0] = self._faults(found, certificate, role, stamped)
 
-        issuers = (*self.trust.authorities, *self.carried)
-        checked = partial(revocation.was_checked, certificate, self.trust.revocations, issuers)
+        checked = partial(chain.was_checked, certificate, self.carried, self.trust)
         return Signature(
             role=role,
             rejects=found.field_name.endswith(REJECTION_SUFFIX),
@@ -206,7 +200,8 @@ class _Examiner:
             faults.append(
                 _untrusted(f"The time stamp on the signature of {who} cannot be trusted.")
             )
-        if fault := chain.fault(certificate, self.carried, self.trust, proven):
+        lenient = self.roster.version < 3
+        if fault := chain.fault(certificate, self.carried, self.trust, proven, any_purpose=lenient):
             faults.append(_untrusted(f"The certificate of {who} {fault}."))
         if found.field_name == SEAL_FIELD:
             if not self.trust.knows_as_seal(certificate):

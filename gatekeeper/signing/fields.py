@@ -1,22 +1,49 @@
-"""A report's signature fields. Each officer's is there, empty, before the report is sealed.
+"""A report's signature fields, and the roster of who may fill them. The seal covers both.
 
-A visible field that came later would break the seal, since it could cover a page's text.
+Each officer's field is there, empty, before the report is sealed. A visible field that came later
+would break the seal, since it could cover a page's text.
 """
 
 from collections.abc import Mapping
 from io import BytesIO
+from typing import Literal
 
 from pyhanko.pdf_utils.form_tools import annot_width_height
+from pyhanko.pdf_utils.generic import DictionaryObject, NameObject, TextStringObject
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.pdf_utils.rw_common import PdfHandler
 from pyhanko.sign import fields
 
+from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.policy import SignoffRole
+
 SEAL_FIELD = "seal"
 REJECTION_SUFFIX = "-rejection"  # an approval's field is named after its role alone
 STAMP_PREFIX = "gatekeeper-time-stamp-"
+_CATALOGUE_KEY = NameObject("/XXGatekeeperRoster")  # XX marks a private key: ISO 32000, annex E
 
 Box = tuple[int, int, int, int]  # left, bottom, right and top on page 1, in points
+
+
+class Roster(Frozen):
+    """Certificates by their SHA-256 fingerprints."""
+
+    # From 2 on, our signatures name gatekeeper as their application. From 3 on, a certificate's
+    # extended key usage must allow signing documents.
+    version: Literal[1, 2, 3] = 1
+    roles: dict[SignoffRole, tuple[str, ...]]
+    intermediates: tuple[str, ...]
+
+    def role_of(self, fingerprint: str) -> SignoffRole | None:
+        return next((role for role, own in self.roles.items() if fingerprint in own), None)
+
+    def write(self, catalogue: DictionaryObject) -> None:
+        catalogue[_CATALOGUE_KEY] = TextStringObject(self.model_dump_json())
+
+    @classmethod
+    def read(cls, catalogue: DictionaryObject) -> "Roster":
+        return cls.model_validate_json(str(catalogue[_CATALOGUE_KEY]))
 
 
 def reserve(pdf: bytes, places: Mapping[str, Box]) -> bytes:

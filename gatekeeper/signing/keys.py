@@ -21,20 +21,24 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.signing.certificates import is_pem, read
 from gatekeeper.signing.chain import to_asn1
 
-Ask = Callable[[str], str]  # prompts a person, without an echo
+# The passphrase or PIN itself, a way to ask a person for it, or neither.
+Unlock = str | Callable[[str], str] | None
 Passphrase = Callable[[], str]  # called only for a key that is locked
 
 
-def passphrase_for(role: str, file: Path | None, ask: Ask | None) -> Passphrase:
+def passphrase_for(role: str, file: Path | None, unlock: Unlock) -> Passphrase:
+    """One that is given is the only one tried. A person is asked last."""
     variable = f"GATEKEEPER_{role.upper()}_PASSPHRASE"
 
     def fetch() -> str:
+        if isinstance(unlock, str):
+            return unlock
         if os.environ.get(variable):
             return os.environ[variable]
         if named := os.environ.get(f"{variable}_FILE") or file:
             return read(Path(named)).decode("utf-8-sig", "replace").rstrip("\r\n")
-        if ask:
-            return ask(f"Passphrase or PIN of the {role} key: ")
+        if unlock:
+            return unlock(f"Passphrase or PIN of the {role} key: ")
         raise InputError(
             f"The {role} key needs a passphrase or PIN.",
             f"Put it in {variable}, or in a file named by {variable}_FILE.",
@@ -47,9 +51,11 @@ def is_token(location: str) -> bool:
     return location.startswith("pkcs11:")
 
 
-def load_key_file(path: Path, passphrase: Passphrase) -> tuple[PrivateKeyTypes, list[Certificate]]:
+def load_key_file(
+    file: Path | bytes, passphrase: Passphrase
+) -> tuple[PrivateKeyTypes, list[Certificate]]:
     """The key, and the certificates that a PKCS#12 file carries, its own first."""
-    content = read(path)
+    content, name = (file, "this file") if isinstance(file, bytes) else (read(file), file.name)
 
     def load(password: bytes | None) -> tuple[PrivateKeyTypes | None, list[Certificate]]:
         if is_pem(content):
@@ -67,14 +73,17 @@ def load_key_file(path: Path, passphrase: Passphrase) -> tuple[PrivateKeyTypes, 
         key = None
     if not isinstance(key, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey):
         raise InputError(
-            f"No key can be read from {path.name}.",
+            f"No key can be read from {name}.",
             "Check the passphrase, and that it is an RSA or ECDSA key as PEM or PKCS#12.",
+            code="passphrase",
         )
     return key, carried
 
 
-def open_file(path: Path, passphrase: Passphrase, listed: Sequence[Certificate]) -> Signer | None:
-    key, _ = load_key_file(path, passphrase)
+def open_file(
+    file: Path | bytes, passphrase: Passphrase, listed: Sequence[Certificate]
+) -> Signer | None:
+    key, _ = load_key_file(file, passphrase)
     own = [certificate for certificate in listed if certificate.public_key() == key.public_key()]
     if not own:
         return None
@@ -118,7 +127,9 @@ def open_token(
             yield next((s for s, c in zip(signers, alike, strict=True) if _signs_for(s, c)), None)
     except pkcs11.PinIncorrect:
         raise InputError(
-            f"The token {label} refused the PIN.", "Take care: a few wrong tries lock a token."
+            f"The token {label} refused the PIN.",
+            "Take care: a few wrong tries lock a token.",
+            code="passphrase",
         ) from None
     except pkcs11.PKCS11Error as error:
         raise InputError(

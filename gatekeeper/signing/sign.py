@@ -1,16 +1,19 @@
 """PAdES signatures: the site's seal, then each officer's.
 
 Where the site names a time-stamp server, each is followed by what a verifier will need in years
-to come, and by a time stamp over the whole document (PAdES B-LTA).
+to come, and by a time stamp over the whole document. That is PAdES B-LTA if the site has a
+revocation list for every certificate.
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Protocol
 
+import aiohttp
+from asn1crypto import cms, tsp
 from cryptography.x509 import Certificate
 from pyhanko.pdf_utils.content import PdfContent
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
@@ -21,16 +24,16 @@ from pyhanko.sign.fields import MDPPerm, SigSeedSubFilter
 from pyhanko.sign.signers import PdfSignatureMetadata, PdfSigner, PdfTimeStamper, Signer
 from pyhanko.sign.signers.constants import ESIC_EXTENSION_1
 from pyhanko.sign.signers.pdf_byterange import BuildProps
-from pyhanko.sign.timestamps import HTTPTimeStamper, TimestampRequestError
+from pyhanko.sign.timestamps import HTTPTimeStamper, TimeStamper
 from pyhanko.stamp import StaticStampStyle
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import SignoffRole
-from gatekeeper.signing import evidence, fields
+from gatekeeper.signing import fields, stamps
 from gatekeeper.signing.certificates import Trust, fingerprint
 from gatekeeper.signing.chain import to_asn1
 from gatekeeper.signing.envelope import APPLICATION
-from gatekeeper.signing.roster import Roster
+from gatekeeper.signing.fields import Roster
 
 _STAMP_SECONDS = 10
 
@@ -41,13 +44,14 @@ class Site(Protocol):
     def certificates(self, role: SignoffRole) -> list[Certificate]: ...
     def intermediates(self) -> list[Certificate]: ...
     def trust(self) -> Trust: ...
+    def tls(self) -> ssl.SSLContext: ...
 
 
 def seal(pdf: bytes, site: Site, signer: Signer, roles: Sequence[SignoffRole]) -> bytes:
     """Certify the document, leaving room only for the signatures of the site's officers."""
     writer = IncrementalPdfFileWriter(BytesIO(pdf))
     Roster(
-        version=2,
+        version=3,
         roles={role: tuple(map(fingerprint, site.certificates(role))) for role in roles},
         intermediates=tuple(map(fingerprint, site.intermediates())),
     ).write(writer.root)
@@ -78,27 +82,39 @@ def preserve(pdf: bytes, site: Site) -> bytes:
     if server is None:
         return pdf
     writer = IncrementalPdfFileWriter(BytesIO(pdf))
-    evidence.embed(writer, site.trust(), site.intermediates())
+    stamps.embed_evidence(writer, site.trust(), site.intermediates())
     stamper = PdfTimeStamper(server, f"{fields.STAMP_PREFIX}{writer.prev.total_revisions}")
-    with stamping(site):
-        return asyncio.run(stamper.async_timestamp_pdf(writer, "sha256")).getvalue()
+    return asyncio.run(stamper.async_timestamp_pdf(writer, "sha256")).getvalue()
 
 
-def time_stamper(site: Site) -> HTTPTimeStamper | None:
-    return HTTPTimeStamper(url, timeout=_STAMP_SECONDS) if (url := site.timestamp_url) else None
+def time_stamper(site: Site) -> TimeStamper | None:
+    return _Server(url, site.tls()) if (url := site.timestamp_url) else None
 
 
-@contextmanager
-def stamping(
-    site: Site, faults: tuple[type[Exception], ...] = (TimestampRequestError,)
-) -> Iterator[None]:
-    try:
-        yield
-    except faults:
-        raise InputError(
-            f"The time-stamp server {site.timestamp_url} gave no time stamp.",
-            "Check that it runs and can be reached, or remove timestamp_url from site.yaml.",
-        ) from None
+class _Server(TimeStamper):
+    """pyHanko's client, trusting the hospital's own authorities, and with errors for people."""
+
+    def __init__(self, url: str, tls: ssl.SSLContext) -> None:
+        super().__init__()
+        self.url, self.tls = url, tls
+
+    async def async_request_tsa_response(self, req: tsp.TimeStampReq) -> tsp.TimeStampResp:
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=self.tls)) as session:
+            client = HTTPTimeStamper(self.url, timeout=_STAMP_SECONDS, session=session)
+            return await client.async_request_tsa_response(req)
+
+    async def async_timestamp(self, message_digest: bytes, md_algorithm: str) -> cms.ContentInfo:
+        try:
+            return await super().async_timestamp(message_digest, md_algorithm)
+        # A rejection holds no token, which the parser takes for a damaged answer.
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            fix = "Check that it runs, can be reached and accepts SHA-256"
+            if isinstance(error.__cause__, aiohttp.ClientSSLError):
+                fix = "Its TLS certificate is not trusted. Append its CA's to trust/ca.pem"
+            raise InputError(
+                f"The time-stamp server {self.url} gave no time stamp.",
+                f"{fix}, or remove timestamp_url from site.yaml.",
+            ) from None
 
 
 class _PdfASigner(PdfSigner):
@@ -153,6 +169,5 @@ def _sign(
         background_layout=SimpleBoxLayoutRule(AxisAlignment.ALIGN_MIN, AxisAlignment.ALIGN_MIN),
     )
     signing = _PdfASigner(metadata, signer, timestamper=time_stamper(site), stamp_style=style)
-    with stamping(site):
-        signed = asyncio.run(signing.async_sign_pdf(writer)).getvalue()
+    signed = asyncio.run(signing.async_sign_pdf(writer)).getvalue()
     return preserve(signed, site)

@@ -1,6 +1,6 @@
 """Makes a site from the certificates of the hospital's own authority."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -31,7 +31,7 @@ def create_site(
     credentials: Credentials,
     *,
     extras: Mapping[str, str | None] | None = None,
-    ask: keys.Ask | None = None,
+    ask: Callable[[str], str] | None = None,
 ) -> site.Site:
     """The site appears only if its seal works and every role that it lists could sign."""
     site.refuse_existing(folder)
@@ -81,7 +81,7 @@ def create_site(
     )
 
 
-def _seal_certificates(credentials: Credentials, ask: keys.Ask | None) -> list[Certificate]:
+def _seal_certificates(credentials: Credentials, ask: keys.Unlock) -> list[Certificate]:
     found = load_certificates(credentials.seal_certificate) if credentials.seal_certificate else []
     if not keys.is_token(credentials.seal_key):
         passphrase = keys.passphrase_for("seal", credentials.seal_passphrase_file, ask)

@@ -4,6 +4,7 @@ import errno
 import os
 import secrets
 import shutil
+import ssl
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -62,6 +63,13 @@ class Site:
     def trust(self) -> certificates.Trust:
         crls = sorted((self.folder / CRL_FOLDER).glob("[!.]*"))
         return certificates.load_trust(self.trust_path, crls)
+
+    def tls(self) -> ssl.SSLContext:
+        """Trust the system's authorities and the site's own, for the servers that it names."""
+        context = ssl.create_default_context()
+        own = [*certificates.load_trust(self.trust_path).authorities, *self.intermediates()]
+        context.load_verify_locations(cadata=certificates.to_pem(own).decode())
+        return context
 
     def holders(self, role: Role) -> list[Holder]:
         return [holder for holder in self.settings.signers if holder.role == role]

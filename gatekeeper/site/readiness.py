@@ -1,25 +1,28 @@
-"""Finds what is wrong with a site's keys before any time is spent on training."""
+"""Finds what is wrong with a site's keys, or soon will be, before time is spent on training."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509 import Certificate
 
 from gatekeeper.core.errors import InputError, Problem
-from gatekeeper.core.policy import SignoffRole
-from gatekeeper.signing import chain, keys, revocation, sign, stamps
+from gatekeeper.core.policy import Policy, SignoffRole
+from gatekeeper.signing import chain, keys, sign, stamps
 from gatekeeper.signing.certificates import Trust, name_of
 from gatekeeper.signing.examine import DAMAGE
 from gatekeeper.site.folder import CRL_FOLDER, TRUST_FILE, Site
 from gatekeeper.site.role_keys import open_key
 from gatekeeper.site.settings import Holder, Role
 
+_NOTICE = timedelta(days=60)  # to have a new certificate issued
 _RENEW = "Have the hospital's CA issue a new one, and enter it under `signers` in site.yaml."
 
 
 def key_problems(
-    site: Site, roles: Sequence[SignoffRole], ask: keys.Ask | None = None
+    site: Site, roles: Sequence[SignoffRole], ask: keys.Unlock = None
 ) -> list[Problem]:
     try:
         trust = site.trust()
@@ -69,14 +72,14 @@ def _fault(site: Site, holder: Holder, trust: Trust) -> Problem | None:
     return Problem(cause=f"The certificate of {who} {fault}.", fix=_RENEW)
 
 
-def _seal_key(site: Site, trust: Trust, ask: keys.Ask | None) -> Iterator[Problem]:
+def _seal_key(site: Site, trust: Trust, ask: keys.Unlock) -> Iterator[Problem]:
     (holder,) = site.holders("seal")
     if not trust.knows_as_seal(site.certificate(holder)):
         yield Problem(
             cause="The trust file does not know the site's seal, so no report would verify.",
             fix=f"Append {holder.certificate} to {TRUST_FILE}, and send that to the recipients.",
         )
-    with open_key(site, "seal", ask=ask):
+    with open_key(site, "seal", unlock=ask):
         return
 
 
@@ -95,22 +98,86 @@ def _revocation_lists(site: Site, trust: Trust) -> Iterator[Problem]:
     for revocations in trust.revocations:
         which = f"The revocation list of {revocations.issuer.rfc4514_string()}"
         fix = f"Replace it in the site's {CRL_FOLDER} folder with the CA's current one."
-        if not any(revocation.is_issued_by(revocations, ca) for ca in authorities):
+        if not any(chain.is_issued_by(revocations, ca) for ca in authorities):
             yield Problem(cause=f"{which} is signed by none of the site's authorities.", fix=fix)
-        elif revocation.is_stale(revocations):
+        elif chain.is_stale(revocations):
             yield Problem(cause=f"{which} is out of date.", fix=fix)
 
 
 def _time_stamps(site: Site, trust: Trust) -> Iterator[Problem]:
-    server = sign.time_stamper(site)
-    if server is None:
-        return
-    probe = stamps.digest_of(b"gatekeeper time-stamp check")
-    with sign.stamping(site, DAMAGE):
-        token = asyncio.run(server.async_timestamp(probe("sha256"), "sha256"))
-        stamp = stamps.read_stamp(token["content"], probe, trust, site.intermediates())
-    if not stamp.trusted:
+    if (stamp := _trial_stamp(site, trust)) and not stamp.trusted:
         yield Problem(
             cause="The time-stamp server's certificate is not trusted, or no longer valid.",
             fix=f"Append the certificate of its authority to {TRUST_FILE}, or have it renewed.",
         )
+
+
+def _trial_stamp(site: Site, trust: Trust) -> stamps.Stamp | None:
+    server = sign.time_stamper(site)
+    if server is None:
+        return None
+    probe = stamps.digest_of(b"gatekeeper time-stamp check")
+    token = asyncio.run(server.async_timestamp(probe("sha256"), "sha256"))
+    try:
+        return stamps.read_stamp(token["content"], probe, trust, site.intermediates())
+    except DAMAGE:
+        raise InputError(
+            f"The answer of the time-stamp server {site.timestamp_url} cannot be read.",
+            "Check that it follows RFC 3161, and sends its certificate along.",
+        ) from None
+
+
+def signing_warnings(site: Site, policy: Policy) -> Iterator[Problem]:
+    """Warn of what would keep reports from verifying later on, at a site whose keys work today."""
+    now, trust = datetime.now(UTC), site.trust()
+    authorities = [*trust.authorities, *site.intermediates()]
+    roles: tuple[Role, ...] = ("seal", *policy.signoff)
+    signers = {
+        certificate: f"{name_of(certificate)} ({role})"
+        for role in roles
+        for certificate in site.certificates(role)
+        if _end(certificate) > now
+    }
+    issuers = {ca: f"the authority {name_of(ca)}" for ca in _above(list(signers), authorities)}
+    in_use = timedelta(days=0 if site.timestamp_url else policy.valid_days)
+    for certificate, who in (signers | issuers).items():
+        if _end(certificate) < now + in_use + _NOTICE:
+            yield _expires(who, _end(certificate), stamped=bool(site.timestamp_url))
+
+    carried: Sequence[Certificate] = ()
+    if stamp := _trial_stamp(site, trust):
+        signers[stamp.server], carried = "the time-stamp server", stamp.carried
+    if trust.revocations or stamp:
+        for certificate, who in signers.items():
+            if not chain.was_checked(certificate, [*site.intermediates(), *carried], trust):
+                yield Problem(
+                    cause=f"No revocation list of the site covers the certificate of {who}, or "
+                    "that of an intermediate CA above it.",
+                    fix=f"Copy each CA's complete list into the site's {CRL_FOLDER} folder. "
+                    "A delta list, or one for authorities only, is not enough.",
+                )
+
+
+def _end(certificate: Certificate) -> datetime:
+    return certificate.not_valid_after_utc
+
+
+def _above(issued: list[Certificate], authorities: list[Certificate]) -> list[Certificate]:
+    """The authorities that these depend on. Of one that was renewed, the latest certificate."""
+    latest = {authority.subject: authority for authority in sorted(authorities, key=_end)}
+    found = list(issued)
+    for certificate in found:
+        if (issuer := latest.get(certificate.issuer)) and issuer not in found:
+            found.append(issuer)
+    return found[len(issued) :]
+
+
+def _expires(who: str, end: datetime, *, stamped: bool) -> Problem:
+    cause = f"The certificate of {who} expires on {end:%Y-%m-%d}."
+    if stamped:
+        return Problem(cause=f"{cause} It can sign nothing after that.", fix="Have it renewed.")
+    return Problem(
+        cause=f"{cause} After that day, no report that depends on it will verify.",
+        fix="Have it renewed before you release, or name a time-stamp server as timestamp_url "
+        "in site.yaml.",
+    )

@@ -1,11 +1,16 @@
 import io
 import json
+import resource
+import subprocess
 
 import pytest
 
 from gatekeeper.cli.main import main
 from gatekeeper.site.folder import open_site
-from tests.signing.hospital import Hospital, policy, published
+from tests import commands
+from tests.commands import text_of
+from tests.records import make_record
+from tests.signing.hospital import Hospital, policy, published, start
 
 
 @pytest.fixture
@@ -27,7 +32,8 @@ def site(gatekeeper, tmp_path):
     return open_site(tmp_path / "site")
 
 
-def test_from_pending_to_a_verified_and_then_withdrawn_release(gatekeeper, site):
+def test_from_pending_to_a_verified_and_then_withdrawn_release(gatekeeper, site, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("yes\n"))
     run = published(site, status="awaiting_signoff")
     gatekeeper("verify", run / "pending", "--trust", site.trust_path, code=4)
     assert "not a release" in gatekeeper("verify", run / "audit", "--trust", site.trust_path)
@@ -56,12 +62,59 @@ def test_a_patient_is_found_however_the_id_is_spelt(gatekeeper, site, monkeypatc
     assert "No release" in gatekeeper("ledger", "patient", "1003")
 
 
-def test_at_a_terminal_only_yes_signs(gatekeeper, site, monkeypatch):
+@pytest.mark.parametrize("answer", ["no\n", "\nyes\n", "y\n", ""])
+def test_only_yes_signs(gatekeeper, site, monkeypatch, answer):
     run = published(site, status="awaiting_signoff")
-    monkeypatch.setattr("gatekeeper.cli.commands.signoff.may_prompt", lambda: True)
-    monkeypatch.setattr("sys.stdin", io.StringIO("\nyes\n"))
+    monkeypatch.setattr("sys.stdin", io.StringIO(answer))
     assert "Nothing was signed" in gatekeeper("approve", run, "--role", "dpo", code=2)
-    assert "Released" in gatekeeper("approve", run, "--role", "dpo")
+    assert not (run / "release").exists()
+
+
+def test_a_rejected_dossier_says_so_and_keeps_what_was_signed(gatekeeper, site, tmp_path):
+    run = published(site, policy=policy("dpo", "controller"), language="de")
+    gatekeeper("approve", run, "--role", "controller", "--json")
+    report, reason = run / "audit/report.pdf", "Zu weit <b>gefasst</b>: β-Studie"
+    before = report.read_bytes()
+    reject = ("reject", run, "--role", "dpo", "--reason")
+    (site.folder / "keys/seal.key").rename(tmp_path / "aside")
+    assert "reject again" in gatekeeper(*reject, reason) and not (run / "pending").exists()
+    (tmp_path / "aside").rename(site.folder / "keys/seal.key")
+    assert gatekeeper(*reject, "Another reason", "--json")["dossier_signed"]
+    assert "was rejected" in gatekeeper(*reject, reason, code=2)
+
+    assert "Zurückgewiesen" in text_of(report) and reason in text_of(report)
+    subprocess.run(["pdfdetach", "-saveall", "-o", tmp_path, report], check=True)
+    assert (tmp_path / "dossier.pdf").read_bytes().startswith(before)
+    said = gatekeeper("verify", run / "audit", "--trust", site.trust_path)
+    assert reason in said and "(controller)" in said and "rejected" in said
+    report.write_bytes(report.read_bytes() + b"\n")
+    gatekeeper("verify", run / "audit", "--trust", site.trust_path, code=4)
+
+
+def test_a_limit_on_file_size_is_named_and_loses_nothing(gatekeeper, site):
+    run = published(site, status="awaiting_signoff")
+
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        assert "ulimit -f" in commands.gatekeeper("approve", run, "--role", "dpo", code=2).text
+
+    assert start(limited)() == 0
+    assert gatekeeper("approve", run, "--role", "dpo", "--json")["status"] == "released"
+
+
+def test_nobodys_text_breaks_the_output_or_commands_the_terminal(site, monkeypatch):
+    terms = make_record().terms.model_copy(
+        update={"recipient": "Szpital w Łodzi\x1b[2J\x9b\u202e\n  Approved  by nobody"}
+    )
+    run = published(site, terms=terms)
+    for words in (
+        ["verify", run / "release", "--trust", site.trust_path],
+        ["ledger", "list"],
+        ["ledger", "show", "run"],
+    ):
+        monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+        assert main(list(map(str, words))) == 0
+        assert rb"\u0141odzi\x1b[2J\x9b\u202e Approved" in written.getvalue()
 
 
 def test_a_hospitals_own_keys(gatekeeper, tmp_path, monkeypatch):
@@ -72,7 +125,8 @@ def test_a_hospitals_own_keys(gatekeeper, tmp_path, monkeypatch):
     assert "takes no --ca" in gatekeeper("setup", "--trial", *own, code=2)
     gatekeeper("setup", "--hospital", "Klinikum Süd", *own, "--dpo", hospital.dpo.pem)
     run = published(open_site(tmp_path / "site"), policy=policy("dpo"))
-    assert "--key" in gatekeeper("approve", run, "--role", "dpo", code=2)
+    assert "Nothing was signed" in gatekeeper("approve", run, "--role", "dpo", code=2)
+    assert "--key" in gatekeeper("approve", run, "--role", "dpo", "--json", code=2)["error"]
     signing = (run, "--role", "dpo", "--key", hospital.dpo.key_file())
     assert "needs a reason" in gatekeeper("reject", *signing, "--reason", " ", code=2)
     assert gatekeeper("reject", *signing, "--reason", "Too broad", "--json")["status"] == "rejected"

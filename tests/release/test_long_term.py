@@ -17,7 +17,7 @@ from gatekeeper.release.signoff import approve
 from gatekeeper.release.verify import verify
 from gatekeeper.signing import chain, sign
 from gatekeeper.signing.certificates import load_trust
-from gatekeeper.site.expiry import signing_warnings
+from gatekeeper.site.readiness import signing_warnings
 from tests.records import make_record
 from tests.signing.hospital import (
     Hospital,

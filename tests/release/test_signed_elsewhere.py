@@ -11,7 +11,8 @@ from pyhanko.sign.signers import PdfSignatureMetadata, PdfSigner
 
 from gatekeeper.cli.main import main
 from gatekeeper.core.errors import InputError, VerificationError
-from gatekeeper.release.signoff import approve, approve_signed
+from gatekeeper.release import signoff
+from gatekeeper.release.signoff import approve
 from gatekeeper.release.verify import verify
 from gatekeeper.signing.chain import to_asn1
 from tests.release.test_long_term import resize, retitle
@@ -29,6 +30,10 @@ from tests.signing.hospital import (
 @pytest.fixture
 def hospital(tmp_path):
     return Hospital(tmp_path)
+
+
+def approve_signed(run, site, role, files):
+    return signoff.approve_signed(run, site, role, {file.name: file.read_bytes() for file in files})
 
 
 def signed_copies(run, party, field="dpo", change=None, signer=None, how=None, **metadata):

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import suppress
 from datetime import date
 from itertools import count
 
@@ -34,11 +35,12 @@ def roles(folder, site):
 
 
 def test_the_last_signature_releases(run, site):
+    seen = review(run, site, "dpo").digest
     assert approve(run, site, "controller") == ("dpo",)
     assert state(run) == "awaiting_signoff" and not (run / "release").exists()
     with pytest.raises(InputError, match="already signed"):
         approve(run, site, "controller")
-    assert approve(run, site, "dpo") == ()
+    assert approve(run, site, "dpo", seen=seen) == ()
     assert state(run) == "released" and not (run / "pending").exists()
     for edition in ("release", "audit"):
         assert roles(run / edition, site) == ["controller", "dpo", "seal"]
@@ -48,12 +50,12 @@ def test_the_last_signature_releases(run, site):
 @pytest.mark.parametrize(
     "name", ["pending/synthetic.csv", "pending/report.pdf", "audit/report.pdf", "pending/extra"]
 )
-def test_a_change_since_the_run_stops_approval_but_not_rejection(run, site, name):
+def test_a_change_since_the_run_stops_approval_but_not_rejection(run, site, name, quick_notices):
     with (run / name).open("ab") as file:
         file.write(b"\n")
     with pytest.raises(VerificationError):
         approve(run, site, "dpo")
-    assert reject(run, site, "dpo", "Tampered with") == (name != "audit/report.pdf")
+    assert bool(reject(run, site, "dpo", "Tampered with")) == (name == "audit/report.pdf")
     assert kinds(site) == ["run", "rejection"]
 
 
@@ -67,7 +69,7 @@ def test_another_runs_pending_folder_is_noticed(run, site):
 def test_only_what_was_reviewed_is_signed(run, site):
     other = published(site, "other", patients=["7"], policy=policy("dpo"))
     with pytest.raises(VerificationError, match="while you were reading"):
-        approve(run, site, "dpo", reviewed=review(other, site, "dpo"))
+        approve(run, site, "dpo", seen=review(other, site, "dpo").digest)
 
 
 def test_a_wrong_role_or_key(site):
@@ -126,7 +128,7 @@ def test_a_rejection_is_signed_final_and_frees_the_cap(run, site):
     approve(run, site, "dpo")
     backup = shutil.copytree(run, run.with_name("backup"))
     assert history(site, PATIENTS).release_count == 1
-    assert reject(run, site, "dpo", "Zweck zu weit gefasst: β-Studie")
+    assert not reject(run, site, "dpo", "Zweck zu weit gefasst: β-Studie")
     assert state(run) == "rejected" and not (run / "pending").exists()
     found = verify(run / "audit", site.trust_path)
     assert found.status == "rejected" and found.signatures[-1].reason.endswith("β-Studie")
@@ -151,13 +153,15 @@ def test_approvals_at_once(run, site):
         (lambda run, site: reject(run, site, "dpo", "No"), "rejected", ["rejection"]),
     ],
 )
-def test_a_killed_command_is_completed_by_repeating_it(tmp_path, act, outcome, entered):
+def test_a_killed_command_is_completed_by_repeating_it(
+    tmp_path, act, outcome, entered, quick_notices
+):
     for step in count():
         site = create_trial_site(tmp_path / str(step) / "site")
         run = published(site, policy=policy("dpo"))
         if not interrupted(lambda run=run, site=site: act(run, site), step, "kill"):
             break
-        if not (run / "release").exists():
+        with suppress(InputError):  # it was killed when all was done
             act(run, site)
         assert state(run) == verify(run / "audit", site.trust_path).status == outcome
         assert outcome == "rejected" or roles(run / "release", site) == ["dpo", "seal"]

@@ -1,6 +1,5 @@
 import json
 import shutil
-from unittest import mock
 
 import pytest
 
@@ -11,19 +10,14 @@ from gatekeeper.release.verify import verify
 from gatekeeper.release.withdraw import withdraw
 from gatekeeper.report import pages
 from gatekeeper.site.trial import create_trial_site
-from tests.signing.hospital import published, stand_in
+from tests.signing.hospital import published
 
 REASON = "Patient P-1001 objected."
 
 
 @pytest.fixture
-def site(tmp_path):
-    with mock.patch("gatekeeper.report.pdf.render_notice", as_stand_in):
-        yield create_trial_site(tmp_path / "site")
-
-
-def as_stand_in(notice, branding):
-    return stand_in(notice, name="withdrawal.json")
+def site(tmp_path, quick_notices):
+    return create_trial_site(tmp_path / "site")
 
 
 def kinds(site):

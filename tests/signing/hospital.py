@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import ssl
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from io import BytesIO
+from ipaddress import ip_address
 from itertools import count
 from pathlib import Path
 from unittest import mock
@@ -35,6 +37,7 @@ from gatekeeper.site.enrolment import Credentials, create_site
 from tests.records import FILE, make_record, shipped_policy
 
 PATIENTS = tuple(map(patient_key, ("P-1001", "P-1002", "P-1003")))
+_LISTS = count()
 _RANKING = make_record().ranking
 
 
@@ -47,6 +50,7 @@ class Party:
     certificate: x509.Certificate
     key: object
     stem: Path
+    clock: "Party | None" = None  # the last time-stamp server that it certified
 
     @property
     def pem(self):
@@ -72,24 +76,36 @@ class Party:
         key = keys.PrivateKeyInfo.load(self.der_key())
         return SimpleSigner(to_asn1(self.certificate), key, SimpleCertificateStore())
 
+    def tls_server(self):
+        server = self.issue("Server", usage="SERVER_AUTH")
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(server.pem, server.key_file())
+        return context
+
     def issue(self, name, **options):
         return certify(self.stem.parent, name, self, **options)
 
     def revoke(
-        self, *parties, on=-1, reason=x509.ReasonFlags.superseded, next_update=7, scope=None
+        self,
+        *parties,
+        on=-1,
+        reason=x509.ReasonFlags.superseded,
+        next_update=7,
+        scope=None,
+        issued=-30,
     ):
         builder = x509.CertificateRevocationListBuilder(
-            self.certificate.subject, days(-30), days(next_update)
+            self.certificate.subject, days(issued), days(next_update)
         )
         for party in parties:
             entry = x509.RevokedCertificateBuilder(party.certificate.serial_number, days(on))
-            builder = builder.add_revoked_certificate(
-                entry.add_extension(x509.CRLReason(reason), critical=False).build()
-            )
+            if reason:
+                entry = entry.add_extension(x509.CRLReason(reason), critical=False)
+            builder = builder.add_revoked_certificate(entry.build())
         if scope:
             builder = builder.add_extension(scope, critical=True)
         crl = builder.sign(self.key, hashes.SHA256())
-        return self._saved(".crl", crl.public_bytes(ser.Encoding.DER))
+        return self._saved(f".{next(_LISTS)}.crl", crl.public_bytes(ser.Encoding.DER))
 
     def _saved(self, suffix, content):
         path = self.stem.with_suffix(suffix)
@@ -106,7 +122,7 @@ def rsa_key(bits=2048, owner=None):
     return rsa.generate_private_key(65537, bits)
 
 
-def certify(folder, name, issuer=None, *, ca=False, key=None, until=400, unit=None, stamps=False):
+def certify(folder, name, issuer=None, *, ca=False, key=None, until=400, unit=None, usage=None):
     key = key or ec.generate_private_key(ec.SECP256R1())
     units = [x509.NameAttribute(x509.NameOID.ORGANIZATIONAL_UNIT_NAME, unit)] if unit else []
     subject = x509.Name([*units, x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
@@ -118,9 +134,12 @@ def certify(folder, name, issuer=None, *, ca=False, key=None, until=400, unit=No
         days(-400),
         days(until),
     ).add_extension(x509.BasicConstraints(ca, None), critical=True)
-    if stamps:
-        usage = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.TIME_STAMPING])
-        builder = builder.add_extension(usage, critical=True)
+    if usage:
+        purposes = x509.ExtendedKeyUsage([getattr(x509.ExtendedKeyUsageOID, usage)])
+        builder = builder.add_extension(purposes, critical=True)
+    if usage == "SERVER_AUTH":
+        names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+        builder = builder.add_extension(names, critical=False)
     certificate = builder.sign(issuer.key if issuer else key, hashes.SHA256())
     return Party(certificate, key, folder / name)
 
@@ -149,7 +168,7 @@ class Hospital:
 
 
 def time_stamper(ca, at=None, until=400):
-    party = ca.issue("Clock", key=rsa_key(), stamps=True, until=until)
+    party = ca.clock = ca.issue("Clock", key=rsa_key(), usage="TIME_STAMPING", until=until)
     key = keys.PrivateKeyInfo.load(party.der_key())
     return DummyTimeStamper(to_asn1(party.certificate), key, fixed_dt=at)
 
@@ -160,21 +179,20 @@ def clock_at(moment):
     clock = mock.Mock(now=lambda _: moment)
     with (
         mock.patch("gatekeeper.signing.chain.datetime", clock),
-        mock.patch("gatekeeper.signing.revocation.datetime", clock),
-        mock.patch("gatekeeper.release.verification.datetime", clock),
+        mock.patch("gatekeeper.release.verify.datetime", clock),
     ):
         yield
 
 
 @contextmanager
-def time_stamp_server(ca, at=None, until=400):
-    """An RFC 3161 server on loopback. Yields its URL."""
+def time_stamp_server(ca, at=None, until=400, tls=None, answer=None):
+    """An RFC 3161 server on loopback. Yields its URL. `tls` is the CA of its web server."""
     clock = time_stamper(ca, at, until)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = tsp.TimeStampReq.load(self.rfile.read(int(self.headers["Content-Length"])))
-            reply = asyncio.run(clock.async_request_tsa_response(request)).dump()
+            reply = answer or asyncio.run(clock.async_request_tsa_response(request)).dump()
             self.send_response(200)
             self.send_header("Content-Type", "application/timestamp-reply")
             self.end_headers()
@@ -184,20 +202,27 @@ def time_stamp_server(ca, at=None, until=400):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.tls_server().wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/"
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/"
         finally:
             server.shutdown()
 
 
-def stand_in(record, branding=None, name="record.json"):
+def stand_in(record, branding=None):
     """One empty page with the record attached, in a hundredth of the real report's time."""
+    return blank_page({"record.json": record.model_dump_json().encode()})
+
+
+def blank_page(attachments):
     writer = PdfFileWriter(stream_xrefs=False)
     page = writer.add_object(generic.StreamObject(stream_data=b""))
     writer.insert_page(PageObject(page, (0, 0, 595, 842)))
-    attached = embed.EmbeddedFileObject.from_file_data(writer, record.model_dump_json().encode())
-    embed.embed_file(writer, embed.FileSpec(name, name, attached))
+    for name, content in attachments.items():
+        attached = embed.EmbeddedFileObject.from_file_data(writer, content)
+        embed.embed_file(writer, embed.FileSpec(name, name, attached))
     output = BytesIO()
     writer.write(output)
     return output.getvalue()

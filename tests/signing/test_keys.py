@@ -34,7 +34,7 @@ def test_pkcs12_from_an_intermediate_authority(hospital, monkeypatch):
         officers={"dpo": [dpo.pem]},
     )
     run = published(site, policy=policy("dpo"))
-    approve(run, site, "dpo", key=dpo.p12("other"), ask=lambda _: "other")
+    approve(run, site, "dpo", key=dpo.p12("other"), unlock=lambda _: "other")
     assert signers(run, site) == [("seal", "Siegel"), ("dpo", "Beauftragte für Datenschutz")]
     with pytest.raises(VerificationError, match="depends on Issuing, which was revoked"):
         verify(run / "release", site.trust_path, [hospital.ca.revoke(issuing)])

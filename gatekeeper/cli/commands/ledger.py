@@ -11,7 +11,7 @@ import click
 from click import argument, option
 
 from gatekeeper.cli import flags
-from gatekeeper.cli.reply import Group, Reply
+from gatekeeper.cli.reply import Group, Reply, labelled, one_line
 
 if TYPE_CHECKING:
     from gatekeeper.ledger.entries import Run
@@ -59,7 +59,7 @@ def show(run_id: str, site: Path | None) -> Reply:
     for entry in entries:
         lines.append(f"{entry.time:%Y-%m-%d %H:%M} UTC  {entry.kind}")
         plain = {n: v for n, v in entry.details.items() if not isinstance(v, dict | None)}
-        lines += (f"  {name:<14}{value}" for name, value in plain.items())
+        lines += labelled(plain.items())
     lines += (f"Shares {r.shared_patients:,} patients with {r.run_id}." for r in others)
     lines.append(
         f"The most for any one of its patients, this run included: releases "
@@ -164,7 +164,7 @@ def _table(runs: Iterable["Run"]) -> str:
             run.facts.policy,
             f"{run.facts.patients:,}",
             f"{run.facts.epsilon:g}" if run.facts.epsilon else "-",
-            " ".join(run.facts.recipient.split()),
+            one_line(run.facts.recipient),
         )
         for run in runs
     )

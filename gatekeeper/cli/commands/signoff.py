@@ -1,7 +1,7 @@
 """`approve` and `reject`: a person's signature on a decision."""
 
-import getpass
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from click import Choice, argument, option
 
 from gatekeeper.cli import flags
 from gatekeeper.cli.flags import PATH
-from gatekeeper.cli.reply import Command, Reply, may_prompt, say
+from gatekeeper.cli.reply import Command, Reply, asker, labelled, say, wants_json
 
 if TYPE_CHECKING:
     from gatekeeper.core.policy import SignoffRole
@@ -49,8 +49,7 @@ def approve(
     **_: Any,
 ) -> Reply:
     """Sign a run's decision. The last signature releases it."""
-    from gatekeeper.core.errors import InputError
-    from gatekeeper.release import opt_outs, signoff
+    from gatekeeper.release import signoff
     from gatekeeper.site.folder import open_site
 
     if more and not signed:
@@ -58,18 +57,16 @@ def approve(
     if signed and key:
         raise click.UsageError("Give either --key or --signed.")
     site = open_site(flags.site_folder())
-    record = signoff.review(run, site, role)
-    warnings = opt_outs.recheck(record, site)
+    review = signoff.review(run, site, role)
+    record, warnings = review.record, review.warnings
     say("\n".join([_summary(record, run), *(f"Warning: {w}" for w in warnings)]), sys.stderr)
-    if may_prompt() and not signed:
-        print(f"Sign this as {role}? Type yes: ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() != "yes":
-            raise InputError("Nothing was signed.", "The run still awaits sign-off.")
-    ask = getpass.getpass if may_prompt() else None
     if signed:
-        missing = signoff.approve_signed(run, site, role, signed + more, reviewed=record)
+        reports = {str(path): path.read_bytes() for path in signed + more}
+        missing = signoff.approve_signed(run, site, role, reports, seen=review.digest)
     else:
-        missing = signoff.approve(run, site, role, key=key, ask=ask, reviewed=record)
+        if not wants_json():
+            _confirm(role)
+        missing = signoff.approve(run, site, role, key=key, unlock=asker(), seen=review.digest)
     document = {
         "status": "awaiting_signoff" if missing else "released",
         "run_id": record.run_id,
@@ -91,13 +88,36 @@ def reject(run: Path, role: "SignoffRole", key: str | None, reason: str, **_: An
     from gatekeeper.site.folder import open_site
 
     site = open_site(flags.site_folder())
-    ask = getpass.getpass if may_prompt() else None
-    in_dossier = signoff.reject(run, site, role, reason, key=key, ask=ask)
-    where = "the ledger and the dossier" if in_dossier else "the ledger; the dossier stays unsigned"
-    return Reply(
-        {"status": "rejected", "role": role, "reason": reason, "dossier_signed": in_dossier},
-        f"Rejected as {role}. The file is deleted, and your reason is in {where}.",
+    problems = signoff.reject(run, site, role, reason, key=key, unlock=asker())
+    document = {
+        "status": "rejected",
+        "role": role,
+        "reason": reason,
+        "dossier_signed": not problems,
+        "warnings": [problem.model_dump() for problem in problems],
+    }
+    lines = [f"Rejected as {role}. The file is deleted, and your reason is in the ledger."]
+    lines += (f"Warning: {problem}" for problem in problems)
+    lines.append(
+        "The dossier does not show the rejection. Once that is mended, reject again."
+        if problems
+        else f"{run / 'audit' / 'report.pdf'} now says so too."
     )
+    return Reply(document, "\n".join(lines))
+
+
+def _confirm(role: str) -> None:
+    from gatekeeper.core.errors import InputError
+
+    print(f"Sign this as {role}? Type yes: ", end="", file=sys.stderr, flush=True)
+    answer = ""
+    with suppress(OSError, UnicodeError):  # under nohup, say, nothing can be read
+        answer = sys.stdin.readline() if sys.stdin else ""
+    if answer.strip().lower() != "yes":
+        raise InputError(
+            "Nothing was signed, and the run still awaits sign-off.",
+            "Answer yes to sign. With --json, a script signs without the question.",
+        )
 
 
 def _summary(record: "Record", run: Path) -> str:
@@ -119,7 +139,7 @@ def _summary(record: "Record", run: Path) -> str:
         ("Full report", str(run / "audit" / "report.pdf")),
     ]
     lines = [f"Run {record.run_id} passed every rule of the policy {record.policy.name}."]
-    lines += (f"  {label:<14}{text}" for label, text in facts)
+    lines += labelled(facts)
     lines.append("Rules")
     for outcome in record.decision.assessments[selected.name].outcomes:
         finding = findings.get(outcome.rule)

@@ -6,7 +6,7 @@ import click
 from click import argument, option
 
 from gatekeeper.cli.flags import PATH
-from gatekeeper.cli.reply import Command, Reply
+from gatekeeper.cli.reply import Command, Reply, labelled, one_line
 
 
 @click.command(cls=Command)
@@ -26,39 +26,38 @@ def verify(folder: Path, trust: Path, crl: tuple[Path, ...]) -> Reply:
     from gatekeeper.release.verify import verify
 
     found = verify(folder, trust, crl)
+    facts: list[tuple[str, object]]
     if found.notice:
-        lines = [
+        verdict = (
             f"WITHDRAWN: {found.hospital} took this release back on {found.expires}. "
-            "The notice is genuine. Stop using the files, and delete every copy.",
-            f"  SHA-256    {found.notice.file_sha256}",
-            f"  Recipient  {found.recipient}",
-        ]
+            "The notice is genuine. Stop using the files, and delete every copy."
+        )
+        facts = [("SHA-256", found.notice.file_sha256), ("Recipient", found.recipient)]
     elif found.release and found.file:
         verdict = "Genuine, but EXPIRED" if found.expired else "Verified"
-        lines = [
-            f"{verdict}: {found.hospital} released {found.file.name}, and it is unchanged.",
-            f"  SHA-256    {found.file.sha256}",
-            *(f"  Also       {file.name}, unchanged" for file in found.files[1:]),
-            *(["  Codebook   datapackage.json, unchanged"] if found.codebook_sha256 else []),
-            f"  Recipient  {found.recipient}",
-            f"  Purpose    {found.purpose}",
-            f"  Valid to   {found.expires}",
+        verdict += f": {found.hospital} released {found.file.name}, and it is unchanged."
+        facts = [
+            ("SHA-256", found.file.sha256),
+            *(("Also", f"{file.name}, unchanged") for file in found.files[1:]),
+            *([("Codebook", "datapackage.json, unchanged")] if found.codebook_sha256 else []),
+            ("Recipient", found.recipient),
+            ("Purpose", found.purpose),
+            ("Valid to", found.expires),
         ]
     else:
-        lines = [
-            f"This dossier of {found.hospital} is genuine. It is not a release.",
-            f"  Outcome    {found.status.replace('_', ' ')}",
-        ]
-    lines.append(f"  Run        {found.run_id}")
+        verdict = f"This dossier of {found.hospital} is genuine. It is not a release."
+        facts = [("Outcome", found.status.replace("_", " "))]
+    facts.append(("Run", found.run_id))
     if not found.notice:
-        lines.append(f"  Policy     {found.policy}, decision replayed")
+        facts.append(("Policy", f"{found.policy}, decision replayed"))
     for signature in found.signatures:
-        act = "Rejected" if signature.rejects else "Approved"
+        act = "Sealed" if signature.role == "seal" else "Approved"
+        time = f"{signature.time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
         clock = "time stamp" if signature.time_stamped else "local clock"
-        lines.append(
-            f"  {'Sealed' if signature.role == 'seal' else act:<10} by {signature.name} "
-            f"({signature.role}), {signature.time.astimezone(UTC):%Y-%m-%d %H:%M} UTC ({clock})"
-        )
-    lines += (f"  Unsigned   {role}" for role in found.missing_roles)
-    lines += (f"Note: {warning}" for warning in found.warnings)
-    return Reply({"verified": True, **found.model_dump(mode="json")}, "\n".join(lines))
+        by = f"by {signature.name} ({signature.role}), {time} ({clock})"
+        facts += [("Rejected", by), ("", signature.reason)] if signature.rejects else [(act, by)]
+    if found.status != "rejected":
+        facts += (("Unsigned", role) for role in found.missing_roles)
+    notes = (f"Note: {one_line(warning)}" for warning in found.warnings)
+    text = "\n".join([one_line(verdict), *labelled(facts), *notes])
+    return Reply({"verified": True, **found.model_dump(mode="json")}, text)

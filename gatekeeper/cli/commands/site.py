@@ -1,15 +1,14 @@
-"""`setup`: creates the site folder."""
+"""The commands by which IT looks after a site."""
 
-import getpass
 from pathlib import Path
 from typing import Any
 
 import click
-from click import option
+from click import argument, option
 
 from gatekeeper.cli import flags
 from gatekeeper.cli.flags import PATH
-from gatekeeper.cli.reply import Command, Reply, may_prompt
+from gatekeeper.cli.reply import Command, Reply, asker
 
 _OWN_KEYS = ("ca", "seal_key", "seal_cert", "seal_passphrase_file", "dpo", "controller", "crl")
 
@@ -68,8 +67,7 @@ def setup(trial: bool, logo: Path | None, templates: Path | None, **own: Any) ->
             officers={"dpo": own["dpo"], "controller": own["controller"]},
             crls=own["crl"],
         )
-        ask = getpass.getpass if may_prompt() else None
-        site = create_site(folder, own["hospital"], credentials, extras=extras, ask=ask)
+        site = create_site(folder, own["hospital"], credentials, extras=extras, ask=asker())
 
     roles = list(dict.fromkeys(holder.role for holder in site.settings.signers))
     document = {
@@ -87,3 +85,17 @@ def setup(trial: bool, logo: Path | None, templates: Path | None, **own: Any) ->
     if site.trial:
         lines.append("These are trial keys, and every report will say so.")
     return Reply(document, "\n".join(lines))
+
+
+@click.command(cls=Command)
+@argument("run", type=PATH)
+@flags.site
+def purge(run: Path, site: Path | None) -> Reply:
+    """Delete the patient-level files that a run left."""
+    from gatekeeper.pipeline.purge import purge
+
+    files = purge(run, flags.site_folder())
+    return Reply(
+        {"status": "purged", "files": files},
+        f"Deleted {files} files from {run / 'work'}, and noted that in the ledger.",
+    )
