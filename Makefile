@@ -16,6 +16,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/unused.py
 
 wheelhouse: .venv/installed
 	sh scripts/wheelhouse.sh $(BIN)/python wheelhouse

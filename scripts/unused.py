@@ -1,0 +1,101 @@
+"""Fail on product code that the product does not use. A test's call does not count.
+
+vulture finds names that nothing mentions. It cannot tell two functions of one name apart, so each
+module's own functions and classes are also followed through the imports. What is left is used
+if a template names it, or if a library calls it: through a decorator, as a member of a library's
+class that is overridden, or as a field of a stored pydantic model.
+"""
+
+import ast
+import importlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from jinja2 import Environment, nodes
+from pydantic import BaseModel
+from vulture import Vulture
+
+ROOT = Path(__file__).parents[1]
+_CALLED_BY_LIBRARY = ("validator", "serializer", "command", "route", "get", "post", "errorhandler")
+_HOOKS = ("before_request", "after_request", "context_processor", "template_filter")
+
+Place = tuple[Path, int, str]
+
+
+def module_name(path: Path) -> str:
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def template_names() -> set[str]:
+    jinja = Environment(extensions=["jinja2.ext.i18n", "jinja2.ext.do", "jinja2.ext.loopcontrols"])
+    files = [*(ROOT / "templates").rglob("*.html"), *(ROOT / "gatekeeper").rglob("*.html")]
+    trees = [jinja.parse(path.read_text("utf-8")) for path in files]
+    return {node.attr for tree in trees for node in tree.find_all(nodes.Getattr)} | {
+        node.value  # as in `selectattr("finding")`
+        for tree in trees
+        for node in tree.find_all(nodes.Const)
+    }
+
+
+def unmentioned() -> Iterator[Place]:
+    vulture = Vulture()
+    vulture.scavenge([ROOT / "gatekeeper"])
+    in_templates = template_names()
+    for item in vulture.get_unused_code():
+        # An attribute that is only set is a setting of a library's object.
+        if item.typ != "attribute" and item.name not in in_templates:
+            yield item.filename, item.first_lineno, item.name
+
+
+def unimported(trees: dict[Path, ast.Module]) -> Iterator[Place]:
+    used = set()
+    for path, tree in trees.items():
+        origins = {
+            alias.asname or alias.name: f"{node.module}.{alias.name}"
+            for node in ast.walk(tree)
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        used.update(origins.values())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name):
+                used.add(f"{module_name(path)}.{node.id}")
+            elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+                used.add(f"{origins.get(node.value.id)}.{node.attr}")
+    for path, tree in trees.items():
+        for node in tree.body:
+            name = node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) else None
+            if name and f"{module_name(path)}.{name}" not in used:
+                yield path, min(n.lineno for n in (node, *node.decorator_list)), name
+
+
+def is_called_by_library(place: Place, tree: ast.Module) -> bool:
+    path, line, name = place
+    if name.startswith("__"):
+        return True
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == name:
+            called = (ast.unparse(getattr(d, "func", d)) for d in node.decorator_list)
+            if any(decorator.endswith(_CALLED_BY_LIBRARY + _HOOKS) for decorator in called):
+                return True
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef) and node.bases and node.lineno < line <= node.end_lineno:
+            owner = getattr(importlib.import_module(module_name(path)), node.name)
+            libraries = (base for base in owner.__mro__ if "gatekeeper" not in base.__module__)
+            is_field = issubclass(owner, BaseModel) and name in owner.model_fields
+            return is_field or any(hasattr(base, name) for base in libraries)
+    return False
+
+
+def main() -> int:
+    trees = {p: ast.parse(p.read_text("utf-8")) for p in (ROOT / "gatekeeper").rglob("*.py")}
+    suspects = sorted({*unmentioned(), *unimported(trees)})
+    unused = [place for place in suspects if not is_called_by_library(place, trees[place[0]])]
+    for path, line, name in unused:
+        print(f"{path.relative_to(ROOT)}:{line}: the product never uses {name}")
+    return bool(unused)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
