@@ -33,14 +33,16 @@ TEMPLATES = shipped.folder("templates")
 # false sentences under the seal.
 REPLACEABLE = ("letterhead.html", "custom.css")
 _WORDS = ("title", "measure", "met", "failed", "advice")
+_INHERITED = frozenset(dir(BaseModel))
 MEND = "Correct the template, or remove it to use the shipped one."
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        # Pydantic's own methods can read files, so a template sees a record's fields only.
+        # Pydantic's own methods can read files, so a template sees a record's own values only.
         if isinstance(obj, BaseModel):
-            return attr in type(obj).model_fields
+            own = isinstance(getattr(type(obj), attr, None), property) and attr not in _INHERITED
+            return own or attr in type(obj).model_fields
         return super().is_safe_attribute(obj, attr, value)
 
 
@@ -52,7 +54,9 @@ class _Overrides(FileSystemLoader):
 
 
 @cache
-def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
+def environment(
+    language: Language, overrides: Path | None = None, *, on_paper: bool = True
+) -> _Sandbox:
     """The templates in one language. White space is kept, so no two sentences can run together."""
     ours = FileSystemLoader(TEMPLATES)
     loaders: list[BaseLoader] = [_Overrides(overrides, "utf-8-sig")] if overrides else []
@@ -75,6 +79,7 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
         shorten=shorten,
     )
     sandbox.globals.update(
+        on_paper=on_paper,
         readings=partial(page_content.readings, formats=formats),
         distribution=partial(plots.distribution, formats=formats),
         forest=partial(forest, formats=formats),
@@ -103,16 +108,17 @@ def environment(language: Language, overrides: Path | None = None) -> _Sandbox:
 
 def html(record: Record, overrides: Path | None = None, logo: str | None = None) -> str:
     """The whole report. `logo` is a data URL."""
-    return fill(
-        "report.html",
-        record.language,
-        overrides,
-        record=record,
-        logo=logo,
-        subject=page_content.subject(record),
-        candidates=page_content.in_order(record),
-        misses=page_content.misses(record),
-    )
+    return fill("report.html", record.language, overrides, logo=logo, **about(record))
+
+
+def about(record: Record) -> dict[str, object]:
+    """Return the values from which `report.html` works out all others."""
+    return {
+        "record": record,
+        "subject": page_content.subject(record),
+        "candidates": page_content.in_order(record),
+        "misses": page_content.misses(record),
+    }
 
 
 def fill(template: str, language: Language, overrides: Path | None, /, **values: object) -> str:

@@ -56,7 +56,8 @@ class Canvas:
     def image(self) -> Markup:
         source = Markup(
             '<svg xmlns="http://www.w3.org/2000/svg" width="{0}pt" height="{1}pt"'
-            ' viewBox="0 0 {0} {1}" font-family="Report Sans" font-size="{2}">{3}</svg>'
+            ' viewBox="0 0 {0} {1}" font-family="Report Sans, sans-serif" font-size="{2}">'
+            "{3}</svg>"
         ).format(self.width, self.height, TEXT, Markup().join(self.elements))
         return Markup('<img class="plot" alt="" src="data:image/svg+xml;base64,{}">').format(
             b64encode(source.encode()).decode()

@@ -197,7 +197,7 @@ def test_the_comparison_marks_each_model_that_had_only_its_short_training():
 @pytest.mark.parametrize("language", ["en", "de"])
 def test_no_two_sentences_run_together(language):
     stored = Path(__file__).parents[1] / "stored/v2/run/audit/record.json"
-    whole = Record.model_validate_json(stored.read_bytes()).model_copy(update={"language": language})
+    whole = Record.model_validate(json.loads(stored.read_bytes()) | {"language": language})
     for record in (whole, specimens.troubled(language=language)):
         assert not re.findall(r"\w+[a-z][.:;][A-Z]\w+", text_of(record))
 
