@@ -9,26 +9,9 @@ The names below are the whole supported interface. They load on first use, so th
 package costs nothing.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "1.1.0"
-
-_HOMES = {
-    "Event": "pipeline.events",
-    "GatekeeperError": "core.errors",
-    "InputError": "core.errors",
-    "Options": "execution.options",
-    "Outlook": "pipeline.preflight",
-    "Record": "core.record",
-    "Run": "pipeline.run",
-    "Verification": "release.verify",
-    "VerificationError": "core.errors",
-    "audit": "pipeline.run",
-    "check": "pipeline.preflight",
-    "run": "pipeline.run",
-    "verify": "release.verify",
-}
+from gatekeeper.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gatekeeper.core.errors import GatekeeperError as GatekeeperError
@@ -47,6 +30,22 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'gatekeeper' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"gatekeeper.{_HOMES[name]}"), name)
+        """Load the name's module. Verifying needs none of the libraries that a run does."""
+        match name:
+            case "GatekeeperError" | "InputError" | "VerificationError":
+                import gatekeeper.core.errors as home
+            case "Record":
+                import gatekeeper.core.record as home
+            case "Verification" | "verify":
+                import gatekeeper.release.verify as home
+            case "Options":
+                import gatekeeper.execution.options as home
+            case "Event":
+                import gatekeeper.pipeline.events as home
+            case "Outlook" | "check":
+                import gatekeeper.pipeline.preflight as home
+            case "Run" | "audit" | "run":
+                import gatekeeper.pipeline.run as home
+            case _:
+                raise AttributeError(f"module 'gatekeeper' has no attribute {name!r}")
+        return getattr(home, name)

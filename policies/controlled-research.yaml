@@ -39,9 +39,8 @@ ranking:
   prefer: usefulness
   # Utility is one noisy metric that already has a floor, so fidelity, which rests on 16
   # metrics, gets more weight.
-  weights: {fidelity: 0.65, utility: 0.3, privacy: 0.05}
   # A candidate loses for its risk only where an attack measures it above another's, beyond noise.
-  beyond_noise: true
+  weights: {fidelity: 0.65, utility: 0.3, privacy: 0.05}
   # The PC1 shortcut is taken only above all three, as `gatekeeper study` tuned them.
   trust: {variance: 0.4, agreement: 0.7, stability: 0.6}
 

@@ -37,9 +37,8 @@ differential_privacy:
 
 ranking:
   prefer: privacy
-  weights: {fidelity: 0.15, utility: 0.15, privacy: 0.7}
   # A candidate loses for its risk only where an attack measures it above another's, beyond noise.
-  beyond_noise: true
+  weights: {fidelity: 0.15, utility: 0.15, privacy: 0.7}
   # The PC1 shortcut is taken only above all three, as `gatekeeper study` tuned them.
   trust: {variance: 0.4, agreement: 0.9, stability: 0.7}
 

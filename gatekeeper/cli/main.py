@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import click
 
-from gatekeeper import __version__
 from gatekeeper.cli.commands.check import check
 from gatekeeper.cli.commands.demo import demo
 from gatekeeper.cli.commands.init import init
@@ -17,6 +16,7 @@ from gatekeeper.cli.commands.site import purge, setup
 from gatekeeper.cli.commands.study import study
 from gatekeeper.cli.commands.verify import verify
 from gatekeeper.cli.reply import Group
+from gatekeeper.core.version import __version__
 
 # In the order in which a new user meets them.
 _COMMANDS = [

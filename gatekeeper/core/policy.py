@@ -85,8 +85,7 @@ class Priorities(Frozen):
     prefer: Literal["usefulness", "privacy"]
     weights: Weights
     trust: TrustThresholds = TrustThresholds()
-    # Privacy counts only as far as the attacks measure a difference beyond noise.
-    beyond_noise: bool = False
+    beyond_noise: bool = False  # stored policies hold it; it has no effect
 
 
 class Caps(Frozen):

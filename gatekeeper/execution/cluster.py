@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from gatekeeper import __version__
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.version import __version__
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.worker_process import WorkerProcess, failure
 from gatekeeper.execution.workspace import Workspace

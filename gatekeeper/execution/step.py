@@ -7,9 +7,9 @@ import hashlib
 import time
 from typing import Any, Generic, TypeVar, get_type_hints
 
-from gatekeeper import __version__
 from gatekeeper.core.errors import describe, is_disk_full
 from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.version import __version__
 
 T = TypeVar("T")
 

@@ -12,13 +12,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from gatekeeper import __version__
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.extract import Extract, read_extract, read_holdout, read_outside_file
 from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.request import Request
+from gatekeeper.core.version import __version__
 from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.documents import load_request

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from importlib import metadata
 from platform import python_version
 
-from gatekeeper import __version__
 from gatekeeper.analyses.guidance import with_guidance
 from gatekeeper.cohort.rules import describe
 from gatekeeper.core.clinical_rules import form_of
@@ -25,6 +24,7 @@ from gatekeeper.core.request import Request
 from gatekeeper.core.schema import RELEASED_ROLES
 from gatekeeper.core.shareable import about
 from gatekeeper.core.usefulness import Usefulness
+from gatekeeper.core.version import __version__
 from gatekeeper.pipeline.inputs import Inputs
 from gatekeeper.pipeline.last_check import Approved
 from gatekeeper.pipeline.plan import Plan

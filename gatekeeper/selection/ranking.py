@@ -1,19 +1,18 @@
 """The order of candidates: by the first principal component where it can be trusted, else by the
 policy's score over every metric. Neither depends on the order in which candidates are given.
 
-A policy takes its privacy score from the privacy metrics or, with `beyond_noise`, from the risk
-that the attacks have measured beyond noise.
+Privacy enters both as the risk that the attacks have measured beyond noise.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean, median
+from statistics import fmean
 
 import numpy as np
 
-from gatekeeper.core.measurement import FAMILIES, Family, Measurement
-from gatekeeper.core.policy import Priorities, Weights
+from gatekeeper.core.measurement import Measurement
+from gatekeeper.core.policy import Priorities
 from gatekeeper.core.record import Candidate, Components, Ranking, TrustCheck
 from gatekeeper.selection.components import (
     Axes,
@@ -30,20 +29,10 @@ DROPPED = 0.3
 _SCALINGS: tuple[Scaling, ...] = ("min-max", "z-score")
 _DOUBTS = {
     "variance": "it explains too little of the variance",
-    "opposition": "it does not oppose privacy to fidelity and utility",
     "agreement": "its order disagrees with the policy's score",
     "stability": "its first choice changes when metrics are dropped",
     "scaling": "its first choice changes when the scores are rescaled",
 }
-
-
-def family_medians(measurements: Iterable[Measurement]) -> dict[Family, float]:
-    return _by_family(measurements, median)
-
-
-def policy_score(measurements: Iterable[Measurement], weights: Weights) -> float:
-    """The weighted sum of the family medians. A family with nothing measured earns nothing."""
-    return _weighted(family_medians(measurements), weights)
 
 
 def candidate_scores(
@@ -57,12 +46,13 @@ def candidate_scores(
 
     def score(candidate: Candidate) -> float:
         own = [m for m in candidate.measurements if metrics is None or m.metric in metrics]
-        if not priorities.beyond_noise:
-            return policy_score(own, priorities.weights)
         # A median would not move when a file is easy to tell from the real one.
-        means = _by_family(own, fmean)
-        means["privacy"] = 1 - risks[candidate.name]
-        return _weighted(means, priorities.weights)
+        fidelity, utility = (
+            fmean([m.score for m in own if m.family == family and m.score is not None] or [0])
+            for family in ("fidelity", "utility")
+        )
+        weights, privacy = priorities.weights, 1 - risks[candidate.name]
+        return weights.fidelity * fidelity + weights.utility * utility + weights.privacy * privacy
 
     return {candidate.name: score(candidate) for candidate in candidates}
 
@@ -137,16 +127,18 @@ def by_first_component(
     Every screened candidate shapes the axis; the first choice is the best of those `standing`.
     """
     matrix = score_matrix({c.name: c.measurements for c in candidates}, screening)
-    needed = {"fidelity"} if priorities.beyond_noise else set(FAMILIES)
-    if len(matrix.names) < FEWEST_CANDIDATES or not needed <= set(matrix.families):
+    measured = {
+        m.metric for c in candidates for m in c.measurements if m.status != "not_applicable"
+    }
+    applicable = tuple(metric for metric in screening if metric in measured)
+    if len(matrix.names) < FEWEST_CANDIDATES or "fidelity" not in matrix.families:
         return Ranking(
             method="full",
             cause="too_few_candidates",
-            reason=f"PC1 needs {FEWEST_CANDIDATES} candidates scored on all three families.",
-            screening_metrics=tuple(screening),
+            reason=f"PC1 needs {FEWEST_CANDIDATES} scored candidates.",
+            screening_metrics=applicable,
         )
-    if priorities.beyond_noise:
-        matrix = matrix.without_privacy()
+    matrix = matrix.without_privacy()
     risks = extra_risks(candidates, standing)
     project = partial(_project, matrix, priorities, np.array([risks[n] for n in matrix.names]))
     axes, merit = project(matrix.scores)
@@ -166,7 +158,6 @@ def by_first_component(
     loadings, trust = axes.loadings[0], priorities.trust
     checks = (
         _check("variance", axes.explained[0], trust.variance),
-        *([] if priorities.beyond_noise else [_opposition(loadings, matrix.is_privacy)]),
         _check("agreement", agreement, trust.agreement),
         _check("stability", survives, trust.stability),
         _check("scaling", rescaled, 1),
@@ -176,7 +167,7 @@ def by_first_component(
         method="full" if doubts else "pc1",
         cause="untrusted" if doubts else None,
         reason=f"PC1 was not trusted: {doubts}." if doubts else None,
-        screening_metrics=tuple(screening),
+        screening_metrics=applicable,
         components=Components(
             explained=tuple(axes.explained[:2]),
             positions=dict(zip(matrix.names, map(tuple, axes.positions[:, :2]), strict=True)),
@@ -198,7 +189,7 @@ def with_scores(
     every = candidate_scores(candidates, standing, priorities)
     scores = {name: every[name] for name in audited}
     by_score = tuple(sorted(scores, key=lambda name: -scores[name]))
-    risks = extra_risks(candidates, standing) if priorities.beyond_noise else {}
+    risks = extra_risks(candidates, standing)
     return ranking.model_copy(
         update={
             "scores": scores,
@@ -217,9 +208,6 @@ def _project(
 ) -> tuple[Axes, np.ndarray]:
     """The components of the kept metrics, and each candidate's merit along the first."""
     scores, families = scores[:, kept], list(matrix.families[kept])
-    if not priorities.beyond_noise:
-        axes = principal_axes(scores, matrix.is_privacy[kept])
-        return axes, axes.positions[:, 0] * (1 if priorities.prefer == "privacy" else -1)
     # Each metric enters with its weight in the policy's score. PC1's share of their sum is then in
     # that score's units, and the extra risk can be taken from it.
     shares = [getattr(priorities.weights, family) / families.count(family) for family in families]
@@ -229,25 +217,6 @@ def _project(
 
 def _spread_like(original: np.ndarray, rescaled: np.ndarray) -> np.ndarray:
     return rescaled * (original.std(axis=0).mean() / (rescaled.std(axis=0).mean() or 1))
-
-
-def _by_family(
-    measurements: Iterable[Measurement], middle: Callable[[list[float]], float]
-) -> dict[Family, float]:
-    scores: dict[Family, list[float]] = {family: [] for family in FAMILIES}
-    for measurement in measurements:
-        if measurement.score is not None:
-            scores[measurement.family].append(measurement.score)
-    return {family: middle(found) for family, found in scores.items() if found}
-
-
-def _weighted(by_family: dict[Family, float], weights: Weights) -> float:
-    return sum(getattr(weights, family) * score for family, score in by_family.items())
-
-
-def _opposition(loadings: np.ndarray, is_privacy: np.ndarray) -> TrustCheck:
-    value = min(loadings[is_privacy].mean(), -loadings[~is_privacy].mean())
-    return TrustCheck(check="opposition", value=value, threshold=0, passed=bool(value > 0))
 
 
 def _check(name: str, value: float | np.floating, threshold: float) -> TrustCheck:

@@ -50,19 +50,12 @@ def shortcut_trials(
                 "full_pick": best,
                 "same": picks[0] == best,
                 "score_lost": scores[best] - scores[picks[0]],
-                "opposition": np.nan,  # not checked where privacy is ranked beyond noise
             }
             | {check.check: check.value for check in ranking.checks}
         )
     if not trials:
         raise TooFew("a run with four fully measured candidates, one of which passes")
     return pd.DataFrame(trials).set_index(["policy", "dataset"])
-
-
-def by_metrics_alone(policy: Policy) -> Policy:
-    """The policy as it ranks without the key `beyond_noise`."""
-    ranking = policy.ranking.model_copy(update={"beyond_noise": False})
-    return policy.model_copy(update={"ranking": ranking})
 
 
 def shortcut_summary(trials: pd.DataFrame) -> pd.DataFrame:
@@ -99,8 +92,7 @@ def _could_pass(record: Record, candidates: Sequence[Candidate], policy: Policy)
 
 
 def _trusts(trials: pd.DataFrame, thresholds: np.ndarray) -> np.ndarray:
-    fixed = ~(trials.opposition <= 0) & (trials.scaling == 1)
-    return fixed.to_numpy() & (trials[_TUNED].to_numpy() >= thresholds).all(axis=1)
+    return (trials.scaling == 1).to_numpy() & (trials[_TUNED].to_numpy() >= thresholds).all(axis=1)
 
 
 def _tune(trials: pd.DataFrame) -> np.ndarray:

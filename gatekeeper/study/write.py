@@ -57,9 +57,6 @@ def _analyses(runs: Runs, policies: Sequence[Policy]) -> dict[str, Callable[[], 
     pca = cache(lambda: pooled.Pooled(runs))
     trials = cache(lambda: shortcut.shortcut_trials(runs, policies))
     harder = cache(lambda: shortcut.shortcut_trials(runs, policies, without="boosted"))
-    plain = cache(
-        lambda: shortcut.shortcut_trials(runs, [*map(shortcut.by_metrics_alone, policies)])
-    )
     return {
         "medians": middle,
         "medians_by_model": lambda: middle().groupby("model").median(),
@@ -80,7 +77,5 @@ def _analyses(runs: Runs, policies: Sequence[Policy]) -> dict[str, Callable[[], 
         "shortcut": lambda: shortcut.shortcut_summary(trials()),
         "shortcut_runs_without_boosted": harder,
         "shortcut_without_boosted": lambda: shortcut.shortcut_summary(harder()),
-        "shortcut_runs_by_metrics_alone": plain,
-        "shortcut_by_metrics_alone": lambda: shortcut.shortcut_summary(plain()),
         "shortcut_thresholds": lambda: shortcut.tuned_thresholds(trials()),
     }

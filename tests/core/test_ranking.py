@@ -4,29 +4,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatekeeper.core.decision import decide
-from gatekeeper.core.measurement import Measurement
-from gatekeeper.core.policy import Policy, Weights
 from gatekeeper.core.record import History
 from gatekeeper.selection.components import principal_axes, spearman, subsets
 from gatekeeper.selection.extra_risk import extra_risks
 from gatekeeper.selection.ranking import (
     by_first_component,
     held_back_by_risk,
-    policy_score,
     with_scores,
 )
 from tests.records import LEAK, SCREENING, candidate, caught_control, measurements, shipped_policy
 
-
-def without_the_key(name):
-    """The shipped policy as a hospital's older copy has it."""
-    written = shipped_policy(name).model_dump()
-    del written["ranking"]["beyond_noise"]
-    return Policy.model_validate(written)
-
-
-CONTROLLED, PUBLIC = without_the_key("controlled-research"), without_the_key("public")
-BEYOND_NOISE = shipped_policy("public")
+CONTROLLED, PUBLIC = shipped_policy("controlled-research"), shipped_policy("public")
 SAFE = {"membership": (0.5, 0.5, 0.504)}
 ON_A_LINE = [
     candidate(name, quality)
@@ -40,28 +28,11 @@ def rank(candidates, policy=CONTROLLED):
     return with_scores(ranking, candidates, policy.ranking, standing)
 
 
-def scored(name, **by_family):
-    rows = tuple(
-        Measurement(metric=metric, family=family, value=0, score=by_family[family])
-        for metric, family in SCREENING.items()
-    )
-    return candidate(name).model_copy(update={"measurements": rows})
-
-
-@pytest.mark.parametrize(("policy", "order"), [(CONTROLLED, "bdcea"), (PUBLIC, "aecdb")])
-def test_a_plain_trade_off_is_trusted_and_the_policy_picks_the_end(policy, order):
-    ranking = rank(ON_A_LINE, policy)
-    assert (ranking.method, "".join(ranking.order)) == ("pc1", order)
-    signs = {SCREENING[m]: loading > 0 for m, loading in ranking.components.loadings.items()}
-    assert signs == {"privacy": True, "fidelity": False, "utility": False}
-
-
-def test_an_axis_without_a_trade_off_falls_back_to_the_score():
-    together = [scored(f"c{s}", fidelity=s, utility=s, privacy=s) for s in (0.2, 0.8, 0.4, 0.6)]
-    ranking = rank(together)
-    assert (ranking.method, ranking.cause) == ("full", "untrusted")
-    assert "does not oppose" in ranking.reason
-    assert ranking.order == ("c0.8", "c0.6", "c0.4", "c0.2")
+@pytest.mark.parametrize("beyond_noise", [False, True])
+def test_a_policy_that_prefers_privacy_never_picks_the_least_faithful_file(beyond_noise):
+    priorities = PUBLIC.ranking.model_copy(update={"beyond_noise": beyond_noise})
+    ranking = rank(ON_A_LINE, PUBLIC.model_copy(update={"ranking": priorities}))
+    assert (ranking.method, "".join(ranking.order)) == ("pc1", "bdcea")
 
 
 def test_noise_is_not_trusted():
@@ -74,12 +45,6 @@ def test_noise_is_not_trusted():
 
 def test_three_candidates_are_too_few():
     assert rank(ON_A_LINE[:3]).cause == "too_few_candidates"
-
-
-def test_the_score_weighs_family_medians():
-    rows = scored("a", fidelity=0.8, utility=0.5, privacy=0.2).measurements
-    weights = Weights(fidelity=0.5, utility=0.3, privacy=0.2)
-    assert policy_score(rows, weights) == pytest.approx(0.4 + 0.15 + 0.04)
 
 
 def test_components_agree_with_scikit_learn():
@@ -99,7 +64,7 @@ def test_draws_drop_their_share_and_keep_the_utility_metric():
     assert all(len(set(kept)) == 7 and 4 in kept for kept in subsets(10, 4, 0.3))
 
 
-@pytest.mark.parametrize("policy", [CONTROLLED, BEYOND_NOISE], ids=["metrics", "beyond noise"])
+@pytest.mark.parametrize("policy", [CONTROLLED, PUBLIC])
 @settings(derandomize=True, deadline=None, max_examples=8)
 @given(
     st.data(), st.lists(st.tuples(st.sampled_from([0.2, 0.5, 0.8, 0.9]), st.booleans()), max_size=7)
@@ -125,14 +90,14 @@ def field(best, count=5):
 
 @pytest.mark.parametrize(("count", "method"), [(5, "pc1"), (3, "full")])
 def test_a_difference_within_noise_buys_no_loss_of_usefulness(count, method):
-    ranking = rank(field((0.5, 0.52, 0.54), count), BEYOND_NOISE)
+    ranking = rank(field((0.5, 0.52, 0.54), count), PUBLIC)
     assert (ranking.method, ranking.order[0], ranking.extra_risks) == (method, "faithful", {})
 
 
 @pytest.mark.parametrize("count", [5, 3])
 def test_a_measurably_higher_risk_loses_under_public_but_a_slight_one_not_under_controlled(count):
     candidates = field((0.517, 0.52, 0.523), count)
-    ranking = rank(candidates, BEYOND_NOISE)
+    ranking = rank(candidates, PUBLIC)
     assert ranking.order[0] == "poor0"
     # The difference of 0.02 has a noise of hypot(0.003, 0.004), and its unit is 0.05.
     assert ranking.extra_risks == {"faithful": pytest.approx(0.3)}
@@ -142,7 +107,7 @@ def test_a_measurably_higher_risk_loses_under_public_but_a_slight_one_not_under_
 @pytest.mark.parametrize("rule", ["singling_out", "linkability", "inference"])
 def test_every_attack_with_an_interval_counts(rule):
     risky = candidate("risky", **{rule: (0.085, 0.09, 0.095)})
-    assert rank([risky, candidate("safe", 0.8)], BEYOND_NOISE).order == ("safe", "risky")
+    assert rank([risky, candidate("safe", 0.8)], PUBLIC).order == ("safe", "risky")
 
 
 def test_only_a_candidate_that_could_be_released_sets_the_standard():
@@ -158,12 +123,12 @@ def test_an_estimate_under_chance_sets_no_standard():
 def test_a_candidate_that_only_its_risk_holds_back_is_named_for_a_refit():
     def held_back(interval):
         candidates = field(interval)
-        return held_back_by_risk(candidates, {c.name for c in candidates}, BEYOND_NOISE.ranking)
+        return held_back_by_risk(candidates, {c.name for c in candidates}, PUBLIC.ranking)
 
     assert (held_back((0.517, 0.52, 0.523)), held_back((0.5, 0.52, 0.54))) == (["faithful"], [])
 
 
 def test_a_request_without_a_utility_metric_still_gets_the_shortcut():
     screening = [metric for metric in SCREENING if metric != "macro_f1"]
-    ranking = by_first_component(ON_A_LINE, set("abcde"), screening, BEYOND_NOISE.ranking)
+    ranking = by_first_component(ON_A_LINE, set("abcde"), screening, PUBLIC.ranking)
     assert (ranking.method, "".join(ranking.order)) == ("pc1", "bdcea")

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gatekeeper.cohort.external_file import read_holdout, read_synthetic
-from gatekeeper.cohort.extract import read_extract
+from gatekeeper.cohort.external_file import read_synthetic
+from gatekeeper.cohort.extract import read_extract, read_holdout
 from gatekeeper.cohort.rules import describe
 from gatekeeper.cohort.split import is_holdout
 from gatekeeper.cohort.table import load_cohort
@@ -89,15 +89,12 @@ def test_a_grown_and_a_lost_column_are_named_together(request_):
 
 
 def test_training_rows_under_new_ids_are_no_holdout(request_, tmp_path):
-    table, rows = (
-        load_cohort(request_),
-        pd.read_csv(request_.data.path).drop_duplicates("patient_id"),
-    )
+    rows = pd.read_csv(request_.data.path).drop_duplicates("patient_id")
     rows[:60].assign(patient_id=range(60)).to_csv(tmp_path / "holdout.csv", index=False)
     with pytest.raises(InputError, match=r"60 patients of the holdout are also .* under other ids"):
-        read_holdout(request_, tmp_path / "holdout.csv", table)
+        read_holdout(request_, tmp_path / "holdout.csv", read_extract(request_))
     simulate(60, 5).assign(patient_id=range(60)).to_csv(tmp_path / "holdout.csv", index=False)
-    assert len(read_holdout(request_, tmp_path / "holdout.csv", table).rows) == 60
+    assert len(read_holdout(request_, tmp_path / "holdout.csv", read_extract(request_)).keys) == 60
 
 
 def test_real_ids_in_an_outside_file_are_counted(request_, tmp_path):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,8 +37,7 @@ def test_a_target_that_nothing_predicts_cannot_pass(tmp_path):
 
 def test_repeating_a_patients_rows_does_not_narrow_the_interval(tmp_path):
     real = split(tmp_path)
-    repeated = replace(
-        real,
+    repeated = real.with_rows(
         holdout=pd.concat([real.holdout] * 4, ignore_index=True),
         holdout_patients=np.tile(real.holdout_patients, 4),
     )

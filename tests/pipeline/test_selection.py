@@ -54,11 +54,8 @@ def screening(monkeypatch):
     monkeypatch.setattr("gatekeeper.pipeline.selection.SCREENING", tuple(SCREENING))
 
 
-def ranked(table, measure_all=False, racing=(), prefer="usefulness"):
+def ranked(table, measure_all=False, racing=()):
     policy = shipped_policy("controlled-research")
-    if prefer == "privacy":
-        ranking = shipped_policy("public").ranking.model_copy(update={"beyond_noise": False})
-        policy = policy.model_copy(update={"ranking": ranking})
     in_race = {name: table.recipes[name] for name in racing}
     rules = rule_set(unasked=["estimates"])
     return Selection(table, table, policy, History(), rules, 0, measure_all, in_race).run()
@@ -67,11 +64,6 @@ def ranked(table, measure_all=False, racing=(), prefer="usefulness"):
 def test_a_trusted_shortcut_audits_only_its_first_choice():
     table = Table(QUALITIES)
     assert ranked(table).method == "pc1" and table.audited == table.tested == ["a"]
-
-
-def test_the_policy_says_which_end_is_wanted():
-    table = Table(QUALITIES)
-    assert ranked(table, prefer="privacy").method == "pc1" and table.audited == ["e"]
 
 
 def test_the_shortcut_goes_on_until_a_candidate_passes():

@@ -1,0 +1,3 @@
+"""The release of gatekeeper."""
+
+__version__ = "2.0.0"
