@@ -1,1 +1,1 @@
-"""A declared analysis on a table: reading it from `init`, and coding its columns as terms."""
+"""What an analysis gives on a cohort: its estimates, their errors and each patient’s influence."""

@@ -1,171 +1,106 @@
-"""Regressions by statsmodels and lifelines. Each is imported when it is first needed."""
+"""Fitting declared analyses to cohorts, real and synthetic alike."""
 
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from formulaic.errors import FormulaicError
+from scipy import sparse
 
-from gatekeeper.analyses.design import Cases, Design, Unfittable, designs_of
-from gatekeeper.analyses.scores import scores
-from gatekeeper.core.analysis import AnalysisKind
-from gatekeeper.core.schema import Schema
-
-Z = 1.96  # standard errors on either side of a 95% interval
-_ENDLESS = 50  # a standard error, in log odds or log hazard, that only an infinite effect has
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """One figure a term, in the term's unit. NaN where the rows cannot tell its effect."""
-
-    values: np.ndarray
-    errors: np.ndarray
+from gatekeeper.analyses.planning import Plan, Unfittable, plans
+from gatekeeper.analyses.protocol import Cases, Estimator, Fit
+from gatekeeper.cohort.cohort import Cohort
+from gatekeeper.core.analysis import Analysis
+from gatekeeper.core.formula import name_of
+from gatekeeper.core.request import MAIN_TABLE
 
 
 @dataclass(frozen=True, eq=False)
 class RealFit:
-    """One regression on the real rows, which a file has to agree with."""
+    """One model of the real patients, which a file has to agree with."""
 
-    design: Design
+    plan: Plan
+    cohort: Cohort
     fit: Fit
-    declared: bool  # False for the exposure alone, which shows whether confounding was kept
+
+    @classmethod
+    def of(cls, plan: Plan, cohort: Cohort) -> "RealFit":
+        return cls(plan, cohort, fit(plan.estimator, cases_of(plan, cohort)))
 
     @property
-    def told(self) -> np.ndarray:
-        """Flags the terms that have an estimate, with whole cells of patients behind it."""
-        return np.isfinite(self.fit.errors) & [term.whole_cells for term in self.design.terms]
+    def reported(self) -> np.ndarray:
+        """Flags the estimates that exist, and have whole cells of patients behind them."""
+        return np.isfinite(self.fit.errors) & [e.reportable for e in self.plan.estimands]
 
     @property
     def answers(self) -> np.ndarray:
         """Flags those of them that the analysis was declared for."""
-        exposure = self.design.analysis.exposure
-        return self.told & [self.declared and t.column == exposure for t in self.design.terms]
+        return self.reported & [e.asked for e in self.plan.estimands]
 
     @property
-    def withholds_levels(self) -> bool:
-        exposure = self.design.analysis.exposure
-        return self.declared and self.answers.sum() < sum(
-            term.column == exposure for term in self.design.terms
-        )
+    def withholds(self) -> bool:
+        return self.answers.sum() < sum(estimand.asked for estimand in self.plan.estimands)
+
+    def coded_on(self, synthetic: Cohort) -> "RealFit":
+        """Return the real fit with the knots and centres that software takes from the file.
+
+        A spline's coefficients compare only in one basis, and the file's shows no real extreme.
+        """
+        plan = self.plan
+        if not plan.design.has_bases:
+            return self
+        try:
+            design = plan.design.coded_on(rows_of(plan.analysis, synthetic))
+            recoded = RealFit.of(replace(plan, design=design), self.cohort)
+        except (FormulaicError, ValueError):  # the file has too few values for the basis
+            return self
+        return recoded if np.array_equal(recoded.reported, self.reported) else self
 
 
-def real_fits(schema: Schema, rows: pd.DataFrame, patients: np.ndarray, cell: int) -> list[RealFit]:
-    """Every declared analysis, and its exposure without adjustment. Raises Unfittable."""
+def real_fits(
+    cohort: Cohort, cell: int, analyses: tuple[Analysis, ...] | None = None
+) -> list[RealFit]:
+    """Fit every model of these analyses, by default the declared ones. Raises Unfittable."""
     fits = []
-    for analysis in dict.fromkeys(schema.analyses):
-        designs = designs_of(analysis, schema, rows, patients, cell)
-        found = [RealFit(design, fit(design, rows, patients), True) for design in designs]
-        found = [real for real in found if real.answers.any()]
-        if not found:
+    for analysis in dict.fromkeys(cohort.schema.analyses if analyses is None else analyses):
+        found = [RealFit.of(p, cohort) for p in plans(analysis, rows_of(analysis, cohort), cell)]
+        first = name_of(next(iter(analysis.model.terms), ()))
+        if not any(
+            answer and (estimand.term == first or estimand.time is not None)
+            for real in found
+            for estimand, answer in zip(real.plan.estimands, real.answers, strict=True)
+        ):
             raise Unfittable(
                 analysis,
-                f"the effect of `{analysis.exposure}` has no finite estimate",
+                f"`{first or analysis.outcomes[0]}` has no finite estimate",
                 "Leave out any adjustment that the exposure determines or follows from, and any "
-                "that gives the outcome away.",
+                "term that gives the outcome away. Join groups with few events.",
             )
-        if analysis.adjust:
-            alone = found[0].design.unadjusted()
-            found.append(RealFit(alone, fit(alone, rows, patients), False))
-        fits += found
+        fits += [real for real in found if real.reported.any()]
     return fits
 
 
-def fit(design: Design, rows: pd.DataFrame, patients: np.ndarray | None = None) -> Fit:
-    """Where a patient has several rows, standard errors are clustered by patient."""
-    is_level = np.array([term.level is not None for term in design.terms])
-    kind, cases = design.analysis.kind, design.cases(rows)
-    if kind != "linear":
-        cases = _without_certain_levels(kind, cases, design)
-    # Adjustments go first, so that it is the exposure which is lost if they determine it.
-    is_exposure = np.array([term.column == design.analysis.exposure for term in design.terms])
-    usable = _independent(cases.terms, np.argsort(is_exposure, kind="stable"))
-    lost_level = is_exposure & is_level & ~usable & cases.terms.any(axis=0)
-    values, errors = np.full((2, len(design.terms)), np.nan)
-    if not lost_level.any():  # the other levels would get another reference
-        cases = replace(cases, terms=cases.terms[:, usable])
-        owners = None if patients is None else patients[cases.positions]
-        found = regress(kind, cases, owners)
-        values[usable], errors[usable] = found.values, found.errors
-    return Fit(values, errors)
+def rows_of(analysis: Analysis, cohort: Cohort) -> pd.DataFrame:
+    rows = cohort.rows[MAIN_TABLE]
+    return rows.iloc[cohort.first_rows] if analysis.rows == "first" else rows
 
 
-def regress(kind: AnalysisKind, cases: Cases, patients: np.ndarray | None = None) -> Fit:
-    """A term that those before it determine gets no estimate."""
-    values, errors = np.full((2, cases.terms.shape[1]), np.nan)
-    usable = _independent(cases.terms, np.arange(len(values)))
-    if not usable.any() or not (cases.outcome.any() if kind == "cox" else np.ptp(cases.outcome)):
-        return Fit(values, errors)
-    cases = replace(cases, terms=cases.terms[:, usable])
-    groups = None if patients is None else pd.factorize(patients)[0]
-    if groups is not None and groups.max() + 1 == len(groups):
-        groups = None
-    # A ValueError is how both libraries say that a fit did not converge.
-    with suppress(ValueError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a library's warning can quote a patient's value
-        found = _cox(cases, groups) if kind == "cox" else _glm(kind, cases, groups)
-        values[usable], errors[usable] = (figures[: usable.sum()] for figures in found)
-    scale = cases.outcome.std() if kind == "linear" else 1
-    finite = (errors > 1e-9 * scale) & (errors < _ENDLESS * scale)
-    return Fit(np.where(finite, values, np.nan), np.where(finite, errors, np.nan))
+def cases_of(plan: Plan, cohort: Cohort) -> Cases:
+    return plan.design.cases(rows_of(plan.analysis, cohort))
 
 
-def _glm(
-    kind: AnalysisKind, cases: Cases, groups: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    from statsmodels.genmod.families import Binomial
-    from statsmodels.genmod.generalized_linear_model import GLM
-    from statsmodels.regression.linear_model import OLS
-
-    terms = np.column_stack([cases.terms, np.ones(len(cases.terms))])
-    model = OLS(cases.outcome, terms) if kind == "linear" else GLM(cases.outcome, terms, Binomial())
-    result = model.fit()
-    if groups is None:
-        return result.params, result.bse
-    # A sandwich would give an infinite effect a small error.
-    endless = (result.bse >= _ENDLESS) & (kind == "logistic")
-    robust = model.fit(cov_type="cluster", cov_kwds={"groups": groups})
-    return robust.params, np.where(endless, np.nan, robust.bse)
+def fit(estimator: Estimator, cases: Cases) -> Fit:
+    """Fit all the cases. Where a patient has several, standard errors are clustered by patient."""
+    found, patients = estimator(cases, np.full(len(cases.outcome), True)), np.unique(cases.patients)
+    if len(patients) == len(cases.patients) or len(patients) < 2:
+        return found
+    # The sandwich of Liang and Zeger (1986), and for Cox's model of Lin and Wei (1989).
+    influence = by_patient(found.influence, cases.patients, patients[-1] + 1)
+    errors = np.linalg.norm(influence, axis=0) * np.sqrt(len(patients) / (len(patients) - 1))
+    return replace(found, errors=errors).keeping(np.isfinite(found.errors) & (errors > 0))
 
 
-def _cox(cases: Cases, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    from lifelines import CoxPHFitter
-
-    frame = pd.DataFrame(cases.terms).add_prefix("x").assign(time=cases.time, event=cases.outcome)
-    try:
-        model = CoxPHFitter().fit(frame, "time", "event")
-    except ValueError:  # a skewed column makes full Newton steps overshoot
-        model = CoxPHFitter().fit(frame, "time", "event", fit_options={"step_size": 0.25})
-    values, errors = model.params_.to_numpy(), model.standard_errors_.to_numpy()
-    if groups is None:
-        return values, errors
-    # Lin and Wei (1989).
-    pulls = scores("cox", cases, values, np.full(len(groups), True))[0]
-    by_patient = pd.DataFrame(pulls @ model.variance_matrix_.to_numpy()).groupby(groups).sum()
-    return values, np.where(errors < _ENDLESS, np.linalg.norm(by_patient, axis=0), np.nan)
-
-
-def _without_certain_levels(kind: AnalysisKind, cases: Cases, design: Design) -> Cases:
-    """A level whose outcome never varies has an infinite effect, and in that limit its rows say
-    nothing about the other terms."""
-    certain = np.full(len(cases.outcome), False)
-    for term, values in zip(design.terms, cases.terms.T, strict=True):
-        seen = cases.outcome[values == 1]
-        if term.level is not None and (not seen.any() or (kind == "logistic" and seen.all())):
-            certain |= values == 1
-    return cases.only(~certain)
-
-
-def _independent(terms: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Flags each term that the intercept and the terms before it do not determine."""
-    usable = np.full(terms.shape[1], False)
-    if len(terms) <= terms.shape[1] + 1:
-        return usable
-    rest = np.atleast_2d(np.cov(terms, rowvar=False))
-    floor = 1e-9 * np.diag(rest) + 1e-14
-    for index in order:
-        if rest[index, index] > floor[index]:
-            usable[index] = True
-            rest = rest - np.outer(rest[index], rest[index]) / rest[index, index]
-    return usable
+def by_patient(values: np.ndarray, patients: np.ndarray, count: int) -> np.ndarray:
+    """Sum a matrix's rows into one for each of `count` patients."""
+    ones, rows = np.ones(len(patients), values.dtype), np.arange(len(patients))
+    return sparse.csr_array((ones, (patients, rows)), (count, len(patients))) @ values

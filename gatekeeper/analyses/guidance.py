@@ -27,8 +27,8 @@ def with_guidance(
             f"The {rows:,} rows were made from about {patients:,} patients. Fit your model to the "
             "whole file, keep its estimates, and correct its ordinary standard errors.",
             *(
-                f"In the validated analysis `{_formula(result)}`, multiply those of "
-                f"`{result.exposure}` by {result.error_factor:.2f}."
+                f"In the declared analysis `{result.kind}: {result.formula}`, multiply those that "
+                f"report.pdf shows by {result.error_factor:.2f}."
                 for result in results
             ),
             "For an estimate that was not validated, multiply them by at least "
@@ -38,9 +38,3 @@ def with_guidance(
     package = codebook.package
     description = f"{package.description}\n\n{' '.join([_WARNING, *advice])}"
     return Codebook.of(package.model_copy(update={"description": description}))
-
-
-def _formula(result: AnalysisResult) -> str:
-    event = "" if result.event is None else f"={result.event}"
-    terms = " + ".join((result.exposure, *result.adjust))
-    return f"{result.kind}: {', '.join(result.outcomes)}{event} ~ {terms}"

@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from gatekeeper.cohort.cohort import Cohort
+from gatekeeper.core.request import MAIN_TABLE
+
 _TIMES_USUAL, _TIMES_FREQUENT = 4, 2
 _NOISE = 0.2  # a value in one row of 25 varies by this much of the root of all rows
 
@@ -27,3 +30,9 @@ def counted_rows(patients: np.ndarray, smallest_cell: int) -> np.ndarray:
     each = pd.Series(patients).groupby(patients)
     place, count = each.cumcount().to_numpy(), each.transform("size").to_numpy()
     return (place + 1) * most // count > place * most // count
+
+
+def bounded(cohort: Cohort, smallest_cell: int) -> Cohort:
+    """Return the cohort without the records by which one patient would outweigh the others."""
+    kept = counted_rows(cohort.record_patients, smallest_cell)
+    return cohort if kept.all() else cohort.keeping({MAIN_TABLE: kept})

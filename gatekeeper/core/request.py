@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
-from gatekeeper.core.analysis import MOST_ANALYSES, Analysis, predictions_as_target
+from gatekeeper.core.analysis import MOST_ANALYSES, Analysis, with_analyses_read
 from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text, on_released
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.kinds import Clock, Kind, Quantity
@@ -194,7 +194,7 @@ class Request(Timing):
     @model_validator(mode="before")
     @classmethod
     def _with_one_target(cls, request: object) -> object:
-        return predictions_as_target(request)
+        return with_analyses_read(request)
 
     @field_validator("rules")
     @classmethod

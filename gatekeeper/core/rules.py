@@ -283,7 +283,7 @@ RULES = (
         remedies=(TRAIN_LONGER, RAISE_EPSILON),
         meaningful=(0, 4),
         default_limit=1,
-        asked_for=lambda request: bool(request.analyses),
+        asked_for=lambda request: any(analysis.required for analysis in request.analyses),
         since=2,
     ),
 )

@@ -298,6 +298,10 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
 def _analysis(result: u.AnalysisResult) -> u.AnalysisResult:
     return u.AnalysisResult(
         kind=result.kind,
+        formula=result.formula,
+        ratio=result.ratio,
+        required=result.required,
+        visits=result.visits,
         outcomes=result.outcomes,
         exposure=result.exposure,
         adjust=result.adjust,
@@ -312,6 +316,8 @@ def _contrast(contrast: u.Contrast) -> u.Contrast:
     """To the second digit of the real interval's width, whatever the unit of the exposure."""
     decimals = 1 - math.floor(math.log10(contrast.real.upper - contrast.real.lower))
     return u.Contrast(
+        term=contrast.term,
+        time=contrast.time,
         level=contrast.level,
         reference=contrast.reference,
         real=_estimate(contrast.real, decimals),

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from gatekeeper.core.analysis import AnalysisKind
 from gatekeeper.core.frozen import Frozen
 
 
@@ -39,8 +38,10 @@ class Effect(Frozen):
 
 
 class Contrast(Frozen):
-    """An exposure's coefficient: a difference, log odds ratio or log hazard ratio."""
+    """One estimate: a difference, the logarithm of a ratio, or a point on a curve."""
 
+    term: str = ""
+    time: float | None = None  # of a point on a curve
     level: str | None = None  # None for a number, whose effect is per unit, or for a date per year
     reference: str | None = None
     real: Estimate
@@ -50,14 +51,18 @@ class Contrast(Frozen):
 class AnalysisResult(Frozen):
     """One declared analysis, fitted to the real and to the synthetic rows."""
 
-    kind: AnalysisKind
+    kind: str
+    formula: str = ""  # without its kind; empty in version 2
+    ratio: bool = False  # its estimates are logarithms of ratios
+    required: bool = True
+    visits: Literal["all", "first"] | None = None  # None where the file has no visits
     outcomes: tuple[str, ...]
     exposure: str
     adjust: tuple[str, ...] = ()
     event: str | None = None  # the value of the last outcome column that counts as the event
     contrasts: tuple[Contrast, ...]
-    levels_withheld: bool = False  # some of the exposure's levels have too few patients to show
-    error_factor: float  # the recipient multiplies the exposure's standard errors by it
+    levels_withheld: bool = False  # some levels or terms have too few patients to show
+    error_factor: float  # the recipient multiplies these estimates' standard errors by it
 
 
 class Shrinkage(Frozen):

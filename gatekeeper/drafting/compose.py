@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gatekeeper.cohort.declared_analyses import from_formulas
+from gatekeeper.analyses.declaring import from_formulas
 from gatekeeper.cohort.roles import Suggestion
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError, Problem

@@ -66,7 +66,7 @@ _LINKED = """
 _ANALYSES = """\
 # Regressions whose result the file has to keep, listed under the key `analyses`. For example:
 #   - {kind: linear, outcome: weight, exposure: diet, adjust: [sex, age]}  # or logistic
-#   - {kind: cox, time: days, event: died, exposure: drug, adjust: [age]}"""
+#   - formula: "cox: days, died ~ drug * sex + bs(age, df=4) + strata(site)"  # or poisson, km"""
 _PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[a-z_][a-z0-9_./-]*", re.I | re.A)
 _LONGEST_KEY = 1000  # YAML finds the colon after a longer key only if `?` announces the key
 

@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from gatekeeper.analyses.declaring import analysis_problems
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.extract import Extract, read_extract, read_holdout, read_outside_file
 from gatekeeper.cohort.split import is_holdout
@@ -25,7 +26,6 @@ from gatekeeper.formats.documents import load_request
 from gatekeeper.formats.write import require_room
 from gatekeeper.ledger.patients import known_sides
 from gatekeeper.ledger.store import open_ledger
-from gatekeeper.pipeline.analysis_checks import analysis_problems
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, without_guarantee
 from gatekeeper.report import branding
@@ -159,7 +159,7 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
             each = max(map(len, cohort.rows.values())) / records
             require_room(request.output, round(each * (request.output.rows or records * 4 // 5)))
     if extract and policy:
-        problems += analysis_problems(extract.cohort, policy)
+        problems += analysis_problems(extract.cohort, policy.privacy.smallest_cell.limit)
     with _noting(problems):
         site = open_site(site_folder) if site_folder else None
     if site:

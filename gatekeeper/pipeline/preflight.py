@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from gatekeeper.analyses.declaring import analysis_warnings
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.linked.limits import in_bounds
 from gatekeeper.cohort.linked.tables import about
@@ -16,7 +17,6 @@ from gatekeeper.core.rules import MORE_ROWS, Circumstances
 from gatekeeper.drafting.column_outlook import column_warnings
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.reading.cells import counted
-from gatekeeper.pipeline.analysis_checks import analysis_warnings
 from gatekeeper.pipeline.inputs import Checked, gather
 from gatekeeper.pipeline.recipes import expected_seconds, first_heat, shared_alpha
 from gatekeeper.release import publish
@@ -60,7 +60,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         patients_needed=needed,
         warnings=(
             *extract.warnings,
-            *analysis_warnings(cohort, policy, checked.recipes),
+            *analysis_warnings(cohort, cell, all(recipe.budget for recipe in checked.recipes)),
             *column_warnings(records, checked.request, cell),
             *_history_warnings(cohort, cell),
             *_request_warnings(checked, needed),
@@ -83,10 +83,10 @@ def _history_warnings(cohort: Cohort, smallest_cell: int) -> Iterator[Problem]:
                 fix="If such rows are right, take the column out of `after` or `until`.",
             )
             yield about(table.file, problem)
-        if changing := set(table.table_schema.outcomes) - set(table.constant):
+        if (target := table.table_schema.target) and target not in table.constant:
             yield Problem(
-                cause=f"`{min(changing)}` changes from visit to visit. The target and the "
-                "analyses are judged on each patient's first row.",
+                cause=f"`{target}` changes from visit to visit. As the target, it is judged on "
+                "each patient's first row.",
                 fix="To have another visit's value judged, export it as a column of its own.",
             )
 

@@ -30,8 +30,8 @@ from gatekeeper.pipeline.last_check import Approved
 from gatekeeper.pipeline.plan import Plan
 
 _LIBRARIES = (
-    "adversarial-robustness-toolbox anonymeter autogluon.tabular copulas ctgan lifelines lightgbm "
-    "mbi numpy opacus opendp pandas pyhanko scikit-learn sdmetrics sdv statsmodels torch "
+    "adversarial-robustness-toolbox anonymeter autogluon.tabular copulas ctgan formulaic lightgbm "
+    "mbi numpy opacus opendp pandas pyhanko scikit-learn sdmetrics sdv torch "
     "weasyprint xgboost-cpu"
 )
 

@@ -37,7 +37,7 @@ def forest(result: AnalysisResult, formats: Formats) -> Forest:
         return MARGIN + (value - low) / (high - low) * (LENGTH - 2 * MARGIN)
 
     def shown(value: float) -> float:
-        return value if result.kind == "linear" else math.exp(min(value, 700))
+        return math.exp(min(value, 700)) if result.ratio else value
 
     def figures(estimate: Estimate | None, real: Estimate) -> tuple[str, ...]:
         if estimate is None:

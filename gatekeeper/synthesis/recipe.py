@@ -22,4 +22,5 @@ class Recipe(Frozen):
     unclaimed_budget: PrivacyBudget | None = None
     rows: int | None = None
     rows_asked: int | None = None  # set where `rows` was lowered to leak less
+    figures: int = 0  # real means and associations that its rows are chosen to meet
     device: Literal["cpu", "cuda"] = "cpu"

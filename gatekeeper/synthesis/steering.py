@@ -1,152 +1,169 @@
-"""Choosing, from more synthetic rows than are wanted, those that give the real rows' estimates.
+"""Choosing, from more synthetic patients than are wanted, those that give the real answers.
 
-A model's caution shrinks modest effects, and chance moves them by a standard error. Here rows are
-swapped for spare ones until each declared regression gives the real coefficients. No cell is
-edited, so cleaning and clinical rules stay as they are, and a time stays with its event. Of the
-real rows, only the coefficients and their standard errors are used.
+A model's caution shrinks modest effects, and chance moves each by a standard error. Here patients
+are swapped for spare ones until the file meets its aims. No cell is edited, so cleaning and
+clinical rules stay as they are, and a history stays whole. Only the aims are real.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import numpy as np
-import pandas as pd
-from scipy.optimize import minimize
+from scipy.linalg import solve_triangular
 
-from gatekeeper.analyses.design import Unfittable
-from gatekeeper.analyses.fitting import RealFit, real_fits
-from gatekeeper.analyses.scores import scores
+from gatekeeper.analyses.figures import Aims, Figures
+from gatekeeper.analyses.fitting import RealFit, by_patient, cases_of
+from gatekeeper.cohort.cohort import Cohort
 
-if TYPE_CHECKING:
-    from gatekeeper.synthesis.synthesise import TrainingSet
-
-_FEWEST_SPARE = 2_000
+_TIMES_SPARE, _FEWEST_SPARE, _MOST_SPARE = 3, 2_000, 30_000
+_MOST_CELLS = 60_000_000  # of the matrix of patients by figures
+_ROWS_A_FIGURE = 4  # a file cannot meet more
+_FURTHEST = 0.5  # standard deviations of the drawn patients, by which a figure is moved
 _ROUNDS = 12
-_FINE_SWAPS = 60  # in a round
-_FINE_PAIRS = 5_000
+_BROAD_STEPS = 12
+_FINE_SWAPS, _FINE_PATIENTS = 150, 3_000  # in a round
 # How near is near enough, in standard errors. Where not all can be met, they give way alike.
-_EXPOSURE, _OTHER_TERMS, _COLUMN_MEANS = 0.05, 0.25, 0.5
+_ANSWERS, _OTHER_TERMS, _FIGURES = 0.05, 0.2, 0.15
 
 
-def real_estimates(training: "TrainingSet") -> list[RealFit]:
-    """None where an analysis cannot be fitted. The gate then refuses the file, and says why."""
-    try:
-        return real_fits(training.schema, training.rows, training.patients, training.smallest_cell)
-    except Unfittable:
-        return []
+def patients_to_draw(wanted: int, aims: Aims) -> int:
+    if not aims.declared and not aims.count:
+        return wanted
+    # A history is dear to draw, and a large file has enough spare patients in a small share.
+    times = 1 if aims.real.history_tables else _TIMES_SPARE
+    spare = min(max(times * wanted, _FEWEST_SPARE), _MOST_SPARE)
+    return wanted + max(spare, wanted if aims.declared else wanted // 4)
 
 
-def rows_to_draw(wanted: int, real: Sequence[RealFit]) -> int:
-    return wanted + max(wanted, _FEWEST_SPARE) if real else wanted
-
-
-def choose_rows(
-    drawn: pd.DataFrame, wanted: int, real: Sequence[RealFit], seed: int
-) -> pd.DataFrame:
-    """The nearest choice that was found. Whether it is near enough is for the gate to say."""
+def choose(drawn: Cohort, wanted: int, aims: Aims, seed: int) -> np.ndarray:
+    """Return the patients of the nearest choice found. The gate says whether it is near enough."""
     rng = np.random.default_rng(seed)
-    regressions = [_Regression(fit, drawn) for fit in real]
-    chosen = rng.permutation(len(drawn)) < wanted
+    estimates = [_Estimates(real.coded_on(drawn), drawn) for real in aims.declared]
+    tolerance = np.concatenate([np.empty(0), *(each.tolerance for each in estimates)])
+    # Patient × aim, in standard errors. The last columns are the declared estimates'.
+    moves = _figure_moves(drawn, wanted, aims, len(tolerance))
+    figures = moves.shape[1] - len(tolerance)
+    chosen = rng.permutation(drawn.patient_count) < wanted
     best, least = chosen, np.inf
-    for _ in range(_ROUNDS):
-        pulls = np.hstack([regression.pulls(chosen) for regression in regressions])
-        miss = pulls[chosen].sum(axis=0)
-        if miss @ miss < least:
-            best, least = chosen, miss @ miss
-        if not np.isfinite(miss).all() or np.abs(miss).max() < 1:
-            best = chosen if np.isfinite(miss).all() else best
+    for round_ in range(_ROUNDS + 1):
+        fits = [each.linearised(chosen) for each in estimates]
+        influence = np.hstack([np.empty((len(chosen), 0)), *(found for found, _ in fits)])
+        off = np.concatenate([np.empty(0), *(miss for _, miss in fits)])
+        worst = np.nan_to_num(np.abs(off) / tolerance, nan=1e6)
+        if round_ and worst @ worst < least:
+            best, least = chosen, worst @ worst
+        if round_ == _ROUNDS or (round_ and worst.max(initial=0) < 1):
             break
-        chosen = _swap_finely(pulls, _swap_broadly(pulls, chosen, rng), rng)
-    return drawn.iloc[rng.permutation(np.flatnonzero(best))].reset_index(drop=True)
+        off = np.nan_to_num(off)
+        if not round_ or np.abs(off).max() > 0.5:
+            weights = _whitening(influence.T @ influence * wanted / len(chosen), 0.02)
+            moves[:, figures:] = influence @ weights.T
+            miss = np.append(chosen.astype(np.float32) @ moves[:, :figures], weights @ off)
+            swapped = _swap_broadly(moves, miss, chosen, rng)
+            off, chosen = off + (1.0 * swapped - chosen) @ influence, swapped
+        # The declared estimates weigh more each round, since many figures would drown them.
+        weights = np.maximum(_FIGURES * 1.5**round_ / tolerance, 1)
+        moves[:, figures:] = influence * weights
+        miss = np.append(chosen.astype(np.float32) @ moves[:, :figures], weights * off)
+        chosen = _swap_finely(moves, miss, chosen, rng)
+    return rng.permutation(np.flatnonzero(best))
 
 
-class _Regression:
-    """One real fit, and the drawn rows in its terms."""
+class _Estimates:
+    """One real fit, and the drawn patients in its terms."""
 
-    def __init__(self, real: RealFit, drawn: pd.DataFrame) -> None:
-        self.kind, self.cases = real.design.analysis.kind, real.design.cases(drawn)
-        told, values, errors = real.told, real.fit.values, real.fit.errors
+    def __init__(self, real: RealFit, drawn: Cohort) -> None:
+        self.real, self.cases = real, cases_of(real.plan, drawn)
         # An effect near zero has to keep its sign too.
-        near = np.clip(np.abs(values) / 2, errors * _EXPOSURE / 5, errors * _EXPOSURE)
-        self.room = np.where(real.answers, near, errors * _OTHER_TERMS)[told]
-        # The intercept, and any effect that rests on a few patients, is left to the model.
-        self.held = np.append(told, [False] * (self.kind != "cox")).astype(bool)
-        self.coefficients = np.zeros(len(self.held))
-        self.coefficients[self.held] = values[told]
-        self.balance = np.empty((len(self.cases.outcome), 0))
-        if real.declared and len(self.balance):
-            columns = np.column_stack([self.cases.terms[:, told], self.cases.outcome])
-            self.balance = (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-12)
+        near = np.clip(np.abs(real.fit.values / real.fit.errors) / 2, _ANSWERS / 5, _ANSWERS)
+        self.tolerance = np.where(real.answers, near, _OTHER_TERMS)[real.reported]
 
-    def pulls(self, chosen: np.ndarray) -> np.ndarray:
-        """Row × aim. Summed over the chosen rows, it is how far each aim is missed, in its room.
-
-        The aims are the real coefficients, by one Newton step away from them, and the drawn
-        rows' own means, so that swapping leaves the size of each group alone.
-        """
-        fitted = chosen[self.cases.positions]
-        pulls = np.zeros((len(chosen), len(self.room) + self.balance.shape[1]))
-        if not fitted.any():
-            return pulls
-        free = ~self.held
-        for _ in range(10):
-            score, information = scores(self.kind, self.cases, self.coefficients, fitted)
-            information += 1e-6 * np.eye(len(information))
-            slope = score[fitted].sum(axis=0)[free]
-            step = np.linalg.solve(information[np.ix_(free, free)], slope)
-            self.coefficients[free] += step if self.kind == "linear" else np.clip(step, -1, 1)
-            if step @ slope < 1e-3:
-                break
-        moves = score @ np.linalg.inv(information)[:, self.held] / self.room
-        means = self.balance / np.sqrt(fitted.sum()) / _COLUMN_MEANS
-        pulls[self.cases.positions] = np.hstack([moves, means])
-        return pulls
+    def linearised(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each patient's influence on the chosen patients' estimates, and how far those lie
+        from the real ones, both in real standard errors."""
+        real, kept = self.real.fit, self.real.reported
+        found = self.real.plan.estimator(self.cases, chosen[self.cases.patients])
+        influence = by_patient(found.influence, self.cases.patients, len(chosen)) / real.errors
+        miss = (found.values - real.values) / real.errors
+        return np.clip(influence[:, kept], -1e3, 1e3), miss[kept]
 
 
-def _swap_broadly(pulls: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _figure_moves(drawn: Cohort, wanted: int, aims: Aims, more_columns: int) -> np.ndarray:
+    """Return uncorrelated figures that sum, over the chosen patients, to how far they are missed.
+
+    Beyond the real figures come others, held to what the drawn patients give as a whole. That reads
+    no real value, and takes the luck of the draw out of the file.
+    """
+    most = min(_MOST_CELLS // drawn.patient_count, max(wanted // _ROWS_A_FIGURE, 1))
+    count = min(max(OWN * aims.count, len(drawn.schema.columns)), most)
+    values = Figures.first(count, aims.real, aims.cell).of(drawn)
+    centre = values.mean(axis=0, dtype=float)
+    values -= centre.astype(np.float32)
+    # Triangular, so that no real figure's value reaches a figure before it.
+    weights = _whitening((values.T @ values).astype(float) / len(values), 0.01)
+    shift = np.clip(weights @ centre, -_FURTHEST, _FURTHEST) * (np.arange(len(centre)) < aims.count)
+    unit = np.sqrt(aims.real.patient_count) / wanted
+    moves = np.zeros((len(values), len(centre) + more_columns), np.float32)
+    np.matmul(values, (unit * weights.T).astype(np.float32), out=moves[:, : len(centre)])
+    moves[:, : len(centre)] += (unit * shift).astype(np.float32)
+    return moves
+
+
+OWN = 2
+
+
+def _whitening(covariance: np.ndarray, ridge: float) -> np.ndarray:
+    identity = np.eye(len(covariance))
+    if not len(covariance):
+        return identity
+    lower = np.linalg.cholesky(covariance + ridge * np.diag(np.maximum(np.diag(covariance), 1)))
+    return solve_triangular(lower, identity, lower=True)
+
+
+def _swap_broadly(
+    moves: np.ndarray, miss: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Swap random pairs, each with a chance that grows with how much it helps.
 
-    The chances are the smallest, in their sum of squares, that close the miss: calibration with
-    bounded weights (Deville and Särndal 1992), solved in its dual. Taking only the most helpful
-    pairs would fill the file with odd rows.
+    That is calibration with the least change of weights (Deville and Särndal 1992). Taking only the
+    most helpful pairs would fill the file with odd patients.
     """
-    leaving, joining = _pairs(chosen, len(chosen), rng)
-    gains, miss = pulls[joining] - pulls[leaving], pulls[chosen].sum(axis=0)
-    slack = 0.05 * np.eye(len(miss))
-    whiten = np.linalg.inv(np.linalg.cholesky(gains.T @ gains + slack))
-    gains, miss, slack = gains @ whiten.T, whiten @ miss, whiten @ slack @ whiten.T
-
-    def dual(prices: np.ndarray) -> tuple[float, np.ndarray]:
-        merit = gains @ prices
-        chances = np.clip(merit, 0, 1)
-        value = chances @ (merit - chances / 2) + miss @ prices + prices @ slack @ prices / 2
-        return value, chances @ gains + miss + slack @ prices
-
-    prices = minimize(dual, -miss, jac=True, method="L-BFGS-B", options={"maxiter": 40}).x
-    swapped = rng.random(len(gains)) < gains @ prices
-    chosen = chosen.copy()
-    chosen[leaving[swapped]], chosen[joining[swapped]] = False, True
+    chosen, share = chosen.copy(), 1.0
+    for _ in range(_BROAD_STEPS):
+        leaving, joining = _sides(chosen, min(chosen.sum(), (~chosen).sum()), rng)
+        harm = moves @ miss.astype(np.float32)
+        helps = harm[leaving] - harm[joining]
+        order = np.argsort(-helps / (1 - rng.random(len(helps))))[: (helps > 0).sum()]
+        order = order[: np.searchsorted(np.cumsum(helps[order]), share * (miss @ miss))]
+        change = np.zeros(len(chosen), np.float32)
+        change[leaving[order]], change[joining[order]] = -1, 1
+        reached = miss + change @ moves
+        if reached @ reached < miss @ miss:
+            chosen, miss = chosen ^ (change != 0), reached
+        else:
+            share /= 2
     return chosen
 
 
-def _swap_finely(pulls: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _swap_finely(
+    moves: np.ndarray, miss: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Take out the noise that those chances left, one best pair at a time."""
-    leaving, joining = _pairs(chosen, _FINE_PAIRS, rng)
-    gains, miss = pulls[joining] - pulls[leaving], pulls[chosen].sum(axis=0)
-    sizes, chosen = (gains**2).sum(axis=1), chosen.copy()
-    for _ in range(_FINE_SWAPS):
-        change = sizes + 2 * gains @ miss
-        pair = change.argmin()
-        if change[pair] >= 0 or np.abs(miss).max() < 0.5:
-            break
-        miss, sizes[pair] = miss + gains[pair], np.inf
-        chosen[leaving[pair]], chosen[joining[pair]] = False, True
+    sides, chosen, miss = (
+        _sides(chosen, _FINE_PATIENTS, rng),
+        chosen.copy(),
+        miss.astype(np.float32),
+    )
+    changes = (-moves[sides[0]], moves[sides[1]])
+    sizes = [(change**2).sum(axis=1) for change in changes]
+    for _ in range(min(_FINE_SWAPS, *map(len, sides))):
+        reached, pair = miss, []
+        for change, size in zip(changes, sizes, strict=True):
+            pair.append((size + 2 * (change @ reached)).argmin())
+            reached, size[pair[-1]] = reached + change[pair[-1]], np.inf
+        if reached @ reached < miss @ miss:
+            miss = reached
+            chosen[sides[0][pair[0]]], chosen[sides[1][pair[1]]] = False, True
     return chosen
 
 
-def _pairs(
-    chosen: np.ndarray, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    inside, spare = (rng.permutation(np.flatnonzero(side)) for side in (chosen, ~chosen))
-    count = min(len(inside), len(spare), most)
-    return inside[:count], spare[:count]
+def _sides(chosen: np.ndarray, most: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return up to `most` of the chosen patients, and of the spare ones, in random order."""
+    return [rng.permutation(np.flatnonzero(side))[:most] for side in (chosen, ~chosen)]

@@ -12,13 +12,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from gatekeeper.analyses.figures import Aims, aimed_at
 from gatekeeper.cohort import rules as clinical
 from gatekeeper.cohort.clean import clean, learn_domains
 from gatekeeper.cohort.cohort import Cohort
-from gatekeeper.cohort.patient_weight import counted_rows
+from gatekeeper.cohort.patient_weight import bounded
 from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.core.errors import GatekeeperError
-from gatekeeper.core.request import MAIN_TABLE, Effort
+from gatekeeper.core.request import Effort
 from gatekeeper.core.schema import Domain, Schema
 from gatekeeper.core.shareable import about
 from gatekeeper.synthesis import steering
@@ -68,8 +69,8 @@ class TrainingSet:
     @cached_property
     def bounded(self) -> "TrainingSet":
         """Without the rows by which one patient would outweigh the others."""
-        kept = counted_rows(self.patients, self.smallest_cell)
-        return self if kept.all() else replace(self, cohort=self.cohort.keeping({MAIN_TABLE: kept}))
+        cohort = bounded(self.cohort, self.smallest_cell)
+        return self if cohort is self.cohort else replace(self, cohort=cohort)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,19 @@ class Synthetic:
     cohort: Cohort
     changed_cells: int
     rule_breaks: int
+    drawn: "Synthetic | None" = None  # all the patients from whom these were chosen
+
+    def steered(self, wanted: int, aims: Aims, seed: int) -> "Synthetic":
+        """Keep `wanted` of these patients, chosen to meet the aims."""
+        kept = self.cohort.of(steering.choose(self.cohort, wanted, aims, seed))
+        main = kept.tables[0]
+        return Synthetic(
+            cohort=kept,
+            changed_cells=math.ceil(self.changed_cells * wanted / self.cohort.patient_count),
+            rule_breaks=clinical.violations(kept.records, kept.schema, main.rules)
+            + rule_breaks(kept),
+            drawn=self,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +107,18 @@ class _Records:
 
 
 def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
-    """Draw patients from the recipe's model, and then each one's history from the event model."""
-    made = _draw_records(recipe, training, seed)
-    return made.within(draw_histories(training.histories, made.rows, recipe.rung, seed))
+    """Draw patients and their histories, and keep those that give the real answers.
+
+    Whatever is read plainly from the data, an aim or the pooling, would void a DP model's ε.
+    """
+    if recipe.budget:
+        return _draw(recipe, training, recipe.rows, seed)
+    # Rounded, since the exact sizes of two releases could be subtracted.
+    wanted = recipe.rows or about(len(training.rows), training.smallest_cell)
+    aims = aimed_at(training.cohort, training.smallest_cell, recipe.figures)
+    count = steering.patients_to_draw(wanted, aims)
+    drawn = _draw(recipe, training.bounded, count, seed)
+    return drawn.steered(wanted, aims, seed) if count > wanted else drawn
 
 
 def adopt(received: Cohort, recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
@@ -104,20 +127,16 @@ def adopt(received: Cohort, recipe: Recipe, training: TrainingSet, seed: int) ->
     return made.within(adopt_histories(training.histories, received, made.rows, seed))
 
 
-def _draw_records(recipe: Recipe, training: TrainingSet, seed: int) -> _Records:
+def _draw(recipe: Recipe, training: TrainingSet, count: int | None, seed: int) -> Synthetic:
+    """Draw patients from the recipe's model, and then each one's history from the event model."""
     private, rows = recipe.budget is not None, training.rows
-    # Rounded, since the exact sizes of two releases could be subtracted.
-    wanted = recipe.rows or about(len(rows), training.smallest_cell)
-    # Whatever is read plainly from the data, the pooling included, would void a DP model's ε.
     if not private:
-        training = training.bounded
-        rows = clean(training.rows, training.schema, training.domains).rows
-    estimates = [] if private else steering.real_estimates(training)
+        rows = clean(rows, training.schema, training.domains).rows
     job = Job(
         schema=training.schema,
         train=rows.copy(),
         patients=training.patients,
-        rows=recipe.rows if private else steering.rows_to_draw(wanted, estimates),
+        rows=count,
         seed=seed,
         effort=recipe.effort,
         smallest_cell=training.smallest_cell,
@@ -131,14 +150,7 @@ def _draw_records(recipe: Recipe, training: TrainingSet, seed: int) -> _Records:
     domains = sample.domains if private else training.domains
     assert domains is not None
     made = _finish(sample.rows, recipe, training, domains, seed)
-    if not estimates:
-        return made
-    kept = steering.choose_rows(made.rows, wanted, estimates, seed)
-    return _Records(
-        rows=kept,
-        changed_cells=math.ceil(made.changed_cells * wanted / len(made.rows)),
-        rule_breaks=clinical.violations(kept, training.schema, training.rules),
-    )
+    return made.within(draw_histories(training.histories, made.rows, recipe.rung, seed))
 
 
 def _finish(

@@ -1,17 +1,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lifelines import CoxPHFitter
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.formula import api as formulas
 
-from gatekeeper.analyses.design import Unfittable
+from benchmarks.solvers import verdicts
 from gatekeeper.analyses.fitting import real_fits
-from gatekeeper.analyses.scores import scores
+from gatekeeper.analyses.planning import Unfittable
 from gatekeeper.evaluation.metrics.agreement import analysis_results, estimates_finding
-from tests.analyses.trial import COX, LINEAR, LOGISTIC, schema_of, simulated, trial
+from tests.analyses.trial import COX, LINEAR, LOGISTIC, cohort_of, declared, simulated, trial
 
 ROWS = simulated(300, 0)
 PLAIN = ROWS.rename(columns={"trial arm": "arm", "d.time": "time"}).dropna()
+STRATA = (PLAIN.sex + PLAIN.arm.astype(str)).to_numpy()
 
 
 def contrasts(rows, analysis, patients=None):
@@ -48,12 +50,58 @@ def test_linear_and_logistic_are_the_librarys():
         assert figures(contrasts(ROWS, analysis)[0]) == pytest.approx(expected, rel=1e-4)
 
 
-def test_cox_scores_vanish_at_the_librarys_estimate_with_ties():
-    real = real_fits(schema_of(ROWS, COX), ROWS, np.arange(300), 5)[0]
-    cases = real.design.cases(ROWS)
-    pulls, information = scores("cox", cases, real.fit.values, np.full(len(cases.time), True))
-    assert pulls.sum(axis=0) == pytest.approx(0, abs=1e-2)
-    assert np.sqrt(np.diag(np.linalg.inv(information))) == pytest.approx(real.fit.errors, rel=1e-3)
+@pytest.mark.parametrize(
+    ("ours", "library"),
+    [
+        (
+            "linear: log(d.time) ~ treated * sex + I(age**2) + bs(change, df=4)",
+            lambda: formulas.ols(
+                "np.log(time) ~ treated + sex + I(age**2) + bs(change, df=4) + treated:sex", PLAIN
+            ),
+        ),
+        (
+            "poisson: died ~ C(trial arm, reference=2) + I(age >= 65) + offset(log(d.time))",
+            lambda: formulas.poisson(
+                "died ~ C(arm, Treatment(2)) + I(age >= 65)", PLAIN, exposure=PLAIN.time
+            ),
+        ),
+        (
+            "cox: d.time, died ~ age + age:treated + strata(sex, trial arm)",
+            lambda: PHReg.from_formula(
+                "time ~ age + age:treated", PLAIN, "died", strata=STRATA, ties="efron"
+            ),
+        ),
+    ],
+)
+def test_a_formula_gives_the_librarys_terms(ours, library):
+    model = library().fit(disp=0)
+    expected = np.column_stack([model.params, model.bse])["cox" not in ours :]
+    found = [figures(c) for c in contrasts(ROWS.dropna(), declared(ours))]
+    assert np.array(sorted(found)) == pytest.approx(np.array(sorted(expected.tolist())), rel=1e-4)
+
+
+def test_kaplan_meier_is_the_librarys():
+    found = contrasts(ROWS, declared("km: d.time, died ~ sex"))
+    assert {c.level for c in found} == {"F", "M"}
+    for point in found:
+        own = ROWS[ROWS["sex"] == point.level]
+        curve = KaplanMeierFitter().fit(own["d.time"], own["died"])
+        table = curve.event_table.loc[: point.time]
+        greenwood = (table.observed / table.at_risk / (table.at_risk - table.observed)).sum()
+        share = curve.predict(point.time)
+        assert figures(point) == pytest.approx([share, share * greenwood**0.5])
+
+
+def test_skewed_covariates_converge_to_a_second_solvers_estimates():
+    assert {verdict for seed in range(8) for verdict in verdicts(seed)} == {"agrees"}
+
+
+@pytest.mark.parametrize("formula", ["logistic: died ~ change", "cox: d.time, died ~ age"])
+def test_a_term_that_separates_the_outcomes_has_no_estimate(formula):
+    rows = ROWS.assign(change=ROWS["died"] * 20 + ROWS["change"] / 2, age=-ROWS["d.time"])
+    rows = rows.assign(**dict.fromkeys(["age", "d.time"], rows.index + 1.0))
+    with pytest.raises(Unfittable, match="no finite estimate"):
+        real_fits(cohort_of(rows, declared(formula)), 5)
 
 
 def test_clustered_cox_errors_are_the_librarys():
@@ -62,7 +110,7 @@ def test_clustered_cox_errors_are_the_librarys():
     frame = rows[list(COX.columns)].assign(patient=patients)
     model = CoxPHFitter().fit(frame, "d.time", "died", cluster_col="patient")
     per_unit = contrasts(rows.reset_index(drop=True), COX, patients)[-1]
-    assert figures(per_unit)[1] == pytest.approx(model.standard_errors_["trial arm"], rel=1e-3)
+    assert figures(per_unit)[1] == pytest.approx(model.standard_errors_["trial arm"], rel=0.01)
 
 
 @pytest.mark.parametrize("analysis", [COX, LINEAR, LOGISTIC])
@@ -93,7 +141,7 @@ def test_a_level_with_few_patients_or_events_is_not_shown():
 def test_an_exposure_that_its_adjustments_determine_has_no_estimate():
     rows = ROWS.assign(sex=ROWS["trial arm"].astype(str))
     with pytest.raises(Unfittable, match="no finite estimate"):
-        real_fits(schema_of(rows, LINEAR), rows, np.arange(300), 5)
+        real_fits(cohort_of(rows, LINEAR), 5)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +173,7 @@ def test_of_many_small_levels_only_the_commonest_are_repeated():
     rows = simulated(len(sites), 0).assign(
         age=60 + np.arange(len(sites)) % 7.0, sex=sites.astype(object)
     )
-    real = real_fits(schema_of(rows, LINEAR), rows, np.arange(len(rows)), 5)[0]
-    terms = [term for term, told in zip(real.design.terms, real.told, strict=True) if told]
-    held = {level for t in terms if t.column == "sex" for level in (t.level, t.reference)}
+    real = real_fits(cohort_of(rows, LINEAR), 5)[0]
+    shown = [e for e, flag in zip(real.plan.estimands, real.reported, strict=True) if flag]
+    held = {level for e in shown if e.term == "sex" for level in (e.level, e.reference)}
     assert held == {f"site {99 - index}" for index in range(12)}

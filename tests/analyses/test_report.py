@@ -12,6 +12,8 @@ from tests.report.test_pages import text_of
 
 RESULT = u.AnalysisResult(
     kind="cox",
+    formula="days, fall=1 ~ <i>drug</i>",
+    ratio=True,
     outcomes=("days", "fall"),
     exposure="<i>drug</i>",
     event="1",
@@ -43,8 +45,9 @@ def test_the_recipient_gets_the_estimates_the_correction_and_the_warning():
     text = text_of(cut(record_with()))
     assert "new against old 0.50 0.37 to 0.68 0.50 0.37 to 0.68" in text
     assert "per unit 1.0041 1.0030 to 1.0052 no estimate" in text
-    assert "Multiply the standard errors of “<i>drug</i>” by 3.07" in text
-    assert "by at least 3.4" in text and "more rows than there were patients" in text
+    assert "Multiply the standard errors of these estimates by 3.07" in text
+    assert "Cox regression: days, fall=1 ~ <i>drug</i>" in text
+    assert "by at least 3.4" in text and "more synthetic patients than there were real" in text
     assert "Other analyses were not validated" in text and "40 87% 41%" in text
     assert "None" not in text and "predict “" not in text
     assert "mit 3,07" in text_of(record_with(language="de"))
@@ -63,7 +66,9 @@ def test_the_codebook_gives_the_reports_corrections():
     record, plain = cut(record_with()), Codebook.of(Package(resources=()))
     found = with_guidance(plain, [RESULT], record.file.rows, record.cohort.train_patients)
     text = json.loads(found.package.as_file())["description"]
-    assert "`cox: days, fall=1 ~ <i>drug</i>`, multiply those of `<i>drug</i>` by 3.07." in text
+    assert (
+        "`cox: days, fall=1 ~ <i>drug</i>`, multiply those that report.pdf shows by 3.07." in text
+    )
     assert "by at least 3.4" in text
     assert found.sha256 == hashlib.sha256(found.package.as_file()).hexdigest()
 

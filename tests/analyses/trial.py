@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from gatekeeper.core.analysis import Analysis
+from gatekeeper.cohort.cohort import Cohort
+from gatekeeper.core.analysis import Analysis, read_entry
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.evaluation.trial import Split, Trial
 
@@ -30,6 +31,15 @@ def simulated(rows, seed, strength=1.0):
             "relapse": np.where(random.random(rows) < expit(risk), "yes", "no").astype(object),
         }
     )
+
+
+def declared(formula, **keys):
+    names = simulated(1, 0).columns
+    return Analysis.model_validate(read_entry({"formula": formula, **keys}, names))
+
+
+def cohort_of(rows, *analyses, patients=None, rules=()):
+    return Cohort.flat(schema_of(rows, *analyses), rows, patients, rules)
 
 
 def schema_of(rows, *analyses):

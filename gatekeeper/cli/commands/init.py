@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     "--analysis",
     multiple=True,
     metavar='"KIND: FORMULA"',
-    help='A regression to keep, exposure first: "cox: days, died ~ drug + age", or '
-    '"linear: weight ~ diet + sex", or logistic. Repeatable.',
+    help='An analysis to keep, exposure first: "cox: days, died ~ drug + age", or '
+    '"linear: weight ~ diet * sex + I(age**2)", or logistic, poisson or km. Repeatable.',
 )
 @option("-o", "--out", type=PATH, required=True, metavar="FILE", help="The request to write.")
 @option("--patient-id", metavar="COL", help="Default: a column that looks like one.")

@@ -1,121 +1,157 @@
-"""Whether a file gives the real rows' estimates: for the gate, the ranking and the report."""
+"""Whether a file gives the real patients' estimates: for the gate, the ranking and the report."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gatekeeper.analyses.design import Unfittable
-from gatekeeper.analyses.fitting import Fit, RealFit, Z, fit, real_fits
+from gatekeeper.analyses.fitting import RealFit, cases_of, fit, real_fits
+from gatekeeper.analyses.kinds import KINDS
+from gatekeeper.analyses.planning import Unfittable
+from gatekeeper.analyses.protocol import Fit, Z
+from gatekeeper.cohort.cohort import Cohort
+from gatekeeper.core.analysis import Analysis
+from gatekeeper.core.formula import name_of
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.usefulness import AnalysisResult, Contrast, Estimate
 from gatekeeper.evaluation.trial import MetricValue, NotApplicable, Split, Trial
 
-# The adjustments, and the exposure without them, get so many times the exposure's room.
-SUPPORTING_ROOM = 3
+# The adjustments, and the exposure without them, may lie so many times as far as the exposure.
+SUPPORTING = 3
 NO_ESTIMATE = 99.0  # the distance of a file in which an effect cannot be estimated at all
 
 
+@dataclass(frozen=True, eq=False)
+class _Compared:
+    real: RealFit
+    synthetic: Fit
+
+    @classmethod
+    def of(cls, real: RealFit, synthetic: Cohort) -> "_Compared":
+        real = real.coded_on(synthetic)
+        return cls(real, fit(real.plan.estimator, cases_of(real.plan, synthetic)))
+
+    @property
+    def distances(self) -> np.ndarray:
+        """In real standard errors."""
+        distances = np.abs(self.synthetic.values - self.real.fit.values) / self.real.fit.errors
+        return np.minimum(np.nan_to_num(distances, nan=NO_ESTIMATE), NO_ESTIMATE)
+
+    @property
+    def error_factors(self) -> np.ndarray:
+        """What the file's standard errors must be multiplied by to be honest.
+
+        The file's estimate errs as the real one does, and by its distance from the real one.
+        Neither shrinks with more rows, as the file's own standard error does.
+        """
+        honest = self.real.fit.errors * np.hypot(1, self.distances)
+        return np.nan_to_num(honest / self.synthetic.errors)[self.real.answers]
+
+    @property
+    def contrasts(self) -> list[Contrast]:
+        return [
+            Contrast(
+                term=estimand.term,
+                time=estimand.time,
+                level=estimand.level,
+                reference=estimand.reference,
+                real=real,
+                synthetic=_estimate(self.synthetic, index),
+            )
+            for index, estimand in enumerate(self.real.plan.estimands)
+            if self.real.answers[index] and (real := _estimate(self.real.fit, index))
+        ]
+
+
 def estimates_finding(trial: Trial) -> Finding:
-    """The largest distance from a real estimate, in the real standard error.
+    """Return the largest distance from a required real estimate, in the real standard error.
 
     Both tables are known in full, so the distance is exact and has no interval.
     """
     worst: dict[str, float] = {}
-    for real, synthetic in trial.cached(_fits):
-        distances = _distances(real, synthetic) / np.where(real.answers, 1, SUPPORTING_ROOM)
-        for index in np.flatnonzero(real.told):
-            column = real.design.terms[index].column
-            worst[column] = max(worst.get(column, 0), float(distances[index]))
+    for model in _required(trial):
+        distances = model.distances / np.where(model.real.answers, 1, SUPPORTING)
+        for index in np.flatnonzero(model.real.reported):
+            term = model.real.plan.estimands[index].term or model.real.plan.analysis.outcomes[0]
+            worst[term] = max(worst.get(term, 0), float(distances[index]))
     value = max(worst.values())
     return Finding(
         rule="estimates",
         value=value,
         lower=value,
         upper=value,
-        drivers=tuple(sorted(worst, key=lambda column: -worst[column])[:3]),
+        drivers=tuple(sorted(worst, key=lambda term: -worst[term])[:3]),
         parts=worst,
     )
 
 
 def estimate_agreement(trial: Trial) -> MetricValue:
-    """The mean distance. Its score is how far two 95% intervals of the real width then overlap."""
-    fits = trial.cached(_fits)
-    distances = np.concatenate([_distances(real, made)[real.answers] for real, made in fits])
+    """Return the mean distance. Its score is how far two intervals of the real width overlap."""
+    distances = np.concatenate([model.distances[model.real.answers] for model in _required(trial)])
     overlaps = np.maximum(1 - distances / (2 * Z), 0)
     return MetricValue(float(distances.mean()), float(overlaps.mean()))
 
 
 def analysis_results(trial: Trial) -> tuple[AnalysisResult, ...]:
-    try:
-        fits = trial.cached(_fits)
-    except NotApplicable:
-        return ()
+    """Return the real and the file's estimates of each declared analysis that could be fitted."""
     results = []
-    for analysis in dict.fromkeys(real.design.analysis for real, _ in fits):
-        own = [pair for pair in fits if pair[0].design.analysis == analysis and pair[0].declared]
+    for analysis, models in trial.cached(_comparisons).items():
+        if isinstance(models, str):
+            continue
+        event, terms = models[0].real.plan.design.event, list(map(name_of, analysis.model.terms))
+        factor = np.concatenate([model.error_factors for model in models]).max(initial=1)
         results.append(
             AnalysisResult(
                 kind=analysis.kind,
+                formula=str(replace(analysis.model, event_value=event)),
+                ratio=KINDS[analysis.kind].ratio,
+                required=analysis.required,
+                visits=analysis.rows if trial.synthetic.tables[0].repeats else None,
                 outcomes=analysis.outcomes,
-                exposure=analysis.exposure,
-                adjust=analysis.adjust,
-                event=own[0][0].design.event,
-                contrasts=tuple(found for pair in own for found in _contrasts(*pair)),
-                levels_withheld=any(real.withholds_levels for real, _ in own),
-                error_factor=_error_factor(own),
+                exposure=next(iter(terms), ""),
+                adjust=tuple(terms[1:]),
+                event=event,
+                contrasts=tuple(contrast for model in models for contrast in model.contrasts),
+                levels_withheld=any(model.real.withholds for model in models),
+                error_factor=math.ceil(100 * factor - 1e-6) / 100,
             )
         )
     return tuple(results)
 
 
-def _contrasts(real: RealFit, synthetic: Fit) -> list[Contrast]:
-    def estimate(found: Fit, index: int) -> Estimate:
-        value, reach = found.values[index], Z * found.errors[index]
-        unit = real.design.terms[index].unit
-        return Estimate(
-            value=value / unit, lower=(value - reach) / unit, upper=(value + reach) / unit
-        )
-
-    return [
-        Contrast(
-            level=real.design.terms[index].level,
-            reference=real.design.terms[index].reference,
-            real=estimate(real.fit, index),
-            synthetic=estimate(synthetic, index) if np.isfinite(synthetic.errors[index]) else None,
-        )
-        for index in np.flatnonzero(real.answers)
-    ]
+def _estimate(found: Fit, index: int) -> Estimate | None:
+    value, reach = found.values[index], Z * found.errors[index]
+    if not np.isfinite(reach):
+        return None
+    return Estimate(value=value, lower=value - reach, upper=value + reach)
 
 
-def _error_factor(fits: list[tuple[RealFit, Fit]]) -> float:
-    """What the file's standard errors must be multiplied by to be honest.
-
-    The file's estimate errs as the real one does, and by its distance from the real one. Neither
-    shrinks with more rows, as the file's own standard error does.
-    """
-    factors = np.concatenate(
-        [
-            (np.hypot(real.fit.errors, made.values - real.fit.values) / made.errors)[real.answers]
-            for real, made in fits
-        ]
-    )
-    return math.ceil(100 * factors[np.isfinite(factors)].max(initial=1)) / 100
+def _required(trial: Trial) -> list[_Compared]:
+    required = []
+    for analysis, models in trial.cached(_comparisons).items():
+        if analysis.required:
+            if isinstance(models, str):
+                raise NotApplicable(models)
+            required += models
+    if not required:
+        raise NotApplicable("The request requires no analysis.")
+    return required
 
 
-def _distances(real: RealFit, synthetic: Fit) -> np.ndarray:
-    distances = np.abs(synthetic.values - real.fit.values) / real.fit.errors
-    return np.minimum(np.nan_to_num(distances, nan=NO_ESTIMATE), NO_ESTIMATE)
+def _comparisons(trial: Trial) -> dict[Analysis, list[_Compared] | str]:
+    real, file = trial.split.cached(_real_fits), trial.synthetic
+    return {
+        analysis: fits if isinstance(fits, str) else [_Compared.of(f, file) for f in fits]
+        for analysis, fits in real.items()
+    }
 
 
-def _fits(trial: Trial) -> list[tuple[RealFit, Fit]]:
-    split = trial.split
-    return [(real, fit(real.design, trial.rows)) for real in split.cached(_real_fits)]
-
-
-def _real_fits(split: Split) -> list[RealFit]:
-    if not split.schema.analyses:
-        raise NotApplicable("The request declares no analysis.")
-    try:
-        return real_fits(split.schema, split.train, split.train_patients, split.smallest_cell)
-    except Unfittable as error:
-        raise NotApplicable(str(error)) from None
+def _real_fits(split: Split) -> dict[Analysis, list[RealFit] | str]:
+    """Return each analysis's fits to the members, or why it has none."""
+    found: dict[Analysis, list[RealFit] | str] = {}
+    for analysis in split.schema.analyses:
+        try:
+            found[analysis] = real_fits(split.members, split.smallest_cell, (analysis,))
+        except Unfittable as error:
+            found[analysis] = str(error)
+    return found

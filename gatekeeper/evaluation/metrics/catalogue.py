@@ -78,7 +78,7 @@ _ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
         ("macro_f1", "Macro F1 (R² for a number)", "score", "AutoGluon"),
     ],
     ("utility", "metrics.agreement"): [
-        ("estimate_agreement", "Agreement of the declared estimates", "distance", "statsmodels"),
+        ("estimate_agreement", "Agreement of the declared estimates", "distance", "formulaic"),
     ],
     ("privacy", "metrics.privacy.distance"): [
         ("dcr_5th", "Distance to closest record, 5th percentile", "distance", "NumPy"),

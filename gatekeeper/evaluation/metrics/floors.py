@@ -25,7 +25,7 @@ def floor_findings(trial: Trial) -> tuple[Finding, ...]:
     rules = (
         ("lift_kept", _lift_kept, schema.target is not None),
         ("column_shapes", _column_shapes, True),
-        ("estimates", estimates_finding, bool(schema.analyses)),
+        ("estimates", estimates_finding, any(analysis.required for analysis in schema.analyses)),
     )
     return tuple(_finding(rule, work, trial) for rule, work, asked in rules if asked)
 

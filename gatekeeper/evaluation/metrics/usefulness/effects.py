@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.analyses.design import Cases
-from gatekeeper.analyses.fitting import Z, regress
+from gatekeeper.analyses.fitting import fit
+from gatekeeper.analyses.kinds import glm
+from gatekeeper.analyses.protocol import Cases, Z
 from gatekeeper.core.usefulness import Effect, Estimate
 from gatekeeper.evaluation.metrics.tables import RealTables, tables
 from gatekeeper.evaluation.metrics.usefulness.cells import head_count, safe_cells
@@ -107,11 +108,10 @@ def _outcome(real: RealTables, rows: np.ndarray) -> np.ndarray:
 
 
 def _fit(real: RealTables, rows: np.ndarray, terms: list[_Term]) -> list[Estimate | None]:
-    positions = np.flatnonzero(~np.isnan(rows[:, real.target]))
-    rows = rows[positions]
+    rows = rows[~np.isnan(rows[:, real.target])]
     values = np.column_stack([_values(real, rows, term) for term in terms])
-    cases = Cases(positions, values, _outcome(real, rows), np.zeros(len(rows)))
-    found = regress("logistic" if real.categorical[real.target] else "linear", cases)
+    estimator = glm.logistic if real.categorical[real.target] else glm.linear
+    found = fit(estimator, Cases.plain(values, _outcome(real, rows)))
     return [
         Estimate(value=value, lower=value - Z * error, upper=value + Z * error)
         if np.isfinite(error)
