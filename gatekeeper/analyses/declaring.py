@@ -16,7 +16,7 @@ def from_formulas(
     formulas: Sequence[str], target: str | None, names: list[str]
 ) -> tuple[str | None, tuple[Analysis, ...]]:
     """Return the target and the analyses that `--target` and `--analysis` declare between them."""
-    analyses, problems = [], []
+    analyses, problems = [], list[Problem]()
     for formula in formulas:
         try:
             entry = read_entry(formula, names)

@@ -4,20 +4,19 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import DAY, as_numbers
-from gatekeeper.core.formula import Node
+from gatekeeper.core.formula import ARITHMETIC, Node
 from gatekeeper.formats.reading.labels import TRUTH
 
-_COMPARISONS = {
+_OPERATIONS: dict[str, np.ufunc] = {
     "==": np.equal,
     "!=": np.not_equal,
     "<": np.less,
     "<=": np.less_equal,
     ">": np.greater,
     ">=": np.greater_equal,
+    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power},
+    **{name: getattr(np, name) for name in ARITHMETIC if name != "I"},
 }
-_SIGNS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
-_FUNCTIONS = {"log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p}
-_FUNCTIONS |= {"exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
 _MEANS_EVENT = dict.fromkeys(
     ("dead", "died", "death", "deceased", "expired", "event", "verstorben"), 1.0
 ) | dict.fromkeys(("alive", "survived", "censored", "lebend", "zensiert"), 0.0)
@@ -36,10 +35,10 @@ def numbers(node: Node, rows: pd.DataFrame) -> np.ndarray:
     if not node.arguments:
         return np.full(len(rows), float(node.text) if node.op == "number" else np.nan)
     if node.op in ("==", "!=") and any(side.op == "label" for side in node.arguments):
-        return 1.0 * _COMPARISONS[node.op](*(labels(side, rows) for side in node.arguments))
+        return 1.0 * _OPERATIONS[node.op](*(labels(side, rows) for side in node.arguments))
     sides = [numbers(argument, rows) for argument in node.arguments]
     with np.errstate(all="ignore"):
-        found = (_COMPARISONS | _SIGNS | _FUNCTIONS).get(node.op, np.positive)(*sides)
+        found = _OPERATIONS.get(node.op, np.positive)(*sides)
     return np.where(np.isfinite(sides).all(axis=0), found, np.nan)
 
 

@@ -23,7 +23,7 @@ def _stratified(cases: Cases, fitted: np.ndarray) -> Likelihood:
         heights, informations, parts = zip(*(one(coefficients) for _, one in strata), strict=True)
         scores = np.zeros(cases.terms.shape)
         scores[np.concatenate([rows for rows, _ in strata])] = np.concatenate(parts)
-        return sum(heights), sum(informations), scores
+        return sum(heights), np.sum(informations, axis=0), scores
 
     return at
 
