@@ -1,7 +1,8 @@
 """A table of any format before its types are known: each column as its distinct spellings."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -84,6 +85,18 @@ class Sheet:
     notes: tuple[Problem, ...] = ()
     labels: dict[str, ColumnLabels] = field(default_factory=dict)
     header_row: int = 1
+
+
+def declared_names(names: Sequence[str], declared: Collection[str]) -> list[str]:
+    """Return the names, each as it is declared if it alone differs from that only by case."""
+    absent = {name.casefold(): name for name in declared if name not in names}
+    folded = Counter(name.casefold() for name in names)
+    return [
+        absent.get(name.casefold(), name)
+        if folded[name.casefold()] == 1 and name not in declared
+        else name
+        for name in names
+    ]
 
 
 def piece(texts: pa.Array) -> pa.DictionaryArray:

@@ -5,7 +5,7 @@ No message repeats the server's, which can quote a row or the password.
 
 import logging
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from urllib.parse import quote
 
 import numpy as np
@@ -40,8 +40,7 @@ _READ_ONLY_DRIVERS = {
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)  # it quotes what it cannot parse
 
 
-def read_database(database: Database, declared: Collection[str] = ()) -> Sheet:
-    """Run the query. A name that differs from a declared one only by case is that one."""
+def read_database(database: Database) -> Sheet:
     with connect(database.url_env) as connection:
         query = _one_select(database.query, connection.dialect.name)
         # Without parameters, `%` and `:` in the query stay text. Without the driver's names,
@@ -49,8 +48,7 @@ def read_database(database: Database, declared: Collection[str] = ()) -> Sheet:
         options = {"stream_results": True, "no_parameters": True, "driver_column_names": True}
         try:
             result = connection.exec_driver_sql(query, execution_options=options)
-            known = {name.casefold(): name for name in declared}
-            names = [n if n in declared else known.get(n.casefold(), n) for n in result.keys()]  # noqa: SIM118
+            names = list(result.keys())
             batches = (
                 [_spelled(column) for column in zip(*rows, strict=True)]
                 for rows in result.partitions(typed.batch_rows(len(names)))
@@ -68,6 +66,21 @@ def read_database(database: Database, declared: Collection[str] = ()) -> Sheet:
                 + ".",
                 "Try `data.database.query` in the database's own client, with the same account.",
             ) from None
+
+
+def table_queries(variable: str, schema: str) -> dict[str, str]:
+    """Return a query for each table and view of a schema, by its name in lower case."""
+    with connect(variable) as connection:
+        catalogue, quoted = sqlalchemy.inspect(connection), connection.dialect.identifier_preparer
+        try:
+            names = [*catalogue.get_table_names(schema), *catalogue.get_view_names(schema)]
+        except DBAPIError:
+            raise InputError(
+                f"The database has no schema `{schema}` that this account may read.",
+                "Check its name. In SQLite it is `main`.",
+            ) from None
+        place = quoted.quote_schema(schema)
+        return {name.lower(): f"select * from {place}.{quoted.quote(name)}" for name in names}
 
 
 def _spelled(values: Sequence[object]) -> pa.DictionaryArray:

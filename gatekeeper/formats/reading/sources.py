@@ -12,7 +12,7 @@ from pathlib import Path
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import ColumnSpec, Source
 from gatekeeper.formats.reading import limits, typed
-from gatekeeper.formats.reading.cells import Sheet
+from gatekeeper.formats.reading.cells import Sheet, declared_names
 from gatekeeper.formats.reading.delimited import read_delimited
 from gatekeeper.formats.reading.grid import Grid, Row, find_table
 
@@ -31,7 +31,8 @@ _FORMATS = {
 def read_sheet(source: Source, declared: Mapping[str, ColumnSpec] | None = None) -> Sheet:
     """Read a source's table as text. `declared` are the columns that a request expects."""
     opened = open_source(source, declared)
-    return find_table(opened, source, declared or ()) if isinstance(opened, Grid) else opened
+    sheet = find_table(opened, source, declared or ()) if isinstance(opened, Grid) else opened
+    return replace(sheet, names=declared_names(sheet.names, declared or ()))
 
 
 def open_source(source: Source, declared: Mapping[str, ColumnSpec] | None = None) -> Grid | Sheet:
@@ -39,7 +40,7 @@ def open_source(source: Source, declared: Mapping[str, ColumnSpec] | None = None
     if source.database:
         from gatekeeper.formats.reading.database import read_database
 
-        return read_database(source.database, declared or ())
+        return read_database(source.database)
     if source.path is None:
         raise InputError("The request names no data.", "Set `data.path` or `data.database`.")
     content = _read_bytes(Path(source.path))

@@ -12,7 +12,7 @@ import pyreadstat
 
 from gatekeeper.core.request import ColumnSpec, Reading
 from gatekeeper.formats.reading import limits, typed
-from gatekeeper.formats.reading.cells import EXACT, ColumnLabels, Sheet, trimmed
+from gatekeeper.formats.reading.cells import EXACT, ColumnLabels, Sheet, declared_names, trimmed
 
 # Dates and times are plain numbers, which only their display format marks. For each family of
 # formats: the pattern of their names, the seconds in one unit, and the type. The first that fits
@@ -70,7 +70,7 @@ def read_statistical(
         disable_datetime_conversion=True,  # the library knows only some of the display formats
     )
     columns, labels = [], {}
-    for name in names:
+    for name, known in zip(names, declared_names(names, declared), strict=True):
         single = facts.readstat_variable_types[name] == "float"
         column = pa.array(values.pop(name), pa.float32() if single else None, from_pandas=True)
         spelled = typed.spelled_column(
@@ -81,11 +81,11 @@ def read_statistical(
             for code, label in facts.variable_value_labels.get(name, {}).items()
             if trimmed(label)
         }
-        applied = bool(by_code) and _shows_labels(spelled, by_code, declared.get(name))
+        applied = bool(by_code) and _shows_labels(spelled, by_code, declared.get(known))
         columns.append(_labelled(spelled, by_code) if applied else spelled)
         title = facts.column_names_to_labels.get(name)
         if title or by_code:
-            labels[name] = ColumnLabels(title=title or None, values=by_code, applied=applied)
+            labels[known] = ColumnLabels(title=title or None, values=by_code, applied=applied)
     return replace(typed.collect(names, [columns], suffix), labels=labels)
 
 
