@@ -1,10 +1,10 @@
 """The site's settings file. A relative path in it starts at the site folder."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
 import yaml
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.frozen import Frozen
@@ -12,6 +12,10 @@ from gatekeeper.core.policy import SignoffRole
 
 FILE_NAME = "site.yaml"
 Role = Literal["seal"] | SignoffRole
+Address = Annotated[str, Field(pattern=r"^[A-Za-z0-9._+'-]+@[A-Za-z0-9.-]+$")]
+Addresses = Annotated[
+    tuple[Address, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
 
 
 class Holder(Frozen):
@@ -23,6 +27,31 @@ class Holder(Frozen):
     passphrase_file: str | None = None
 
 
+class MailRecipients(Frozen):
+    """IT gets the mail of a role that has no address."""
+
+    it: Addresses = Field(min_length=1)
+    dpo: Addresses = ()
+    controller: Addresses = ()
+    requester: Addresses = ()
+
+
+class Mail(Frozen):
+    host: str = Field(min_length=1)
+    port: int = Field(default=0, ge=0, le=65535)  # 0 is the usual one: 25, or 465 with `tls`
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    user: str | None = None
+    password_file: str | None = None
+    sender: Address
+    to: MailRecipients
+
+    @model_validator(mode="after")
+    def _keeps_the_password_secret(self) -> Self:
+        if self.user and self.security == "none":
+            raise ValueError("`user` needs the `security` starttls or tls")
+        return self
+
+
 class Settings(Frozen):
     version: Literal[1] = 1
     hospital: str = Field(min_length=1)
@@ -30,6 +59,7 @@ class Settings(Frozen):
     logo: str | None = None
     templates: str | None = None
     timestamp_url: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    mail: Mail | None = None
     signers: tuple[Holder, ...]
 
 

@@ -3,11 +3,14 @@
 import asyncio
 import os
 import signal
+import socket
 import ssl
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from email import message_from_bytes
+from email.policy import SMTP
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from io import BytesIO
@@ -16,6 +19,8 @@ from itertools import count
 from pathlib import Path
 from unittest import mock
 
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 from asn1crypto import keys, tsp
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -209,6 +214,35 @@ def time_stamp_server(ca, at=None, until=400, tls=None, answer=None):
             yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def mail_server(tls=None, password=None):
+    """An SMTP server on loopback. Yields its port, and each mail's addresses and message."""
+    received = []
+
+    class Handler:
+        async def handle_DATA(self, server, session, envelope):
+            if password and not session.authenticated:
+                return "530 Log in first"
+            received.append((envelope.rcpt_tos, message_from_bytes(envelope.content, policy=SMTP)))
+            return "250 OK"
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = Controller(
+        Handler(),
+        "127.0.0.1",
+        port,
+        server_hostname="localhost",
+        tls_context=tls and tls.tls_server(),
+        authenticator=lambda *given: AuthResult(success=given[-1].password.decode() == password),
+    )
+    server.start()
+    try:
+        yield port, received
+    finally:
+        server.stop()
 
 
 def stand_in(record, branding=None):

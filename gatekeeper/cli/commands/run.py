@@ -1,6 +1,7 @@
 """`run` and `audit`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,10 @@ from gatekeeper.cli.flags import PATH
 from gatekeeper.cli.reply import Command, Reply, failure
 
 if TYPE_CHECKING:
+    from gatekeeper.core.errors import GatekeeperError
     from gatekeeper.execution.options import Options
+    from gatekeeper.pipeline.events import Listener
+    from gatekeeper.pipeline.run import Run
 
 
 @click.command(cls=Command)
@@ -31,12 +35,9 @@ def run(requests: Sequence[Path], out: Path, log: Path | None, dated: bool, **gi
     if dated or len(requests) > 1:
         return _run_all(requests, out, log, dated, options)
 
-    from gatekeeper.cli.progress import watching
-    from gatekeeper.cli.summary import summarise
     from gatekeeper.pipeline.run import run
 
-    with watching(log) as listener:
-        return summarise(run(requests[0], out, site, options, listener), site)
+    return _run_one(requests[0], log, partial(run, requests[0], out, site, options))
 
 
 def _run_all(
@@ -52,6 +53,7 @@ def _run_all(
     documents, lines = [], []
     with watching(log) as listener:
         for request, end in run_all(requests, out, site, options, listener, dated):
+            _announce(request, end, listener)
             if isinstance(end, Run):
                 reply = summarise(end, site)
                 document = reply.document | {"exit_code": reply.exit_code}
@@ -81,9 +83,36 @@ def audit(
 
     site, options = flags.site_folder(), flags.as_model(Options, given)
 
-    from gatekeeper.cli.progress import watching
-    from gatekeeper.cli.summary import summarise
     from gatekeeper.pipeline.run import audit
 
+    return _run_one(request, log, partial(audit, request, synthetic, holdout, out, site, options))
+
+
+def _run_one(request: Path, log: Path | None, job: Callable[["Listener"], "Run"]) -> Reply:
+    from gatekeeper.cli.progress import watching
+    from gatekeeper.cli.summary import summarise
+    from gatekeeper.core.errors import explain
+
     with watching(log) as listener:
-        return summarise(audit(request, synthetic, holdout, out, site, options, listener), site)
+        try:
+            end = job(listener)
+        except Exception as error:
+            _announce(request, explain(error), listener)
+            raise
+        _announce(request, end, listener)
+        return summarise(end, flags.site_folder())
+
+
+def _announce(request: Path, end: "Run | GatekeeperError", listener: "Listener") -> None:
+    from gatekeeper.core.errors import GatekeeperError
+    from gatekeeper.pipeline.events import Event
+    from gatekeeper.site import mail
+    from gatekeeper.site.folder import open_site
+
+    try:
+        site = open_site(flags.site_folder())
+    except GatekeeperError:
+        return  # the run has said so
+    news = end if isinstance(end, GatekeeperError) else (end.folder, end.record)
+    for problem in mail.announce(site, request, news):
+        listener(Event("report", str(problem), level="warning"))
