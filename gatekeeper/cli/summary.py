@@ -20,6 +20,9 @@ _OBSTACLES = {
     "release_cap": "Some of these patients are already in as many releases as the policy allows.",
     "attempt_cap": "Some of these patients have been in as many runs as the policy allows.",
     "epsilon_cap": "A release would take some patients past the policy's cap on ε.",
+    "earlier_releases": "Earlier releases of these patients are the cause: a file that is safe by "
+    "itself tells too much together with them. Ask for the patients and columns of an approved "
+    "file, without --fresh, or for other patients. `gatekeeper ledger list` shows the releases.",
 }
 _BARS = {
     "dp_required": "the policy requires differential privacy",

@@ -15,6 +15,7 @@ from gatekeeper.cohort.linked.tables import about, naming, table_requests
 from gatekeeper.cohort.optout import read_opt_outs
 from gatekeeper.cohort.optout_list import Line
 from gatekeeper.cohort.roles import id_warnings
+from gatekeeper.cohort.source_rows import SourceRows
 from gatekeeper.cohort.table import Table, load_cohort, load_table
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import MAIN_TABLE, Request
@@ -33,6 +34,16 @@ class Extract:
     @property
     def main(self) -> Table:
         return self.tables[MAIN_TABLE]
+
+    @property
+    def source(self) -> SourceRows:
+        """What the ledger knows the patients by. It is meant for the whole extract."""
+        children = {
+            table.name: (rows[PATIENT].to_numpy(), rows[table.table_schema.names])
+            for table in self.cohort.tables[1:]
+            for rows in [self.cohort.rows[table.name]]
+        }
+        return replace(self.main.source, children=children)
 
     @property
     def identifiers(self) -> frozenset[str]:

@@ -4,59 +4,73 @@ This is the ledger's `Members`. Only keys leave it, which the ledger hashes with
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort import row_keys
+from gatekeeper.cohort.split import is_holdout
+from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.formats import digests
 from gatekeeper.formats.column_names import hints
 from gatekeeper.formats.reading.labels import patient_key
 
-_FOLDS = 3
 _AGE = re.compile(r"(pat(ient)?[\W_]?)?(age|alter)(group|gruppe|band|years|[\W_].*)?|(birth|geburts)[\W_]?(year|jahr)|yob|jahrgang", re.I)  # fmt: skip  # noqa: E501
 _LEAST_FILLED = 0.8
+_MOSTLY = 0.9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SourceRows:
     rows: pd.DataFrame  # every column, after opt-outs and before coarsening
     patient_keys: np.ndarray  # one a row
     id_column: str | None
     released: tuple[str, ...]
-    held_out: frozenset[str] | None = None  # patient keys, once gatekeeper has split the cohort
-    _cells: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    # By child table, each row's place in `keys`, and the released columns.
+    children: Mapping[str, tuple[np.ndarray, pd.DataFrame]] = field(default_factory=dict)
+
+    split = staticmethod(is_holdout)
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        return pd.unique(self.patient_keys)
+
+    @cached_property
+    def row_patients(self) -> np.ndarray:
+        return pd.factorize(self.patient_keys)[0]
 
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(self.rows.columns)
 
+    @cached_property
+    def identifiers(self) -> tuple[str, ...]:
+        withheld = (name for name in self.columns if name not in (*self.released, self.id_column))
+        return tuple(name for name in withheld if self._numbers_patients(self.rows[name]))
+
     def ids(self, column: str) -> np.ndarray:
         return self.patient_keys if column == self.id_column else id_keys(self.rows[column])
 
+    def cells(self) -> dict[str, tuple[np.ndarray, dict[str, np.ndarray]]]:
+        ids = {self.id_column, *self.identifiers} - set(self.released)
+        main = self.row_patients, self.rows[[name for name in self.columns if name not in ids]]
+        return {
+            name: (patients, {column: digests.cell_hashes(rows[column]) for column in rows})
+            for name, (patients, rows) in {MAIN_TABLE: main, **self.children}.items()
+            if rows.size
+        }
+
     def whole_rows(self, columns: Sequence[str]) -> np.ndarray:
-        return row_keys.whole_row_keys(self._hashed(columns))
+        return row_keys.whole_row_keys({n: digests.cell_hashes(self.rows[n]) for n in columns})
 
-    def column_sets(self) -> list[tuple[str, ...]]:
-        """The released columns, and parts of them that outlast a change to any one column."""
-        names = sorted(self.released)
-        parts = (
-            tuple(name for place, name in enumerate(names) if place % _FOLDS != fold)
-            for fold in range(_FOLDS if len(names) >= _FOLDS else 0)
-        )
-        telling = (p for p in parts if self._shared_rows(p) <= len(self.rows) / 10)
-        return [tuple(names), *telling]
-
-    def row_keys(self, columns: Sequence[str]) -> np.ndarray:
-        exact = row_keys.contents(self._hashed(columns))
+    def row_keys(self, columns: Mapping[str, str]) -> np.ndarray:
+        cells = {then: digests.cell_hashes(self.rows[now]) for then, now in columns.items()}
+        exact = row_keys.contents(cells)
         numbers = row_keys.occurrences(exact, pd.util.hash_array(self.patient_keys))
         return row_keys.spelled_keys(exact, numbers)
-
-    def chance_matches(self, columns: Sequence[str]) -> float:
-        expected = np.minimum(row_keys.chance_twins(self._hashed(columns)), 1).sum()
-        return max(float(expected), self._shared_rows(columns))
 
     def traits(self) -> dict[str, np.ndarray]:
         """The patients in two halves by sex, and in two by age, where the table has these."""
@@ -71,19 +85,19 @@ class SourceRows:
                 if values.dtype == object:  # bands, such as 70-79
                     values = values.str.extract(r"(\d+)")[0].astype(float)
                 found.setdefault("age", (values > values.median()).to_numpy())
-        return found
+        first = np.unique(self.row_patients, return_index=True)[1]
+        return {trait: half[first] for trait, half in found.items()}
 
-    def _shared_rows(self, columns: Sequence[str]) -> int:
-        """How many rows another patient has too."""
-        pairs = pd.DataFrame({"row": row_keys.contents(self._hashed(columns))})
-        pairs["patient"] = self.patient_keys
-        return int(pairs.drop_duplicates()["row"].duplicated(keep=False).sum())
-
-    def _hashed(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
-        for name in columns:
-            if name not in self._cells:
-                self._cells[name] = digests.cell_hashes(self.rows[name])
-        return {name: self._cells[name] for name in columns}
+    def _numbers_patients(self, values: pd.Series) -> bool:
+        """Whether a column holds whole numbers or codes with digits, each of one patient."""
+        sample = values.dropna().head(1000)
+        if sample.empty or values.dtype.kind not in "fO":
+            return False
+        like_ids = sample % 1 == 0 if values.dtype == float else sample.str.match(r".{0,80}\d")
+        if like_ids.mean() < _MOSTLY:
+            return False
+        owners = pd.Series(self.row_patients, values.index).groupby(values, sort=False).nunique()
+        return bool((owners == 1).sum() >= _MOSTLY * owners.sum())
 
 
 def patient_keys(rows: pd.DataFrame, id_column: str | None, released: Sequence[str]) -> np.ndarray:

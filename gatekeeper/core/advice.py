@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, Record
-from gatekeeper.core.rules import MORE_ROWS, Circumstances, rule_named
+from gatekeeper.core.rules import MORE_ROWS, REUSE, Circumstances, rule_named
 from gatekeeper.core.schema import RELEASED_ROLES
 
 
@@ -17,6 +17,8 @@ class Advice:
 
 
 def advice_on(outcome: Outcome, circumstances: Circumstances) -> Advice:
+    if REUSE.fits(circumstances) and (outcome.rule == "membership" or outcome.kind == "usefulness"):
+        return Advice((REUSE.sentence,), remedies_only=True)
     if outcome.kind == "usefulness" and MORE_ROWS.fits(circumstances):
         return Advice((MORE_ROWS.sentence,), remedies_only=True)
     remedies = rule_named(outcome.rule).remedies
@@ -36,4 +38,5 @@ def circumstances_of(
         has_epsilon=bool(candidate.budget),
         can_coarsen=any(not (c.two_valued or c.type == "boolean") for c in drivers or released),
         rows_per_real_row=(candidate.rows or real_rows) / real_rows,
+        earlier_releases="earlier_releases" in record.decision.obstacles,
     )

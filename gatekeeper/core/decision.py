@@ -19,7 +19,7 @@ from gatekeeper.core.rules import EVERY_RULE, RuleSet, rule_set
 
 
 def decide(
-    candidates: Iterable[Candidate],
+    candidates: Sequence[Candidate],
     order: Sequence[str],
     control: Control | None,
     policy: Policy,
@@ -62,6 +62,8 @@ def decide(
             obstacles.append("cohort_too_small")
         if any(found.barred == "epsilon_cap" for found in assessments.values()):
             obstacles.append("epsilon_cap")
+        if any(_fails_only_pooled(candidate, policy) for candidate in candidates):
+            obstacles.append("earlier_releases")
     return Decision(
         status=status,
         selected=selected,
@@ -80,6 +82,19 @@ def reached_caps(policy: Policy, history: History) -> tuple[Obstacle, ...]:
     if policy.caps.attempts is not None and history.attempts >= policy.caps.attempts:
         reached.append("attempt_cap")
     return tuple(reached)
+
+
+def _fails_only_pooled(candidate: Candidate, policy: Policy) -> bool:
+    """Whether it keeps the limit on membership by itself, and misses it with earlier releases."""
+    rehearsal, limit = candidate.rehearsal, policy.privacy.membership.limit
+    pooled = next((f for f in candidate.findings if f.rule == "membership"), None)
+    if not (rehearsal and rehearsal.alone_value and rehearsal.alone_upper):
+        return False
+    if not (pooled and pooled.value and pooled.upper):
+        return False
+    return rehearsal.alone_upper <= limit < pooled.upper or (
+        rehearsal.alone_value <= limit < pooled.value
+    )
 
 
 def assess(

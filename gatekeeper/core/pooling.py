@@ -5,23 +5,46 @@ add their d². Files about the same patients repeat each other's errors, and so 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
 from gatekeeper.core.measurement import Finding
+from gatekeeper.core.record import History
 
 # A file's evidence grows with its rows, and has half of its limit at this many a training row.
 _HALF_AT = 1.5
+_NOISE = 0.01  # how much the bounds of two like files differ
 
 
 def pooled_auc(aucs: Iterable[float]) -> float:
     return NormalDist().cdf(math.sqrt(sum(_distance(auc) ** 2 for auc in aucs)))
 
 
-def room_left(limit: float, earlier: Iterable[float]) -> float:
-    """The highest AUC that one more file may have. 0.5 where there is no room."""
+def headroom(limit: float, earlier: Iterable[float]) -> float:
+    """The highest AUC that one more file may have. 0.5 where nothing is left."""
     left = _distance(limit) ** 2 - _distance(pooled_auc(earlier)) ** 2
     return NormalDist().cdf(math.sqrt(max(left, 0)))
+
+
+def worst_group(history: History, bounds: Sequence[float]) -> list[float]:
+    """Return the bounds of the releases that the worst-off patients are in.
+
+    `bounds` has one for each of `history.releases`. A record without groups has only their number.
+    """
+    if not history.groups:
+        return sorted(bounds, reverse=True)[: history.release_count]
+    return max(([bounds[place] for place in group] for group in history.groups), key=pooled_auc)
+
+
+def bound_so_far(history: History) -> float:
+    """Return the worst-off patients' pooled bound, over the releases that have one on record."""
+    return pooled_auc(worst_group(history, [r.membership_upper or 0.5 for r in history.releases]))
+
+
+def is_crowded(history: History, limit: float) -> bool:
+    """Whether one more file like the earlier ones would hardly keep the limit. Only a forecast."""
+    bounds = [release.membership_upper or 0.5 for release in history.releases]
+    return bool(bounds) and headroom(limit, [bound_so_far(history)]) < max(bounds) + _NOISE
 
 
 def with_earlier(alone: Finding, earlier: list[float], limit: float) -> Finding:

@@ -19,6 +19,8 @@ from gatekeeper.core.usefulness import Usefulness
 
 Verdict = Literal["pass", "fail", "inconclusive", "error", "not_assessed"]
 RunStatus = Literal["released", "awaiting_signoff", "refused"]
+# A new file, an approved one once more, or an approved one with rows for new patients added.
+Basis = Literal["new", "reissue", "extension"]
 # Reasons for which no candidate may be released, however it measures.
 Obstacle = Literal[
     "control_not_caught",
@@ -27,6 +29,7 @@ Obstacle = Literal[
     "release_cap",
     "attempt_cap",
     "epsilon_cap",
+    "earlier_releases",
 ]
 
 
@@ -167,6 +170,7 @@ class EarlierRelease(Frozen):
     shared_patients: int
     epsilon: float | None = None
     withdrawn: bool = False
+    basis: Basis = "new"  # a reissue is listed only where its report printed further real figures
     # Each is None where the ledger does not know it.
     rows: int | None = None
     model: str | None = None
@@ -177,6 +181,8 @@ class History(Frozen):
     """What the site's ledger knew of these patients before this run."""
 
     releases: tuple[EarlierRelease, ...] = ()
+    groups: tuple[tuple[int, ...], ...] = ()  # the places of releases that have the same patients
+    unknown: int = 0  # further files, whose patients the ledger cannot compare with these
     # Each of these is the largest total over the cohort's patients.
     release_count: int = 0
     attempts: int = 0

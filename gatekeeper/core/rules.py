@@ -32,6 +32,7 @@ class Circumstances:
     has_epsilon: bool = False
     can_coarsen: bool = False  # a column behind the finding has more than two values
     rows_per_real_row: float = 1
+    earlier_releases: bool = False  # they are why it was refused
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ FEWER_ROWS = Remedy(_("Release fewer rows."), lambda so: so.rows_per_real_row > 
 MORE_ROWS = Remedy(
     _("The file has too few rows to be useful. Ask for about as many as the real table has."),
     lambda so: so.rows_per_real_row < 0.25,
+)
+REUSE = Remedy(
+    _("More patients or refits do not undo an earlier release. Reuse its file instead."),
+    lambda so: so.earlier_releases,
 )
 
 

@@ -131,9 +131,11 @@ def _history(history: r.History, cell: int) -> r.History:
                 shared_patients=at_most(release.shared_patients, cell),
                 epsilon=release.epsilon,
                 withdrawn=release.withdrawn,
+                basis=release.basis,
             )
             for release in history.releases
         ),
+        unknown=history.unknown,
         release_count=history.release_count,
         attempts=history.attempts,
         epsilon=history.epsilon,

@@ -1,13 +1,13 @@
 """What the ledger holds, and what its entries add up to for each run."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import Field
 
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.record import RunStatus
+from gatekeeper.core.record import Basis, RunStatus
 
 Status = RunStatus | Literal["rejected", "withdrawn"]
 _LEADS_TO: dict[str, Status] = {
@@ -20,7 +20,7 @@ _LEADS_TO: dict[str, Status] = {
 class Entry(Frozen):
     number: int
     time: datetime
-    kind: str  # run, signature, release, rejection, withdrawal, or a note such as purge
+    kind: str  # run, signature, release, rejection, withdrawal, deferral, or a note such as purge
     run_id: str
     details: dict[str, Any]
 
@@ -34,25 +34,37 @@ class FileFacts(Frozen):
 
 
 class RowSet(Frozen):
-    """The keyed hashes of a cohort's rows, taken over some of its columns."""
+    """The keyed hashes of a cohort's rows over some of its columns, as older entries have them."""
 
     columns: tuple[str, ...]
     hashes: str
     count: int
 
 
+class Snapshot(Frozen):
+    """A run's patients one by one, numbered by their place in its sorted list of hashes."""
+
+    cells: str
+    tables: tuple[tuple[str, tuple[str, ...]], ...]  # of `cells`, each with its columns
+    persons: str  # for each patient, a number that stays under new pseudonyms, and their group
+    identifiers: dict[str, str]  # by column: its sorted hashes, and the patient of each
+
+
 class Marks(Frozen):
-    """How to recognise a run's patients. A set of keyed hashes is named by its digest."""
+    """How to recognise a run's patients. Whatever is stored beside it is named by its digest."""
 
     id_column: str | None
     columns: tuple[str, ...]
-    rows: tuple[RowSet, ...]
     held_out: str | None  # None for an audit, whose split someone else made
     traits: dict[str, str]  # for `sex` and `age`, one half of the patients
+    snapshot: Snapshot | None = None
+    rows: tuple[RowSet, ...] = ()  # in place of a snapshot
 
     @property
     def digests(self) -> list[str]:
         named = [*(each.hashes for each in self.rows), self.held_out, *self.traits.values()]
+        if snapshot := self.snapshot:
+            named += [snapshot.cells, snapshot.persons, *snapshot.identifiers.values()]
         return [digest for digest in named if digest]
 
 
@@ -74,6 +86,30 @@ class RunFacts(Frozen):
     file: FileFacts | None = None
     marks: Marks | None = None
     shared: dict[str, int] = Field(default_factory=dict)  # the patients in common, by earlier run
+    # Entries without a snapshot end here. A group is the runs that have read the same patients.
+    groups: tuple[tuple[str, ...], ...] = ()
+    patients_read: int | None = None  # of an extension, the newcomers
+    basis: Basis = "new"
+    builds_on: str | None = None
+    parts: tuple[str, ...] = ()  # the runs that made its file's rows, oldest first
+    copy_sha256: str | None = None  # of the list of the site's copies
+    expires: date | None = None
+    signoff: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()  # of a refusal: its obstacles, and the rules that were missed
+    membership_limit: float | None = None
+    release_cap: int | None = None
+
+
+class Deferral(Frozen):
+    """The details of an entry of the kind `deferral`, which has no run of its own."""
+
+    folder: str
+    policy: str
+    recipient: str
+    purpose: str
+    builds_on: str
+    newcomers: int
+    patients_needed: int  # beyond those
 
 
 class Run(Frozen):
@@ -87,6 +123,20 @@ class Run(Frozen):
     def counts_as_release(self) -> bool:
         """A file that awaits sign-off may leave at any time, and a withdrawn one has left."""
         return self.status in ("released", "awaiting_signoff", "withdrawn")
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return self.facts.parts or (self.run_id,)
+
+    @property
+    def patients_read(self) -> int:
+        read = self.facts.patients_read
+        return self.facts.patients if read is None else read
+
+    @property
+    def groups(self) -> tuple[tuple[str, ...], ...]:
+        """An older entry has only counts. Taking them for the same patients can only overstate."""
+        return self.facts.groups or ((*self.facts.shared, self.run_id),)
 
     def shares_with(self, other: "Run") -> int | None:
         """The patients in common with another run, if the later of the two noted them."""

@@ -11,6 +11,7 @@ from gatekeeper.ledger.store import Ledger, derive_key
 # 64 bits a patient: among a million patients, two share a hash with probability n²/2⁶⁵ < 10⁻⁷.
 Hashes = NDArray[np.uint64]
 _STORED_AS = "<u8"
+NOBODY = -1
 
 
 def hash_each(secret: bytes, keys: Iterable[str]) -> Hashes:
@@ -34,7 +35,12 @@ def stored(ledger: Ledger, digest: str) -> Hashes:
 
 
 def held_by(ledger: Ledger, digest: str, hashes: Hashes) -> NDArray[np.bool_]:
-    held = stored(ledger, digest)
-    if not len(held):
-        return np.zeros(len(hashes), dtype=bool)
-    return held.take(np.searchsorted(held, hashes), mode="clip") == hashes
+    return places_in(stored(ledger, digest), hashes) != NOBODY
+
+
+def places_in(listed: Hashes, hashes: Hashes) -> np.ndarray:
+    """Return each hash's place in a sorted list, or NOBODY."""
+    if not len(listed):
+        return np.full(len(hashes), NOBODY)
+    places = np.searchsorted(listed, hashes)
+    return np.where(listed.take(places, mode="clip") == hashes, places, NOBODY)

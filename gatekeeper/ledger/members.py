@@ -1,73 +1,49 @@
-"""What the ledger may ask about a cohort. It gets keys, and never a row."""
+"""What the ledger may ask about a cohort. It gets keys and hashes, and never a value."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
 
 class Members(Protocol):
-    """Every array has one entry for each row of the cohort."""
+    """Patients are numbered by their place in `keys`. A row is one of the main table."""
 
     @property
-    def patient_keys(self) -> np.ndarray: ...
+    def keys(self) -> np.ndarray:
+        """Each patient's id or, without one, a key from their row."""
 
     @property
-    def held_out(self) -> frozenset[str] | None:
-        """The keys of the holdout, unless someone else made the split."""
+    def row_patients(self) -> np.ndarray: ...
 
     @property
     def id_column(self) -> str | None: ...
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """All of them, whatever their role."""
+        """All of the main table's, whatever their role."""
+
+    @property
+    def released(self) -> tuple[str, ...]: ...
+
+    @property
+    def identifiers(self) -> tuple[str, ...]:
+        """Further columns that number the patients, such as a hospital's own id."""
 
     def ids(self, column: str) -> np.ndarray:
-        """The keys that the patients would have if this column were their id."""
+        """Return each row's key if this column were the id, or "" where it is missing."""
+
+    def cells(self) -> Mapping[str, tuple[np.ndarray, Mapping[str, np.ndarray]]]:
+        """Return, by table, each row's patient and each column's hashes. The main one is first."""
+
+    def traits(self) -> dict[str, np.ndarray]:
+        """Return, by `sex` and `age`, whether each patient is in one half of the cohort."""
+
+    def split(self, keys: np.ndarray, secret: bytes) -> np.ndarray:
+        """Return whether each key is held out, where no earlier run has decided it."""
 
     def whole_rows(self, columns: Sequence[str]) -> np.ndarray:
-        """Keys from these columns that need neither their names nor their order."""
+        """Return each row's key as entries without a snapshot list a table without ids."""
 
-    def column_sets(self) -> list[tuple[str, ...]]:
-        """The sets of columns by which to know these rows again. The first is all released ones."""
-
-    def row_keys(self, columns: Sequence[str]) -> np.ndarray:
-        """Keys from these columns that do not depend on any different row."""
-
-    def chance_matches(self, columns: Sequence[str]) -> float:
-        """How many rows an unrelated cohort of the same size and kind would match."""
-
-    def traits(self) -> dict[str, np.ndarray]:
-        """By `sex` and `age`, whether each row is in one half of the cohort or in the other."""
-
-
-@dataclass(frozen=True)
-class IdsOnly:
-    """Patients of whom nothing is known but their ids."""
-
-    patient_keys: np.ndarray
-    held_out: None = None
-    id_column: str = ""
-    columns: tuple[str, ...] = ()
-
-    def ids(self, _: object) -> np.ndarray:
-        return self.patient_keys
-
-    whole_rows = row_keys = ids
-
-    def column_sets(self) -> list[tuple[str, ...]]:
-        return []
-
-    def chance_matches(self, _: object) -> float:
-        return 0
-
-    def traits(self) -> dict[str, np.ndarray]:
-        return {}
-
-
-def as_members(patients: Members | Sequence[str]) -> Members:
-    if isinstance(patients, Sequence):
-        return IdsOnly(np.array(patients, dtype=object))
-    return patients
+    def row_keys(self, columns: Mapping[str, str]) -> np.ndarray:
+        """Return each row's key in such an entry's row set. `columns` maps its names to ours."""

@@ -1,60 +1,49 @@
-"""What earlier runs add up to for each patient of a cohort."""
+"""The account by patient: what the runs that read a patient's record add up to."""
 
-from collections.abc import Callable, Iterable, Sequence
-
-import numpy as np
+from collections.abc import Collection, Iterable, Mapping
 
 from gatekeeper.core.record import EarlierRelease, History
 from gatekeeper.ledger import hashes
 from gatekeeper.ledger.entries import Run
-from gatekeeper.ledger.members import Members, as_members
-from gatekeeper.ledger.recognition import Recogniser
 from gatekeeper.ledger.run_folders import file_of
 from gatekeeper.ledger.store import Ledger
 
 
-def history(
-    ledger: Ledger, patients: Members | Sequence[str], excluding: str | None = None
-) -> History:
-    shared = Recogniser(ledger, as_members(patients)).shared()
-    return totals((run, held) for run, held in shared if run.run_id != excluding)
-
-
-def known_sides(
-    ledger: Ledger, members: Members, by_key: Callable[[np.ndarray], np.ndarray]
-) -> dict[str, bool]:
-    """Whether each patient whom an earlier run has split is held out, by patient key."""
-    return Recogniser(ledger, members).sides(by_key)
-
-
 def history_of_run(ledger: Ledger, run: Run) -> History:
-    """For a stored run's patients, with that run and all later ones.
-
-    Of patients who were recognised by their rows, the ledger keeps the number alone. They are taken
-    to be the same ones in every run, which can only raise the totals.
-    """
-    own = hashes.stored(ledger, run.facts.cohort)
-    shared = []
-    for other in ledger.runs().values():
-        held = hashes.held_by(ledger, other.facts.cohort, own)
-        count = run.shares_with(other)
-        if count is not None and count != held.sum():
-            held = np.arange(len(own)) < count
-        if held.any():
-            shared.append((other, held))
-    return totals(shared)
+    """Return the account of the patients behind a stored run's file, with it and all later runs."""
+    runs, parts = ledger.runs(), set(run.parts)
+    groups = [group for other in runs.values() for group in other.groups if parts & set(group)]
+    readers = {reader for group in groups for reader in group}
+    shared = {name: run.shares_with(runs[name]) or runs[name].patients_read for name in readers}
+    if run.facts.marks is None:  # the first entries noted no overlap
+        own = hashes.stored(ledger, run.facts.cohort)
+        first = (other for other in runs.values() if other.facts.marks is None)
+        found = {r.run_id: int(hashes.held_by(ledger, r.facts.cohort, own).sum()) for r in first}
+        groups = [(*group, *(name for name in found if found[name])) for group in groups]
+        shared |= found
+    return totals(runs, groups, shared)
 
 
-def totals(shared: Iterable[tuple[Run, np.ndarray]]) -> History:
-    """Totals are kept for each patient, so that renaming or trimming a cohort resets nothing."""
-    runs = list(shared)
-    released = [(run, held) for run, held in runs if run.counts_as_release]
+def totals(
+    runs: Mapping[str, Run],
+    groups: Iterable[Collection[str]],
+    shared: Mapping[str, int],
+    unknown: int = 0,
+) -> History:
+    """Each total is the largest over the groups, so trimming or growing a cohort resets nothing."""
+    distinct = {frozenset(group) for group in groups}
+    readers = frozenset().union(*distinct)
+    released = [run for run in runs.values() if run.run_id in readers and run.counts_as_release]
+    places = {tuple(i for i, run in enumerate(released) if run.run_id in g) for g in distinct}
+    by_group = [[released[place].facts for place in group] for group in places]
     return History(
-        releases=tuple(_earlier_release(run, int(held.sum())) for run, held in released),
-        release_count=int(np.max(sum(held.astype(int) for _, held in released))),
-        attempts=int(np.max(sum(held.astype(int) for _, held in runs))),
+        releases=tuple(_earlier_release(run, shared[run.run_id]) for run in released),
+        groups=tuple(sorted(filter(None, places))),
+        release_count=max((sum(f.basis != "reissue" for f in g) for g in by_group), default=0),
+        attempts=max(map(len, distinct), default=0),
         # Sequential composition: the ε of releases that share a patient add up.
-        epsilon=float(np.max(sum(held * (run.facts.epsilon or 0) for run, held in released))),
+        epsilon=max((sum(f.epsilon or 0 for f in group) for group in by_group), default=0),
+        unknown=unknown,
     )
 
 
@@ -65,8 +54,9 @@ def _earlier_release(run: Run, shared_patients: int) -> EarlierRelease:
         date=run.time.date(),
         recipient=run.facts.recipient,
         policy=run.facts.policy,
-        shared_patients=shared_patients,
+        shared_patients=min(shared_patients, run.patients_read),
         epsilon=run.facts.epsilon,
         withdrawn=run.status == "withdrawn",
+        basis=run.facts.basis,
         **(file.model_dump() if file else {}),
     )

@@ -1,28 +1,26 @@
 """Entering a finished run."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from gatekeeper.core.decision import reached_caps
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.record import Record
+from gatekeeper.core.record import History, Record
 from gatekeeper.ledger.entries import RunFacts
-from gatekeeper.ledger.members import Members, as_members
-from gatekeeper.ledger.patients import totals
-from gatekeeper.ledger.recognition import Recogniser
 from gatekeeper.ledger.run_folders import file_facts
 from gatekeeper.ledger.store import Ledger
 
+if TYPE_CHECKING:
+    from gatekeeper.ledger.recognition import Recognition
+
 
 def enter(
-    ledger: Ledger,
-    record: Record,
-    patients: Members | Sequence[str],
-    folder: Path,
-    inputs_digest: str,
+    ledger: Ledger, record: Record, patients: "Recognition", folder: Path, inputs_digest: str
 ) -> None:
     """Entering the same run again changes nothing."""
-    status, selected = record.decision.status, record.decision.selected
+    status, selected, policy = record.decision.status, record.decision.selected, record.policy
     digest = record.file.sha256 if record.file else None
     if known := ledger.runs().get(record.run_id):
         if (known.status, known.facts.file_sha256) != (status, digest) or known.signed:
@@ -31,42 +29,56 @@ def enter(
                 "Start a new run in another folder.",
             )
         return
-    recogniser = Recogniser(ledger, as_members(patients))
-    shared = recogniser.shared()
+    read = np.ones(len(patients.members.keys), bool)
+    patients.update(ledger)
     budget = record.candidate(selected).budget if selected else None
     if selected:
-        # Another run may have used up a cap since this one read the ledger.
-        now, cap = totals(shared), record.policy.caps.epsilon
-        if reached_caps(record.policy, now) or (
-            budget and cap is not None and now.epsilon + budget.epsilon > cap
-        ):
-            raise InputError(
-                "Meanwhile another run has used up what the policy allows for these patients. "
-                "Nothing was released.",
-                "Run the command again for a signed report on that.",
-            )
-        unseen = {r.run_id for r in now.releases} - {r.run_id for r in record.history.releases}
-        if unseen and record.candidate(selected).rehearsal:  # only then does its report pool them
-            raise InputError(
-                "Meanwhile another run has approved a file about these patients, which this run's "
-                "bound on membership does not cover. Nothing was released.",
-                "Run the command again. It resumes, and judges the two files together.",
-            )
-    cohort, marks = recogniser.store()
+        _require_account_unchanged(record, patients.history(read))
     facts = RunFacts(
         status=status,
         folder=str(folder.resolve()),
         inputs_digest=inputs_digest,
-        cohort=cohort,
-        patients=recogniser.count,
-        policy=record.policy.name,
+        policy=policy.name,
         recipient=record.terms.recipient,
         purpose=record.terms.purpose,
         selected=selected,
         epsilon=budget.epsilon if budget else None,
         file_sha256=digest,
         file=file_facts(record),
-        marks=marks,
-        shared={run.run_id: int(held.sum()) for run, held in shared},
+        expires=record.expires,
+        signoff=policy.signoff,
+        reasons=_reasons(record),
+        membership_limit=policy.privacy.membership.limit,
+        release_cap=policy.caps.releases,
+        **patients.store(ledger, record.run_id, read, record.cohort.split_by != "supplied"),
     )
     ledger.append("run", record.run_id, facts.model_dump(mode="json"))
+
+
+def _require_account_unchanged(record: Record, now: History) -> None:
+    """Another run may have been entered since this one read the ledger."""
+    assert record.decision.selected
+    selected, cap = record.candidate(record.decision.selected), record.policy.caps.epsilon
+    if reached_caps(record.policy, now) or (
+        selected.budget and cap is not None and now.epsilon + selected.budget.epsilon > cap
+    ):
+        raise InputError(
+            "Meanwhile another run has used up what the policy allows for these patients. "
+            "Nothing was released.",
+            "Run the command again for a signed report on that.",
+        )
+    unseen = {r.run_id for r in now.releases} - {r.run_id for r in record.history.releases}
+    if unseen and selected.rehearsal:  # only then does its report pool them
+        raise InputError(
+            "Meanwhile another run has approved a file about these patients, which this run's "
+            "bound on membership does not cover. Nothing was released.",
+            "Run the command again. It resumes, and judges the two files together.",
+        )
+
+
+def _reasons(record: Record) -> tuple[str, ...]:
+    """Return a refusal's obstacles, and the rules that its nearest miss did not pass."""
+    decision = record.decision
+    nearest = decision.assessments.get(record.usefulness_of or "")
+    missed = [o.rule for o in nearest.outcomes if o.verdict != "pass"] if nearest else []
+    return () if decision.selected else (*decision.obstacles, *missed)

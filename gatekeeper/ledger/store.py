@@ -43,11 +43,14 @@ class Ledger:
         self._head = path.with_suffix(".head")
         self._key = derive_key(secret, "chain")
         self._links = [self._mac("start")]
+        self._runs: dict[str, Run] | None = None
         self._prepare()
         self._read_chain()
 
     def runs(self) -> dict[str, Run]:
-        return runs(self.entries)
+        if self._runs is None:
+            self._runs = runs(self.entries)
+        return self._runs
 
     def append(self, kind: str, run_id: str, details: Mapping[str, object]) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
@@ -117,6 +120,7 @@ class Ledger:
     def _accept(self, row: tuple, link: str) -> None:
         number, time, kind, run_id, details = row
         self._links.append(link)
+        self._runs = None
         self.entries.append(
             Entry(number=number, time=time, kind=kind, run_id=run_id, details=json.loads(details))
         )

@@ -15,7 +15,6 @@ import pandas as pd
 from gatekeeper.analyses.declaring import analysis_problems
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.extract import Extract, read_extract, read_holdout, read_outside_file
-from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.request import Request
@@ -24,10 +23,10 @@ from gatekeeper.execution.cluster import require_tls_off_loopback
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.documents import load_request
 from gatekeeper.formats.write import require_room
-from gatekeeper.ledger.patients import known_sides
-from gatekeeper.ledger.store import open_ledger
+from gatekeeper.ledger.recognition import Recognition
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, without_guarantee
+from gatekeeper.release import publish
 from gatekeeper.report import branding
 from gatekeeper.site.folder import Site, open_site
 from gatekeeper.site.readiness import key_problems
@@ -53,6 +52,7 @@ class Inputs:
     options: Options
     recipes: list[Recipe]
     extract: Extract  # all that the request names
+    known: Recognition  # its patients, in the ledger
     members: Extract
     non_members: Extract
     received: Cohort | None = None  # an audit's outside file
@@ -92,10 +92,8 @@ def inputs_to_generate(request: Path, site: Path, options: Options) -> Inputs:
     """Hold out a fifth of the patients. Whom the ledger knows stays on their side."""
     checked = gather(request, site, options)
     assert checked.site
-    extract, secret = checked.extract, checked.site.secret
-    with open_ledger(checked.site.ledger_path, secret) as ledger:
-        sides = known_sides(ledger, extract.main.source, lambda keys: is_holdout(keys, secret))
-    held = is_holdout(extract.keys, secret, sides)
+    extract, known = checked.extract, publish.recognise(checked.site, checked.extract.source)
+    held = known.held_out
     if held.all() or not held.any():
         raise InputError(
             "The cohort has too few patients to hold any out for testing.", "Use a larger cohort."
@@ -107,6 +105,7 @@ def inputs_to_generate(request: Path, site: Path, options: Options) -> Inputs:
         options=options,
         recipes=checked.recipes,
         extract=extract,
+        known=known,
         members=extract.of(~held),
         non_members=extract.of(held),
     )
@@ -134,6 +133,7 @@ def inputs_to_audit(
         options=options,
         recipes=[Recipe.model_validate(outside | {"received": received.digest(), "notes": notes})],
         extract=extract,
+        known=publish.recognise(checked.site, extract.source),
         members=extract.of(np.full(len(extract.keys), True)),
         non_members=held.of(np.full(len(held.keys), bool(holdout))),
         received=received,

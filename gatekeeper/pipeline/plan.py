@@ -14,7 +14,6 @@ from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.rules import RuleSet, planned_for
 from gatekeeper.pipeline.inputs import Inputs
 from gatekeeper.pipeline.recipes import shared_alpha
-from gatekeeper.release import publish
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def plan_run(inputs: Inputs) -> Plan:
     )
     return Plan(
         cohort=cohort,
-        history=publish.history(inputs.site, inputs.extract.main.source),
+        history=inputs.known.history(),
         rules=planned_for(inputs.request),
         alpha=alpha,
         patients_needed=patients_needed(policy, alpha, rehearsed) if too_small else None,

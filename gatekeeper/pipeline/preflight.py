@@ -12,7 +12,10 @@ from gatekeeper.cohort.linked.tables import about
 from gatekeeper.core.decision import reached_caps
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.policy import Policy
+from gatekeeper.core.pooling import bound_so_far, is_crowded
 from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
+from gatekeeper.core.record import History, Obstacle
 from gatekeeper.core.rules import MORE_ROWS, Circumstances
 from gatekeeper.drafting.column_outlook import column_warnings
 from gatekeeper.execution.options import Options
@@ -38,6 +41,8 @@ class Outlook(Frozen):
     expected_seconds: int
     cohort_large_enough: bool
     patients_needed: int
+    history: History  # of these patients, in the site's ledger
+    obstacles: tuple[Obstacle, ...]  # for which a refusal is to be expected
     warnings: tuple[Problem, ...]
 
 
@@ -49,6 +54,10 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
     alpha, cell = shared_alpha(checked.recipes, policy), policy.privacy.smallest_cell.limit
     patients, needed = cohort.patient_count, patients_needed(policy, alpha)
     records = replace(extract.main, rows=cohort.records, patient_keys=cohort.record_patients)
+    known = checked.site and publish.recognise(checked.site, extract.source)
+    history = known.history() if known else History()
+    caps = reached_caps(policy, history)
+    crowded = is_crowded(history, policy.privacy.membership.limit)
     return Outlook(
         policy=policy.name,
         rows=sum(len(table.rows) for table in extract.tables.values()),
@@ -58,6 +67,8 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         expected_seconds=round(_run_seconds(checked, alpha, options)),
         cohort_large_enough=patients >= needed,
         patients_needed=needed,
+        history=history,
+        obstacles=(*caps, "earlier_releases") if crowded else caps,
         warnings=(
             *extract.warnings,
             *analysis_warnings(cohort, cell, all(recipe.budget for recipe in checked.recipes)),
@@ -65,6 +76,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
             *_history_warnings(cohort, cell),
             *_request_warnings(checked, needed),
             *_site_warnings(checked),
+            *_ledger_warnings(history, policy),
         ),
     )
 
@@ -121,7 +133,25 @@ def _site_warnings(checked: Checked) -> Iterator[Problem]:
         yield Problem(cause="The keys and the ledger were not checked.", fix="Pass --site DIR.")
         return
     yield from signing_warnings(site, policy)
-    if reached_caps(policy, publish.history(site, checked.extract.main.source)):
+
+
+def _ledger_warnings(history: History, policy: Policy) -> Iterator[Problem]:
+    limit = policy.privacy.membership.limit
+    if history.unknown:
+        yield Problem(
+            cause=f"Of {counted(history.unknown, 'earlier file')}, the ledger cannot tell whether "
+            "these patients were in them. The report will say so.",
+            fix="Export a lasting patient number with the role `identifier`. It is never released.",
+        )
+    if is_crowded(history, limit):
+        yield Problem(
+            cause="Earlier releases of these patients have taken the bound on membership to "
+            f"{bound_so_far(history):.3f}, and the policy {policy.name} allows {limit:g}. So a new "
+            "file will probably be refused, or have fewer rows.",
+            fix="Ask for the patients and columns of an approved file, without --fresh. "
+            "`gatekeeper ledger list` shows the releases.",
+        )
+    if reached_caps(policy, history):
         yield Problem(
             cause=f"Some of these patients have reached a cap of the policy {policy.name}, so "
             "a run will be refused.",

@@ -66,7 +66,7 @@ class Rehearser:
         """The membership AUC at which a file would pass beside the earlier releases."""
         if isinstance(self._earlier, str):
             return 0.5
-        room = pooling.room_left(self.policy.privacy.membership.limit, self._earlier)
+        room = pooling.headroom(self.policy.privacy.membership.limit, self._earlier)
         return room - 1.2 * membership_reach(self.cohort.patients, self.rounds, self.alpha)
 
     def test(self, name: str, to_the_end: bool = False) -> None:
@@ -164,7 +164,7 @@ class Rehearser:
                     f"These patients were in a release of {release.date}, for which the ledger has "
                     f"no bound against the informed attacker. {reason}"
                 )
-        return sorted(bounds, reverse=True)[: self.history.release_count]
+        return pooling.worst_group(self.history, bounds)
 
     def _bound_of(self, recipe: Recipe | None) -> float:
         if recipe is None:

@@ -240,13 +240,10 @@ def _decided_record(work: Workspace, digest: str) -> Record | None:
 def _publish(inputs: Inputs, folder: Path, record: Record, listener: Listener) -> None:
     work = Workspace.of(folder)
     file = work.folder / record.file.name if record.file else None
-    members = inputs.extract.main.source
-    if not inputs.received:
-        members = replace(members, held_out=frozenset(inputs.non_members.keys))
     digest = repeats.ledger_digest(record, inputs.digest, inputs.options)
     listener(Event("report", "Writing and sealing the report", 0, 1))
     try:
-        publish.publish(folder, record, file, inputs.site, members, digest)
+        publish.publish(folder, record, file, inputs.site, inputs.known, digest)
     except InputError:
         work.record.unlink()  # the site has changed under it, so the next attempt decides anew
         raise

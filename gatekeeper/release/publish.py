@@ -7,18 +7,21 @@ appear. Publishing the same run again repeats only what is missing.
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gatekeeper.core import codebook
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.record import History, Record
+from gatekeeper.core.record import Record
 from gatekeeper.files import rename_durably, write_atomically
-from gatekeeper.ledger import patients, recording
+from gatekeeper.ledger import recording
 from gatekeeper.ledger.members import Members
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.site.folder import Site
+
+if TYPE_CHECKING:
+    from gatekeeper.ledger.recognition import Recognition
 
 State = Literal["released", "awaiting_signoff", "refused", "rejected"]
 REJECTION = "rejection.json"
@@ -26,10 +29,12 @@ _RECORD = "audit/record.json"
 _STAGING = "work/publication"
 
 
-def history(site: Site, members: Members | Sequence[str], excluding: str | None = None) -> History:
-    """What the ledger knows of these patients. A resumed run passes its own id as `excluding`."""
+def recognise(site: Site, members: Members) -> "Recognition":
+    """Return what the site's ledger knows of these patients."""
+    from gatekeeper.ledger.recognition import Recognition  # SciPy loads only where it is needed
+
     with open_ledger(site.ledger_path, site.secret) as ledger:
-        return patients.history(ledger, members, excluding)
+        return Recognition(members, ledger)
 
 
 def note(site: Site, kind: str, run_id: str, details: Mapping[str, object]) -> None:
@@ -83,7 +88,7 @@ def publish(
     record: Record,
     file: Path | None,
     site: Site,
-    members: Members | Sequence[str],
+    patients: "Recognition",
     inputs_digest: str,
 ) -> None:
     """`file` is the first data file; the others lie beside it. The caller holds the run's lock."""
@@ -100,7 +105,7 @@ def publish(
     _stage(staging, record, file, site)
 
     with open_ledger(site.ledger_path, site.secret) as ledger:
-        recording.enter(ledger, record, members, run, inputs_digest)
+        recording.enter(ledger, record, patients, run, inputs_digest)
 
     if earlier and earlier.run_id != record.run_id:
         _keep_earlier_dossier(run, earlier.run_id)

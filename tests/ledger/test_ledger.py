@@ -5,9 +5,11 @@ from contextlib import closing
 import pytest
 
 from gatekeeper.core.errors import InputError, VerificationError
-from gatekeeper.ledger import hashes, patients, queries
+from gatekeeper.ledger import hashes, queries
 from gatekeeper.ledger.entries import RunFacts
+from gatekeeper.ledger.recognition import Recognition
 from gatekeeper.ledger.store import open_ledger
+from tests.signing.hospital import known_by_id
 
 SECRET = b"s" * 32
 
@@ -36,10 +38,10 @@ def enter(path, run_id, keys, status="released", epsilon=None):
         ledger.append("run", run_id, facts.model_dump())
 
 
-def totals(path, *numbers, excluding=None):
+def totals(path, *numbers):
     keys = [f"patient-{number}" for number in numbers]
     with open_ledger(path, SECRET) as ledger:
-        found = patients.history(ledger, keys, excluding)
+        found = Recognition(known_by_id(keys), ledger).history()
     shared = {release.run_id: release.shared_patients for release in found.releases}
     return found.release_count, found.attempts, found.epsilon, shared
 
@@ -52,9 +54,9 @@ def execute(path, statement):
 def test_totals_are_the_largest_over_patients(path):
     assert totals(path, 1, 2, 3) == (2, 3, 3, {"a": 2, "b": 2})
     assert totals(path, 1, 3) == (1, 2, 2, {"a": 1, "b": 1})
-    assert totals(path, 2, 2, excluding="b") == (1, 2, 1, {"a": 1})
+    assert totals(path, 2, 2) == (2, 3, 3, {"a": 1, "b": 1})
     assert totals(path, 4) == (1, 1, 0, {"d": 1})
-    assert totals(path, 9) == totals(path) == (0, 0, 0, {})
+    assert totals(path, 9) == (0, 0, 0, {})
 
 
 def test_a_withdrawn_release_still_counts(path):

@@ -1,6 +1,5 @@
 """A cohort keeps its history and its holdout through changes, and lends neither to strangers."""
 
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -10,14 +9,17 @@ import pytest
 from gatekeeper.cohort.split import is_holdout
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Request
+from gatekeeper.formats.digests import cell_hashes
 from gatekeeper.ledger import hashes, patients, queries, recording
-from gatekeeper.ledger.entries import RunFacts
+from gatekeeper.ledger.entries import Marks, RowSet, RunFacts
+from gatekeeper.ledger.recognition import Recognition
 from gatekeeper.ledger.store import open_ledger
 from tests.records import make_record
 
 SECRET = b"s" * 32
 N = 1000
 TERMS = dict.fromkeys(("purpose", "recipient", "legal_basis", "ethics_reference"), "Stated")
+UNIMPORTANT = dict.fromkeys(("folder", "inputs_digest", "policy", "recipient", "purpose"), "x")
 
 
 def ward(seed=0, n=N):
@@ -70,14 +72,37 @@ class Site:
         """The patients in common with each earlier release, and which rows are held out."""
         _, table = self.read(rows, **roles)
         with self.open() as ledger:
-            known = patients.known_sides(ledger, table.source, lambda k: is_holdout(k, SECRET))
-            held = is_holdout(table.patient_keys, SECRET, known)
-            history = patients.history(ledger, table.source)
-            members = replace(table.source, held_out=frozenset(table.patient_keys[held]))
-            record = make_record(run_id=f"run{next(self._numbers)}")
-            recording.enter(ledger, record, members, self.folder, "inputs")
-        self.history = history
-        return [r.shared_patients for r in history.releases], pd.Series(held, rows.index)
+            self.known = known = Recognition(table.source, ledger)
+            self.history = known.history()
+            record = make_record(run_id=f"run{next(self._numbers)}", history=self.history)
+            recording.enter(ledger, record, known, self.folder, "inputs")
+        held = pd.Series(known.held_out[table.source.row_patients], rows.index)
+        return [release.shared_patients for release in self.history.releases], held
+
+    def run_without_snapshot(self, rows):
+        """Enter the patients as the second format did: by id, and by rows under their names."""
+        source = self.read(rows)[1].source
+        held, names = is_holdout(source.keys, SECRET), sorted(source.released)
+        parts = [names, *([n for i, n in enumerate(names) if i % 3 != fold] for fold in range(3))]
+        keys = [source.keys, *(source.row_keys({n: n for n in part}) for part in parts)]
+        with self.open() as ledger:
+            listed, *by_rows = (hashes.store(ledger, hashes.hash_each(SECRET, k)) for k in keys)
+            held_keys = np.concatenate([each[held] for each in keys])
+            marks = Marks(
+                id_column=source.id_column,
+                columns=source.columns,
+                rows=[
+                    RowSet(columns=part, hashes=digest, count=len(rows))
+                    for part, digest in zip(parts, by_rows, strict=True)
+                ],
+                held_out=hashes.store(ledger, hashes.hash_each(SECRET, held_keys)),
+                traits={},
+            )
+            facts = RunFacts(
+                status="released", cohort=listed, patients=len(rows), marks=marks, **UNIMPORTANT
+            )
+            ledger.append("run", "old", facts.model_dump(exclude_unset=True))
+        return pd.Series(held, rows.index)
 
     def run_as_version_1(self, rows, keep_folder=True, **roles):
         request, table = self.read(rows, **roles)
@@ -202,6 +227,69 @@ def test_other_ids_with_rows_equal_by_chance_stay_apart(site):
     assert site.run(numbered(coarse[1], 5000))[0] == []
 
 
+def test_where_an_overlap_cannot_be_known_the_history_says_so(site):
+    site.run(numbered(ward()))
+    for stranger, unknown in ((ward(1), 0), (ward()[:700][["sex", "y"]], 2)):
+        assert site.run(numbered(stranger, 5000 + 5000 * unknown))[0] == []
+        assert site.history.unknown == unknown
+
+
+def test_the_columns_and_the_changed_records_are_known_under_other_names(site):
+    site.run(numbered(ward()))
+    changed = ward().assign(hb=ward().hb + (ward().index < 30))
+    site.run(numbered(changed.set_axis([*"fedcb", "y"], axis=1)[::-1], 5000))
+    columns = site.known.overlaps["run0"].columns
+    assert [columns["main", name][1] for name in "fedcby"] == list(ward())
+    assert list(np.flatnonzero(site.known.changed_since("run0")[::-1])) == list(range(30))
+
+
+@pytest.mark.parametrize("enter", [Site.run, Site.run_without_snapshot])
+def test_no_more_patients_are_in_common_than_a_release_had(site, enter):
+    rows = numbered(ward(0, 2200).drop(columns=["crp", "hb"]).round())
+    enter(site, rows[:2000])
+    assert site.run(rows)[0] == [2000]
+
+
+def test_a_patient_is_followed_to_files_that_share_no_column_with_today(site):
+    wide = ward().join(ward(1)[["sbp", "hb", "crp"]].add_prefix("later_"))
+    site.run(numbered(wide[["sbp", "hb", "y"]]))
+    site.run(numbered(wide, 5000))
+    assert site.run(numbered(wide[["later_sbp", "later_hb", "y"]], 9000))[0] == [N, N]
+    assert site.history.release_count == 2
+    with site.open() as ledger:
+        (runs,) = queries.people_with(ledger, "7")
+    assert len(runs) == 3
+
+
+def test_the_cap_counts_the_worst_group_and_not_every_release(site):
+    rows = numbered(ward())
+    site.run(rows[:500])
+    site.run(rows[500:])
+    assert site.run(rows)[0] == [500, 500]
+    assert (site.history.release_count, site.history.groups) == (1, ((0,), (1,)))
+
+
+@pytest.mark.parametrize("renamed", [str.upper, lambda name: name[::-1] + "_"])
+def test_an_entry_without_a_snapshot_outlasts_new_pseudonyms_and_names(site, renamed):
+    before = site.run_without_snapshot(numbered(ward()))
+    rows = numbered(ward(), 5000).rename(columns=lambda n: n if n in ("id", "y") else renamed(n))
+    shared, after = site.run(rows)
+    assert shared == [N] and after.equals(before)
+
+
+def test_an_entry_without_a_snapshot_is_unknown_under_new_ids_and_fewer_columns(site):
+    site.run_without_snapshot(numbered(ward()))
+    assert site.run(numbered(ward()[["sbp", "hb", "y"]], 5000))[0] == []
+    assert site.history.unknown == 1
+
+
+def test_the_ledger_holds_no_hash_of_a_value_in_the_open(site):
+    site.run(numbered(ward().assign(sex=["Rare label"] * 900 + ["F"] * 100)))
+    content = site.path.read_bytes()
+    short = (cell_hashes(pd.Series(["Rare label"])) >> np.uint64(48)).astype(np.uint16).tobytes()
+    assert b"Rare label" not in content and content.count(short) < 10
+
+
 SAME_OR_IN_DOUBT = {
     "new measurements, ten years on": numbered(ward(1).assign(age=ward().age + 10, sex=ward().sex)),
     "only the age agrees": numbered(ward(1).assign(age=ward().age)),
@@ -253,3 +341,13 @@ def test_an_entry_of_version_1_outlasts_a_change_of_the_ids_role(site, roles):
     before = site.run_as_version_1(numbered(ward()), id=roles[0])
     shared, after = site.run(numbered(ward()), id=roles[1])
     assert shared == [N] and after.equals(before)
+
+
+def test_a_patient_is_found_by_a_number_that_was_declared_an_identifier(site):
+    site.run(numbered(ward(), 70_000_000), id="identifier")
+    site.run(ward(1))
+    with site.open() as ledger:
+        assert [[r.run_id for r in runs] for runs in queries.people_with(ledger, "70000007")] == [
+            ["run0"]
+        ]
+        assert [queries.has_ids(run) for run in ledger.runs().values()] == [True, False]

@@ -61,5 +61,5 @@ def test_a_file_contradicts_its_rehearsals_only_on_the_bad_side():
 def test_evidence_adds_in_squares():
     one, two = NormalDist().cdf(0.3), NormalDist().cdf(0.4)
     assert pooling.pooled_auc([one, two]) == pytest.approx(NormalDist().cdf(0.5))
-    assert pooling.room_left(NormalDist().cdf(0.5), [one]) == pytest.approx(two)
-    assert pooling.room_left(one, [two]) == 0.5
+    assert pooling.headroom(NormalDist().cdf(0.5), [one]) == pytest.approx(two)
+    assert pooling.headroom(one, [two]) == 0.5

@@ -23,7 +23,7 @@ def after(monkeypatch, *releases):
     known = {"run_id": "r", "date": "2025-01-01", "recipient": "R", "policy": "p"}
     earlier = tuple(EarlierRelease(**known, shared_patients=9, **each) for each in releases)
     history = History(releases=earlier, release_count=len(earlier))
-    monkeypatch.setattr("gatekeeper.release.publish.history", lambda *_, **__: history)
+    monkeypatch.setattr("gatekeeper.ledger.recognition.Recognition.history", lambda *_: history)
 
 
 def test_a_cohort_too_small_for_one_split_is_decided_by_rehearsals(ward):

@@ -5,9 +5,11 @@ import pytest
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Ranking
 from gatekeeper.core.rehearsal import Rehearsal
-from gatekeeper.ledger import patients, recording
+from gatekeeper.ledger import recording
+from gatekeeper.ledger.recognition import Recognition
 from gatekeeper.ledger.store import open_ledger
 from tests.records import candidate, make_record
+from tests.signing.hospital import known_by_id
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def decided(ledger, run_id, upper, keys, status="released"):
     return make_record(
         status,
         run_id=run_id,
-        history=patients.history(ledger, keys),
+        history=Recognition(known_by_id(keys), ledger).history(),
         candidates=(made.model_copy(update={"rehearsal": Rehearsal(alone_upper=upper)}),),
         ranking=Ranking(method="full", order=("boosted",)),
     )
@@ -33,7 +35,9 @@ def test_a_run_is_not_entered_after_a_release_that_its_bound_does_not_cover(ledg
     records = {name: decided(ledger, name, 0.52, keys) for name, keys in cohorts.items()}
 
     def enter(name):
-        recording.enter(ledger, records[name], cohorts[name], tmp_path, name)
+        recording.enter(
+            ledger, records[name], Recognition(known_by_id(cohorts[name]), ledger), tmp_path, name
+        )
 
     enter("first")
     enter("apart")

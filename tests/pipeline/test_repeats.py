@@ -7,10 +7,12 @@ import pytest
 
 from gatekeeper import Options
 from gatekeeper.core.record import Candidate
-from gatekeeper.ledger import patients, recording
+from gatekeeper.ledger import recording
+from gatekeeper.ledger.recognition import Recognition
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.pipeline import repeats
 from tests.records import make_record
+from tests.signing.hospital import known_by_id
 
 SHORT, LONG = Options(time_limit=1), Options(time_limit=3600)
 LATE = Candidate(name="arf", model="arf", title="ARF", stage="crashed", error="Out of time")
@@ -25,13 +27,14 @@ def site(tmp_path):
 def entered(site, run_id, status, **changes):
     record = make_record()
     with open_ledger(site.ledger_path, site.secret) as ledger:
+        known = Recognition(known_by_id(["1"]), ledger)
         selected = None if status == "refused" else record.decision.selected
         record = record.model_copy(
             update={
                 "run_id": run_id,
                 "inputs": "inputs",
                 "expires": date.today(),
-                "history": patients.history(ledger, ["1"]),
+                "history": known.history(),
                 "decision": record.decision.model_copy(
                     update={"status": status, "selected": selected}
                 ),
@@ -39,7 +42,7 @@ def entered(site, run_id, status, **changes):
             }
         )
         digest = repeats.ledger_digest(record, "inputs", SHORT)
-        recording.enter(ledger, record, ["1"], site.ledger_path.parent, digest)
+        recording.enter(ledger, record, known, site.ledger_path.parent, digest)
     return record
 
 

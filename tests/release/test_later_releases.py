@@ -6,12 +6,11 @@ import pytest
 
 from gatekeeper.core.record import Ranking
 from gatekeeper.core.rehearsal import Rehearsal
-from gatekeeper.release import publish
 from gatekeeper.signing import sign
 from tests.commands import gatekeeper
 from tests.records import candidate, make_record, shipped_policy
 from tests.release.test_signed_elsewhere import signed_copies
-from tests.signing.hospital import Hospital, published
+from tests.signing.hospital import Hospital, history, published
 
 
 @pytest.fixture
@@ -24,7 +23,7 @@ def entered(site, name, upper, patients, policy="controlled-research"):
     record = make_record(
         run_id=name,
         policy=shipped_policy(policy),
-        history=publish.history(site, patients),
+        history=history(site, patients),
         candidates=(made.model_copy(update={"rehearsal": Rehearsal(alone_upper=upper)}),),
         ranking=Ranking(method="full", order=("boosted",)),
     )

@@ -12,7 +12,7 @@ from gatekeeper.release import publish
 from gatekeeper.release.verify import verify
 from gatekeeper.site.trial import create_trial_site
 from tests.records import candidate, make_record
-from tests.signing.hospital import PATIENTS, interrupted, policy, published, start
+from tests.signing.hospital import PATIENTS, history, interrupted, policy, published, start
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_runs_at_once_cannot_exceed_a_cap(site):
     waits = [start(lambda name=name: published(site, name, policy=capped)) for name in "abc"]
     assert sorted(wait() for wait in waits) == [0, 1, 1]
     assert len(list(site.folder.parent.glob("*/release"))) == 2
-    assert publish.history(site, PATIENTS).release_count == 2
+    assert history(site, PATIENTS).release_count == 2
 
 
 @pytest.mark.parametrize("cap", [{"releases": 1}, {"attempts": 1}, {"epsilon": 1.5}])
@@ -120,7 +120,7 @@ def test_each_cap_is_checked_again_but_never_stops_a_refusal(site, cap):
     with pytest.raises(InputError, match="another run has used up"):
         published(site, "second", **overrides)
     assert publish.state(published(site, "others", patients=["Q-1"], **overrides)) == "released"
-    known = publish.history(site, PATIENTS)
+    known = history(site, PATIENTS)
     assert publish.state(published(site, "second", history=known, **overrides)) == "refused"
 
 

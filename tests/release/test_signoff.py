@@ -8,11 +8,19 @@ import pytest
 from gatekeeper.core.errors import InputError, VerificationError
 from gatekeeper.core.request import Request
 from gatekeeper.ledger.store import open_ledger
-from gatekeeper.release.publish import history, state
+from gatekeeper.release.publish import state
 from gatekeeper.release.signoff import approve, reject, review
 from gatekeeper.release.verify import verify
 from gatekeeper.site.trial import create_trial_site
-from tests.signing.hospital import PATIENTS, Hospital, interrupted, policy, published, start
+from tests.signing.hospital import (
+    PATIENTS,
+    Hospital,
+    history,
+    interrupted,
+    policy,
+    published,
+    start,
+)
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ from itertools import count
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+import pandas as pd
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from asn1crypto import keys, tsp
@@ -33,9 +35,10 @@ from pyhanko.sign.signers import SimpleSigner
 from pyhanko.sign.timestamps import DummyTimeStamper
 from pyhanko_certvalidator.registry import SimpleCertificateStore
 
+from gatekeeper.cohort.source_rows import SourceRows
 from gatekeeper.core.policy import Caps
 from gatekeeper.formats.reading.labels import patient_key
-from gatekeeper.release.publish import publish
+from gatekeeper.release.publish import publish, recognise
 from gatekeeper.signing.certificates import to_pem
 from gatekeeper.signing.chain import to_asn1
 from gatekeeper.site.enrolment import Credentials, create_site
@@ -268,6 +271,15 @@ def policy(*signoff, **caps):
     return shipped_policy("controlled-research").model_copy(update=changed)
 
 
+def known_by_id(ids):
+    """Patients of whom the ledger can know nothing but their ids."""
+    return SourceRows(pd.DataFrame({"id": ids, "y": 0.0}), np.array(ids, object), "id", ("y",))
+
+
+def history(site, ids=PATIENTS):
+    return recognise(site, known_by_id(ids)).history()
+
+
 def published(site, name="run", record=None, patients=PATIENTS, *, real=False, **overrides):
     """Publish a made-up run beside the site, and return its folder."""
     run = site.folder.parent / name
@@ -280,6 +292,7 @@ def published(site, name="run", record=None, patients=PATIENTS, *, real=False, *
             record = make_record(**{"run_id": name, "trial": site.trial} | overrides)
     for other in record.data_files[1:]:
         file.with_name(other.name).write_bytes(FILE)
+    patients = recognise(site, known_by_id(patients))
     if real:
         publish(run, record, file, site, patients, f"inputs of {name}")
     else:

@@ -22,8 +22,9 @@ def check(request: Path, **given: Any) -> Reply:
 
     outlook = check(request, flags.named_site(), flags.as_model(Options, given))
     minutes = max(1, round(outlook.expected_seconds / 60))
+    but = ", but earlier runs stand in its way (see below)" if outlook.obstacles else ""
     lines = [
-        f"The request can run: {outlook.patients:,} patients, {outlook.rows:,} rows and "
+        f"The request can run{but}: {outlook.patients:,} patients, {outlook.rows:,} rows and "
         f"{outlook.columns} columns to release, under the policy {outlook.policy}.",
         f"Expect roughly {minutes:,} min for {outlook.candidates} candidates.",
     ]

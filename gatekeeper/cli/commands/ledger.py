@@ -94,18 +94,24 @@ def patient(patient: str, site: Path | None) -> Reply:
     given = sys.stdin.readline() if patient == "-" else patient
     with _open() as ledger:
         people = queries.people_with(ledger, patient_key(given))
+        found = {run.run_id for runs in people for run in runs}
+        releases = (run for run in ledger.runs().values() if run.counts_as_release)
+        unsearched = [r.run_id for r in releases if not (queries.has_ids(r) or r.run_id in found)]
     documents = [_person(runs)[0] for runs in people]
-    lines = [_person(runs)[1] for runs in people or [[]]]
+    lines = [_person(runs)[1] for runs in people or ([] if unsearched else [[]])]
     if len(people) > 1:
         lines.insert(0, f"This id belongs to {len(people)} different people, in unrelated cohorts.")
-    lines.append(
-        "A run without a patient id column is found only if it shares rows with a run that has one."
-    )
+    if unsearched:
+        lines.append(
+            "The ledger cannot tell whether this patient is in these releases, for which it has no "
+            f"ids: {', '.join(unsearched)}."
+        )
     totals = ("attempts", "epsilon", "releases_without_dp")
     document = {
         "releases": [release for each in documents for release in each["releases"]],
         **{key: max((each[key] for each in documents), default=0) for key in totals},
         "people": documents,
+        "unknown": unsearched,
     }
     return Reply(document, "\n\n".join(lines))
 
@@ -113,7 +119,7 @@ def patient(patient: str, site: Path | None) -> Reply:
 def _person(runs: list["Run"]) -> tuple[dict[str, Any], str]:
     releases = [run for run in runs if run.counts_as_release]
     epsilon = sum(run.facts.epsilon or 0 for run in releases)
-    without_dp = sum(run.facts.epsilon is None for run in releases)
+    without_dp = sum(r.facts.epsilon is None and r.facts.basis != "reissue" for r in releases)
     document = {
         "releases": list(map(_document, releases)),
         "attempts": len(runs),
