@@ -12,7 +12,7 @@ from gatekeeper.cli.commands.ledger import ledger
 from gatekeeper.cli.commands.policy import policy
 from gatekeeper.cli.commands.run import audit, run
 from gatekeeper.cli.commands.signoff import approve, reject
-from gatekeeper.cli.commands.site import purge, setup
+from gatekeeper.cli.commands.site import purge, setup, status
 from gatekeeper.cli.commands.study import study
 from gatekeeper.cli.commands.verify import verify
 from gatekeeper.cli.reply import Group
@@ -31,6 +31,7 @@ _COMMANDS = [
     reject,
     verify,
     policy,
+    status,
     ledger,
     purge,
     study,

@@ -1,4 +1,4 @@
-"""The questions that an officer or IT asks of the ledger, and withdrawal."""
+"""The questions that an officer or IT asks of the ledger."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -165,17 +165,3 @@ def among(ledger: Ledger, run: Run, patient_keys: Collection[str]) -> list[str]:
     lists = {run.facts.cohort, *(ledger.runs()[part].facts.cohort for part in run.parts)}
     held = np.any([hashes.held_by(ledger, listed, hashed) for listed in lists], axis=0)
     return list(compress(patient_keys, held))
-
-
-def withdraw(ledger: Ledger, run_id: str, reason: str, account: str) -> Run:
-    run = find(ledger, run_id)
-    if not reason.strip():
-        raise InputError("A withdrawal needs a reason.", "Give one with --reason.")
-    if run.status != "released":
-        awaiting = run.status == "awaiting_signoff"
-        raise InputError(
-            f"The run {run_id} is {run.status.replace('_', ' ')}, so no release can be withdrawn.",
-            "`gatekeeper reject` stops it." if awaiting else "Check the id.",
-        )
-    ledger.append("withdrawal", run_id, {"reason": reason.strip(), "account": account})
-    return find(ledger, run_id)

@@ -29,7 +29,7 @@ from gatekeeper.pipeline.recipes import first_recipes, without_guarantee
 from gatekeeper.release import publish
 from gatekeeper.report import branding
 from gatekeeper.site.folder import Site, open_site
-from gatekeeper.site.readiness import key_problems
+from gatekeeper.site.readiness import key_problems, terms_problems
 from gatekeeper.synthesis.recipe import Recipe
 
 
@@ -165,6 +165,7 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
     if site:
         problems += branding.problems(branding.Branding(site.logo, site.templates))
         problems += key_problems(site, policy.signoff) if policy else []
+        problems += terms_problems(site, request) if request else []
     with _noting(problems):
         _require_machine(options)
     InputError.raise_if_any(problems)

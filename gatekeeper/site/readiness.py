@@ -10,6 +10,7 @@ from cryptography.x509 import Certificate
 
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.policy import Policy, SignoffRole
+from gatekeeper.core.request import NOT_STATED, Request
 from gatekeeper.signing import chain, keys, sign, stamps
 from gatekeeper.signing.certificates import Trust, name_of
 from gatekeeper.signing.examine import DAMAGE
@@ -43,6 +44,16 @@ def key_problems(
         except InputError as error:
             found += error.problems
     return list(dict.fromkeys(found))
+
+
+def terms_problems(site: Site, request: Request) -> Iterator[Problem]:
+    """A draft that is run as it stands would use up its patients' room for a file for nobody."""
+    for key in () if site.trial else ("purpose", "recipient"):
+        if getattr(request, key).rstrip(".").casefold() == NOT_STATED.casefold():
+            yield Problem(
+                cause=f"The request states no {key}.",
+                fix=f"Fill in `{key}`. Only a trial site runs a request without it.",
+            )
 
 
 def _role(site: Site, role: Role, trust: Trust) -> Iterator[Problem]:

@@ -192,6 +192,17 @@ def test_a_revocation_list_that_is_out_of_date_stops_runs(here):
     assert "out of date" in refused(*RUN)
 
 
+@pytest.mark.parametrize("key", ["purpose", "recipient"])
+def test_only_a_trial_site_runs_a_request_for_nobody(here, key):
+    edited(here / "request.yaml", **{key: "Not stated"})
+    gatekeeper("check", "request.yaml")
+    shutil.rmtree(here / "site")
+    Hospital(here).site()
+    for words in (RUN, ("check", "request.yaml")):
+        assert f"states no {key}" in refused(*words)
+    assert not gatekeeper("ledger", "list")["runs"]
+
+
 def with_mail(here, port, **settings):
     to = {"it": "it@example.org", "dpo": ["dpo@example.org"], "requester": "study@example.org"}
     mail = {"host": "127.0.0.1", "port": port, "sender": "gatekeeper@example.org", "to": to}

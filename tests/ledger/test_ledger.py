@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from gatekeeper.core.errors import InputError, VerificationError
-from gatekeeper.ledger import hashes, queries
+from gatekeeper.ledger import hashes
 from gatekeeper.ledger.entries import RunFacts
 from gatekeeper.ledger.recognition import Recognition
 from gatekeeper.ledger.store import open_ledger
@@ -61,10 +61,7 @@ def test_totals_are_the_largest_over_patients(path):
 
 def test_a_withdrawn_release_still_counts(path):
     with open_ledger(path, SECRET) as ledger:
-        assert queries.withdraw(ledger, "a", "Opt-out", "someone").status == "withdrawn"
-        for run_id in "acd":
-            with pytest.raises(InputError, match="no release can be withdrawn"):
-                queries.withdraw(ledger, run_id, "Again", "someone")
+        ledger.append("withdrawal", "a", {})
     assert totals(path, 1) == (1, 2, 1, {"a": 1})
 
 

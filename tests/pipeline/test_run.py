@@ -10,6 +10,7 @@ from gatekeeper.demo.falls import SCHEMA
 from gatekeeper.evaluation.metrics.catalogue import CATALOGUE as METRICS
 from gatekeeper.files import lock
 from gatekeeper.pipeline.purge import purge
+from gatekeeper.site.folder import open_site
 from tests.pipeline.ward import copier, crasher, failed_rules, fresh, verdicts
 
 
@@ -33,7 +34,7 @@ def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward)
     pd.testing.assert_frame_equal(released, audited, check_dtype=False)
     assert work.stat().st_mode & 0o077 == 0
 
-    assert purge(ward.out, ward.site) > 0 and not work.exists()
+    assert purge(ward.out, open_site(ward.site)) > 0 and not work.exists()
     ward.tasks.clear()
     assert ward.run().unchanged and not ward.tasks
     before = run.file.read_bytes()

@@ -8,7 +8,7 @@ import pytest
 
 from gatekeeper.release.signoff import approve
 from gatekeeper.release.verify import verify
-from gatekeeper.release.withdraw import withdraw
+from gatekeeper.release.withdraw import withdraw, write_notices
 from gatekeeper.report.language import Formats
 from tests.signing.hospital import Hospital, policy, published, rsa_key, time_stamp_server
 
@@ -34,7 +34,8 @@ def runs(tmp_path_factory):
             for role in NAMES:
                 approve(run, site, role, key=getattr(hospital, role).key_file())
             assert verify(run / "release", site.trust_path).release
-            withdraw(site, "run", "The study ended.", "officer", run / "notice.pdf")
+            withdraw(site, "run", "The study ended.", {"account": "officer"})
+            write_notices(site, "run", run / "notice.pdf")
         found[language] = run
     return found
 

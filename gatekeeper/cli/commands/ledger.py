@@ -1,6 +1,7 @@
 """`ledger`: past runs, the releases that used a patient, and withdrawal."""
 
 import getpass
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -11,9 +12,10 @@ import click
 from click import argument, option
 
 from gatekeeper.cli import flags
-from gatekeeper.cli.reply import Group, Reply, labelled, one_line
+from gatekeeper.cli.reply import Group, Reply, asker, labelled, one_line
 
 if TYPE_CHECKING:
+    from gatekeeper.core.policy import SignoffRole
     from gatekeeper.ledger.entries import Run
     from gatekeeper.ledger.store import Ledger
 
@@ -88,15 +90,12 @@ def check(site: Path | None) -> Reply:
 @flags.site
 def patient(patient: str, site: Path | None) -> Reply:
     """The releases that used a patient. An ID of - is read from standard input."""
-    from gatekeeper.formats.reading.labels import patient_key
-    from gatekeeper.ledger import queries
+    from gatekeeper.release.withdraw import look_up
+    from gatekeeper.site.folder import open_site
 
     given = sys.stdin.readline() if patient == "-" else patient
-    with _open() as ledger:
-        people = queries.people_with(ledger, patient_key(given))
-        found = {run.run_id for runs in people for run in runs}
-        releases = (run for run in ledger.runs().values() if run.counts_as_release)
-        unsearched = [r.run_id for r in releases if not (queries.has_ids(r) or r.run_id in found)]
+    found = look_up(open_site(flags.site_folder()), given)
+    people, unsearched = found.people, [run.run_id for run in found.unknown]
     documents = [_person(runs)[0] for runs in people]
     lines = [_person(runs)[1] for runs in people or ([] if unsearched else [[]])]
     if len(people) > 1:
@@ -132,27 +131,78 @@ def _person(runs: list["Run"]) -> tuple[dict[str, Any], str]:
             f"Attempts: {len(runs)}. Cumulative ε: {epsilon:g}. "
             f"Releases that no ε bounds: {without_dp}."
         )
-        lines += (f"Purpose: {p}" for p in dict.fromkeys(run.facts.purpose for run in releases))
+        lines += (
+            f"Purpose: {one_line(p)}" for p in dict.fromkeys(run.facts.purpose for run in releases)
+        )
     return document, "\n".join(lines)
 
 
 @ledger.command()
 @argument("run_id")
 @option("--reason", required=True, metavar="TEXT")
-@option("--notice", type=flags.PATH, metavar="FILE", help="Write a sealed PDF for the recipient.")
+@option(
+    "--notice", type=flags.PATH, metavar="FILE", help="Default: notices/RUN_ID.pdf in the site."
+)
+@option("--role", type=click.Choice(["dpo", "controller"]), help="Withdraw as this officer.")
+@option("--key", metavar="FILE|URI", help="With --role: your key, as for approve.")
 @flags.site
-def withdraw(run_id: str, reason: str, notice: Path | None, site: Path | None) -> Reply:
-    """Record that a release is taken back."""
-    from gatekeeper.release.withdraw import withdraw
+def withdraw(
+    run_id: str,
+    reason: str,
+    notice: Path | None,
+    role: "SignoffRole | None",
+    key: str | None,
+    site: Path | None,
+) -> Reply:
+    """Take a file back from all who hold its rows, and seal a notice for each."""
+    from gatekeeper.core.errors import InputError
+    from gatekeeper.release.withdraw import officer, withdraw, write_notices
     from gatekeeper.site.folder import open_site
 
-    run = withdraw(open_site(flags.site_folder()), run_id, reason, getpass.getuser(), notice)
-    how = f"Send them {notice}." if notice else "--notice FILE writes a sealed notice for them."
-    return Reply(
-        _document(run) | {"notice": notice and str(notice)},
-        f"{run.run_id} is recorded as withdrawn. Tell the recipient ({run.facts.recipient}) to "
-        f"delete the file: their copy still verifies. {how}",
-    )
+    if key and not role:
+        raise click.UsageError("--key needs --role.")
+    if notice and (os.path.lexists(notice) or not notice.parent.is_dir()):
+        raise InputError(
+            f"The notice cannot be written to {notice}.",
+            "Name a new file in a folder that exists. Nothing was withdrawn.",
+        )
+    opened = open_site(flags.site_folder())
+    by = {"account": getpass.getuser()} | (officer(opened, role, key, asker()) if role else {})
+    done = withdraw(opened, run_id, reason, by)  # first, so that no failing key keeps it alive
+    files, warnings = {}, []
+    try:
+        files = write_notices(opened, run_id, notice)
+    except InputError as error:
+        unsealed = InputError(
+            "The withdrawal is recorded, but its notices could not be sealed.",
+            "Mend what follows, and run the same command again.",
+            more=error.problems,
+        )
+        if notice:
+            raise unsealed from None
+        warnings = list(unsealed.problems)
+
+    def named(runs: list["Run"]) -> list[dict[str, str]]:
+        return [{"run_id": run.run_id, "recipient": one_line(run.facts.recipient)} for run in runs]
+
+    holders = [each | {"notice": files.get(each["run_id"])} for each in named(done.holders)]
+    stopped, earlier = named(done.stopped), named(done.earlier)
+    lines = [
+        f"{run_id} is recorded as withdrawn. Send each recipient their notice, and have them "
+        "delete the file: their copy still verifies without it.",
+        *(f"  {e['run_id']}  {e['recipient']}  {e['notice'] or ''}".rstrip() for e in holders),
+        *("Stopped before sign-off: {run_id}, for {recipient}".format(**each) for each in stopped),
+        *("Its first rows stay out as {run_id}, with {recipient}".format(**e) for e in earlier),
+        *(f"Warning: {warning}" for warning in warnings),
+    ]
+    document = _document(done.run) | {
+        "notice": files.get(run_id),
+        "recipients": holders,
+        "stopped": stopped,
+        "earlier": earlier,
+        "warnings": [warning.model_dump() for warning in warnings],
+    }
+    return Reply(document, "\n".join(lines))
 
 
 def _document(run: "Run") -> dict[str, Any]:

@@ -1,15 +1,20 @@
 """The commands by which IT looks after a site."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import argument, option
 
 from gatekeeper.cli import flags
 from gatekeeper.cli.flags import PATH
-from gatekeeper.cli.reply import Command, Reply, asker
+from gatekeeper.cli.reply import Command, Reply, asker, one_line
 
+if TYPE_CHECKING:
+    from gatekeeper.ledger.queries import CohortAccount
+    from gatekeeper.release.status import RunSummary, Status
+
+_LATEST = 10  # of a list that only grows, so many are printed
 _OWN_KEYS = ("ca", "seal_key", "seal_cert", "seal_passphrase_file", "dpo", "controller", "crl")
 
 
@@ -88,14 +93,105 @@ def setup(trial: bool, logo: Path | None, templates: Path | None, **own: Any) ->
 
 
 @click.command(cls=Command)
-@argument("run", type=PATH)
 @flags.site
-def purge(run: Path, site: Path | None) -> Reply:
-    """Delete the patient-level files that a run left."""
-    from gatekeeper.pipeline.purge import purge
+def status(site: Path | None) -> Reply:
+    """What waits for whom, what was refused or expires, and each cohort's room."""
+    from gatekeeper.release.status import status
+    from gatekeeper.site.folder import open_site
 
-    files = purge(run, flags.site_folder())
-    return Reply(
-        {"status": "purged", "files": files},
-        f"Deleted {files} files from {run / 'work'}, and noted that in the ledger.",
+    found = status(open_site(flags.site_folder()))
+    document = {
+        name: [vars(run) | {"time": run.time.isoformat()} for run in getattr(found, name)]
+        for name in ("waiting", "refused", "expiring", "released", "withdrawn")
+    } | {
+        "deferred": [{"time": t.isoformat(), **what.model_dump()} for t, what in found.deferred],
+        "cohorts": [vars(cohort) | {"headroom": cohort.headroom} for cohort in found.cohorts],
+        "credentials": [{"name": name, "expires": day} for name, day in found.credentials],
+        "unsent_mail": found.unsent_mail,
+    }
+    return Reply(document, _at_a_glance(found))
+
+
+def _at_a_glance(found: "Status") -> str:
+    def until(run: "RunSummary") -> str:
+        if run.expires is None:
+            return "expiry unknown"
+        return f"{'expired on' if run.expired else 'valid to'} {run.expires}"
+
+    def line(run: "RunSummary", remark: str) -> str:
+        return f"{run.run_id}  {one_line(run.recipient)}: {remark}"
+
+    open_matters = {
+        "Waiting": [
+            line(r, f"for the {' and the '.join(r.missing_roles) or 'officers'}, {until(r)}")
+            + f", in {r.folder}"
+            for r in found.waiting
+        ],
+        "Deferred": [
+            f"{time:%Y-%m-%d}  {one_line(what.recipient)}: {what.newcomers:,} new patients so far, "
+            f"{what.patients_needed:,} more are needed"
+            for time, what in found.deferred
+        ],
+        "Expiring": [
+            *(line(run, until(run)) for run in found.expiring),
+            *(f"{one_line(name)}: valid to {day}" for name, day in found.credentials),
+        ],
+    }
+    history = {
+        "Refused": [
+            line(run, ", ".join(run.reasons).replace("_", " ") or "see its dossier")
+            for run in found.refused
+        ],
+        "Released": [line(run, f"{run.basis}, {until(run)}") for run in found.released],
+        "Withdrawn": [line(run, run.policy) for run in found.withdrawn],
+        "Cohorts": list(map(_account, found.cohorts)),
+    }
+    lines = []
+    for title, items in (open_matters | history).items():
+        shown = items[-_LATEST:] if title in history else items
+        more = f" (the last {_LATEST}; --json lists all)" if len(shown) < len(items) else ""
+        lines += [f"{title}: {len(items):,}{more}", *(f"  {item}" for item in shown)]
+    if found.unsent_mail:
+        lines.append(f"Unsent mail: {found.unsent_mail}")
+    return "\n".join(lines)
+
+
+def _account(cohort: "CohortAccount") -> str:
+    facts = [f"{cohort.patients:,} patients", f"files {cohort.files} of {cohort.cap or 'any'}"]
+    if cohort.bound and cohort.limit:
+        facts.append(f"membership bound {cohort.bound:.3f} of {cohort.limit:g}")
+    if cohort.headroom is None:
+        facts.append("room unknown")
+    elif cohort.headroom > 0.5:
+        facts.append(f"room for a new file up to {cohort.headroom:.3f}")
+    else:
+        facts.append("no room for a new file")
+    return f"{cohort.runs[0]}  {cohort.policy}: {', '.join(facts)}"
+
+
+@click.command(cls=Command)
+@argument("run", type=PATH, required=False)
+@option(
+    "--expired",
+    is_flag=True,
+    help="Delete the files of expired and withdrawn releases, of RUN or the whole site. "
+    "Their reports stay.",
+)
+@flags.site
+def purge(run: Path | None, expired: bool, site: Path | None) -> Reply:
+    """Delete the patient-level files that a run left, or releases that have ended."""
+    from gatekeeper.pipeline.purge import purge, purge_ended
+    from gatekeeper.site.folder import open_site
+
+    if not (run or expired):
+        raise click.UsageError("Name a run's folder, or pass --expired.")
+    opened = open_site(flags.site_folder())
+    files = purge(run, opened) if run else 0
+    lines = [f"Deleted {files} files from {run / 'work'}."] if run else []
+    ended = purge_ended(opened, run) if expired else {}
+    lines += (
+        f"Deleted {count} files of {name}, and kept its reports." for name, count in ended.items()
     )
+    lines.append("The ledger notes that." if lines else "No release has files left to delete.")
+    document = {"status": "purged", "files": files + sum(ended.values()), "runs": list(ended)}
+    return Reply(document, "\n".join(lines))
