@@ -1,6 +1,6 @@
 """The gate's error rates: which planted leaks it refuses, and how small they may be.
 
-python -m benchmarks.calibration --data DIR leaks smallest disguised peers library
+python -m benchmarks.calibration --data DIR leaks fresh smallest disguised peers library
 """
 
 import tempfile
@@ -19,7 +19,8 @@ from gatekeeper.cohort.table import Table
 from gatekeeper.core.gate import judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
-from gatekeeper.evaluation.attacks.findings import audit, screen
+from gatekeeper.core.rules import REHEARSED_ALARMS
+from gatekeeper.evaluation.attacks.findings import audit, screen, second_look
 from gatekeeper.evaluation.trial import Trial
 from gatekeeper.execution.options import Options
 from gatekeeper.pipeline.policies import load_policy
@@ -57,6 +58,29 @@ def failed_rules(trial: Trial, policy: Policy) -> list[str]:
         return [outcome.rule for outcome in judge(findings, policy) if outcome.verdict == "fail"]
 
     return among(screen(trial)) or among(audit(trial))
+
+
+def verdicts(trial: Trial, policy: Policy) -> dict[str, str]:
+    """By privacy rule. An undecided alarm gets the second look that `audit` gives it."""
+
+    def of(findings: Iterable[Finding]) -> dict[str, str]:
+        return {o.rule: o.verdict for o in judge(findings, policy) if o.kind == "privacy"}
+
+    found = of(audit(trial))
+    undecided = [rule for rule in REHEARSED_ALARMS if found[rule] == "inconclusive"]
+    return found | {rule: of([second_look(trial, rule)])[rule] for rule in undecided}
+
+
+def fresh(dealer: Dealer) -> dict[str, Any]:
+    """How often an alarm stops fresh patients, and how often one needs a second look."""
+    counts = Counter(dict.fromkeys(("passed", "second looks"), 0))
+    for seed in range(20):
+        trial = dealer.trial(CONTROLLED, seed).plant(planting.fresh, outside=False)
+        first = {o.rule: o.verdict for o in judge(audit(trial), CONTROLLED)}
+        found = verdicts(trial, CONTROLLED)
+        counts["second looks"] += any(first[rule] == "inconclusive" for rule in REHEARSED_ALARMS)
+        counts["passed"] += all(found[rule] == "pass" for rule in (*REHEARSED_ALARMS, "copies"))
+    return {name: f"{count} of 20" for name, count in counts.items()}
 
 
 def leaks(dealer: Dealer) -> dict[str, Any]:
@@ -122,7 +146,7 @@ def library(dealer: Dealer) -> dict[str, Any]:
 
 def main() -> None:
     parts: dict[str, Callable[[Dealer], dict[str, Any]]] = {
-        part.__name__: part for part in (leaks, smallest, disguised, peers, library)
+        part.__name__: part for part in (leaks, fresh, smallest, disguised, peers, library)
     }
     parser = harness.arguments(__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -14,14 +14,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import calibration_leaks as planting
 from benchmarks import harness
-from benchmarks.calibration import CONTROLLED, failed_rules
+from benchmarks.calibration import CONTROLLED, failed_rules, verdicts
 from benchmarks.calibration_leaks import Population, deal
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.gate import judge
 from gatekeeper.core.request import Source
 from gatekeeper.drafting import Choices, compose
 from gatekeeper.evaluation.attacks.control import run_control
-from gatekeeper.evaluation.attacks.findings import audit
 
 Fault = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
 _PERSON = "person"  # the truth, which an extract shows only as a fault spells it
@@ -131,10 +130,10 @@ def untidy_trial(faults: Sequence[Fault], size: int, seed: int, folder: Path) ->
 def outcomes(seed: int, size: int, folder: Path) -> dict[str, bool]:
     """Whether the gate was right, on one cohort with random faults."""
     trial = untidy_trial(random_faults(np.random.default_rng(seed)), size, seed, folder)
-    fresh = judge(audit(trial.plant(planting.fresh)), CONTROLLED)
+    fresh = verdicts(trial.plant(planting.fresh), CONTROLLED)
     control = judge(run_control(trial.split).findings, CONTROLLED)
     return {
-        "fresh patients pass": all(o.verdict == "pass" for o in fresh if o.kind == "privacy"),
+        "fresh patients pass": set(fresh.values()) == {"pass"},
         "control caught": any(outcome.verdict == "fail" for outcome in control),
         **{
             f"{name} refused": bool(

@@ -39,7 +39,7 @@ def judge(
     outcomes = []
     for rule in rules.rules:
         found: list[Finding | None] = [finding for finding in given if finding.rule == rule.name]
-        each = [_outcome(rule, finding, policy) for finding in found or [None]]
+        each = [_outcome(rule, finding, policy, rules.version) for finding in found or [None]]
         outcomes.append(max(each, key=lambda outcome: _SEVERITY.index(outcome.verdict)))
     return tuple(outcomes)
 
@@ -51,11 +51,12 @@ def overall(outcomes: Iterable[Outcome]) -> RuleVerdict:
     return "pass" if verdicts == {"pass"} else "inconclusive"
 
 
-def _outcome(rule: Rule, finding: Finding | None, policy: Policy) -> Outcome:
+def _outcome(rule: Rule, finding: Finding | None, policy: Policy, version: int) -> Outcome:
     stated = policy.limit_of(rule)
     limit = stated.limit
-    verdict = _verdict(rule, finding, limit)
-    undecided = finding if verdict == "inconclusive" else None
+    verdict = _verdict(rule, finding, limit, version)
+    # An alarm looks at a fixed number of patients, so a larger cohort would not narrow it.
+    undecided = finding if verdict == "inconclusive" and rule.test != "tripwire" else None
     return Outcome(
         rule=rule.name,
         kind=rule.kind,
@@ -67,17 +68,19 @@ def _outcome(rule: Rule, finding: Finding | None, policy: Policy) -> Outcome:
     )
 
 
-def _verdict(rule: Rule, finding: Finding | None, limit: float) -> RuleVerdict:
+def _verdict(rule: Rule, finding: Finding | None, limit: float, version: int) -> RuleVerdict:
     if not finding or finding.status != "measured":
         return "inconclusive"
-    assert finding.lower is not None and finding.upper is not None
+    assert finding.lower is not None and finding.value is not None and finding.upper is not None
     if rule.test == "floor":
         within, beyond = finding.lower >= limit, finding.upper < limit
     else:
         within, beyond = finding.upper <= limit, finding.lower > limit
     if beyond:
         return "fail"
-    return "pass" if within or rule.test == "tripwire" else "inconclusive"
+    if rule.test == "tripwire":
+        within = version < 3 or finding.value <= limit or finding.lower <= rule.ideal
+    return "pass" if within else "inconclusive"
 
 
 def _patients_needed(finding: Finding, limit: float) -> int | None:
@@ -89,7 +92,7 @@ def _patients_needed(finding: Finding, limit: float) -> int | None:
         return None
     bound = finding.upper if finding.value < limit else finding.lower
     assert bound is not None
-    reach, room = abs(bound - finding.value), abs(limit - finding.value)
-    if reach**2 >= _MOST_GROWTH * room**2:
+    reach, distance = abs(bound - finding.value), abs(limit - finding.value)
+    if reach**2 >= _MOST_GROWTH * distance**2:
         return None
-    return round_up(finding.patients * (reach / room) ** 2 + 1)
+    return round_up(finding.patients * (reach / distance) ** 2 + 1)

@@ -32,6 +32,17 @@ class Measurement(Frozen):
         return self
 
 
+class DetectionLimit(Frozen):
+    """The fewest members whose copies, put into this very file, are found in 9 of 10 trials.
+
+    None where no number that was tried is enough.
+    """
+
+    exact: int | None = None
+    jittered: int | None = None  # with each number moved by 5% of its standard deviation
+    unusual: int | None = None  # exact copies of members among the most unusual tenth
+
+
 class Finding(Frozen):
     """The evidence for one rule of the gate: an estimate inside its confidence bounds."""
 
@@ -45,6 +56,7 @@ class Finding(Frozen):
     sampled_rows: int | None = None
     drivers: tuple[str, ...] = ()  # the columns that contribute most, strongest first
     parts: dict[str, float] = {}  # the figure of each attack or column behind the estimate
+    detection_limit: DetectionLimit | None = None  # of `copies`, where none was found
 
     @model_validator(mode="after")
     def _bounds_hold_the_value(self) -> Self:

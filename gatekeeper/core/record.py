@@ -10,7 +10,7 @@ from gatekeeper.core.clinical_rules import RuleForm
 from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.gate import Outcome
-from gatekeeper.core.measurement import Finding, Measurement
+from gatekeeper.core.measurement import DetectionLimit, Finding, Measurement
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.request import Effort, Language, Request
@@ -125,6 +125,10 @@ class Candidate(Frozen):
     provisional: bool = False  # it has not met the informed attacker, so it cannot pass
     rehearsal: Rehearsal | None = None
     seconds: dict[str, float] = {}
+
+    @property
+    def detection_limit(self) -> DetectionLimit | None:
+        return next((f.detection_limit for f in self.findings if f.detection_limit), None)
 
 
 class Control(Frozen):

@@ -10,12 +10,13 @@ class Rehearsal(Frozen):
 
     references: int = 0  # files made only for the informed attacker
     rehearsals: int = 0  # refits that were measured; none where the file's own split was enough
-    rules: tuple[str, ...] = ()  # those that the rehearsals decided
+    rules: tuple[str, ...] = ()  # those that the rehearsals or, without any, a second look decided
     own: tuple[Finding, ...] = ()  # the same rules on the file itself and its own holdout
     contradicted: tuple[str, ...] = ()  # there the file did worse, so its own finding stands
     alone_value: float | None = None  # membership from this file without earlier releases
     alone_upper: float | None = None
     worst_off: float | None = None  # the calibrated AUC among the most exposed tenth
+    worst_off_upper: float | None = None
     pooled: int = 0  # earlier releases within the membership finding
     remade: int = 0  # of them, those without a recorded bound, whose model was rehearsed instead
 
@@ -33,9 +34,11 @@ def contradicts(own: Finding, rehearsed: Finding) -> bool:
     """Whether the file's whole interval lies on the bad side of its recipe's."""
     if own.lower is None or own.upper is None or rehearsed.lower is None or rehearsed.upper is None:
         return False
-    if rule_named(own.rule).test == "floor":
+    test = rule_named(own.rule).test
+    if test == "floor":
         return own.upper < rehearsed.lower
-    return own.lower > rehearsed.upper
+    # An alarm is rehearsed because the most striking of its many looks stood out.
+    return own.lower > rehearsed.upper * (2 if test == "tripwire" else 1)
 
 
 def out_of_reach(finding: Finding, limit: float, narrowing: float) -> bool:
@@ -45,7 +48,10 @@ def out_of_reach(finding: Finding, limit: float, narrowing: float) -> bool:
     """
     if finding.value is None or finding.lower is None or finding.upper is None:
         return False
-    if rule_named(finding.rule).test == "floor":
+    test = rule_named(finding.rule).test
+    if test == "tripwire":  # on one trial its estimate is mostly luck
+        return False
+    if test == "floor":
         return limit - finding.value > (finding.upper - finding.value) / 2
     reach = finding.upper - finding.value
     return finding.value + narrowing * reach - limit > reach / 2

@@ -1,7 +1,7 @@
 """The gate's rules: what each tests, how the report words it, and what to try if it is missed.
 
 `verify` replays each record by the rules of its own version. So a released rule's name, kind, test,
-`since` and default limit never change. `evaluation/findings.py` says how each is measured.
+`since` and default limit never change. `evaluation/attacks/findings.py` measures the privacy rules.
 """
 
 from collections.abc import Callable, Collection
@@ -14,7 +14,8 @@ LATEST = 3  # version of the record
 
 Kind = Literal["privacy", "usefulness"]
 # A ceiling or floor passes only when its whole interval is on the right side of the limit. An
-# alarm, which records store as "tripwire", passes unless its whole interval is above it.
+# alarm, which records store as "tripwire", fails when its whole interval is above it. From version
+# 3 on it is inconclusive while its estimate is above it and its interval excludes the `ideal`.
 Test = Literal["ceiling", "floor", "tripwire"]
 
 
@@ -120,6 +121,7 @@ RULES = (
         ideal=1,
         meaningful=(1, 100),
         legal_risk="inference",
+        rehearsed=True,
     ),
     Rule(
         name="outliers",
@@ -140,6 +142,7 @@ RULES = (
         ideal=1,
         meaningful=(1, 100),
         legal_risk="inference",
+        rehearsed=True,
     ),
     Rule(
         name="copies",
@@ -293,6 +296,7 @@ RULES = (
     ),
 )
 REHEARSED_RULES = tuple(rule.name for rule in RULES if rule.rehearsed)
+REHEARSED_ALARMS = tuple(r.name for r in RULES if r.rehearsed and r.test == "tripwire")
 
 
 @dataclass(frozen=True)

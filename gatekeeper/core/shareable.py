@@ -5,8 +5,8 @@ hospital until it is named here. Rounding never changes a verdict: the cut repla
 """
 
 import math
-from collections.abc import Callable, Iterable
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from collections.abc import Iterable
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
 from gatekeeper.core import record as r
 from gatekeeper.core import usefulness as u
@@ -175,6 +175,8 @@ def _rehearsal(rehearsal: Rehearsal) -> Rehearsal:
         rules=rehearsal.rules,
         contradicted=rehearsal.contradicted,
         worst_off=_rounded(rehearsal.worst_off),
+        worst_off_upper=rehearsal.worst_off_upper
+        and math.ceil(100 * rehearsal.worst_off_upper) / 100,
         pooled=rehearsal.pooled,
         remade=rehearsal.remade,
     )
@@ -210,9 +212,11 @@ def _finding(finding: Finding, outcome: Outcome, cell: int) -> Finding:
     else:
         # The second decimal of a ratio of a few exposed patients would give the counts away.
         decimals = 1 if unit == "ratio" else DECIMALS
-        lower = _outward(finding.lower, ROUND_FLOOR, decimals, outcome)
-        upper = _outward(finding.upper, ROUND_CEILING, decimals, outcome)
-        value = min(max(round(finding.value, decimals), lower), upper)
+        lower = _on_its_side(finding.lower, ROUND_FLOOR, decimals, outcome)
+        upper = _on_its_side(finding.upper, ROUND_CEILING, decimals, outcome)
+        value = min(
+            max(_on_its_side(finding.value, ROUND_HALF_EVEN, decimals, outcome), lower), upper
+        )
     return Finding(
         rule=finding.rule,
         status=finding.status,
@@ -220,19 +224,23 @@ def _finding(finding: Finding, outcome: Outcome, cell: int) -> Finding:
         value=value,
         upper=upper,
         sampled_rows=finding.sampled_rows and about(finding.sampled_rows, cell),
+        detection_limit=finding.detection_limit,
     )
 
 
-def _outward(bound: float, rounding: str, decimals: int, outcome: Outcome) -> float:
-    """The coarsest outward rounding of a bound that stays on its side of the limit."""
-    within: Callable[[float], bool] = (
-        (lambda x: x >= outcome.limit) if outcome.test == "floor" else lambda x: x <= outcome.limit
-    )
+def _on_its_side(bound: float, rounding: str, decimals: int, outcome: Outcome) -> float:
+    """The coarsest rounding that stays on its side of the limit and, for an alarm, of no leak."""
+
+    def within(x: float) -> tuple[bool, bool]:
+        no_leak = outcome.test == "tripwire" and x <= rule_named(outcome.rule).ideal
+        return x >= outcome.limit if outcome.test == "floor" else x <= outcome.limit, no_leak
+
     coarse, *finer = (
         float(Decimal(repr(bound)).scaleb(places).to_integral_value(rounding).scaleb(-places))
         for places in range(decimals, 10)
     )
-    return next(x for x in (coarse, outcome.limit, *finer, bound) if within(x) == within(bound))
+    limit = [outcome.limit] if min(coarse, bound) <= outcome.limit <= max(coarse, bound) else []
+    return next(x for x in (coarse, *limit, *finer, bound) if within(x) == within(bound))
 
 
 def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:

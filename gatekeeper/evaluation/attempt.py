@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gatekeeper.core.errors import describe, is_disk_full, is_out_of_memory
-from gatekeeper.core.measurement import Status
+from gatekeeper.core.measurement import Finding, Status
 from gatekeeper.evaluation.trial import NotApplicable
 
 T = TypeVar("T")
@@ -30,3 +30,8 @@ def attempt(work: Callable[[], T]) -> T | Miss:
         if is_disk_full(error) or is_out_of_memory(error):
             raise
         return Miss("failed", describe(error))
+
+
+def finding_or_miss(rule: str, measure: Callable[[], Finding]) -> Finding:
+    found = attempt(measure)
+    return Finding(rule=rule, **vars(found)) if isinstance(found, Miss) else found

@@ -14,9 +14,9 @@ import numpy as np
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.power import SHARED_ERROR
-from gatekeeper.core.rules import rule_named
-from gatekeeper.evaluation.attacks import informed
-from gatekeeper.evaluation.attacks.findings import on_average
+from gatekeeper.core.rules import REHEARSED_ALARMS, rule_named
+from gatekeeper.evaluation.attacks import alarms, informed
+from gatekeeper.evaluation.attacks.findings import measured
 from gatekeeper.evaluation.attacks.references import Scored, reference_attacks, worst_off
 from gatekeeper.evaluation.attempt import Miss, attempt
 from gatekeeper.evaluation.intervals import Statistic, worst_of
@@ -58,11 +58,12 @@ def measure_trial(trial: Trial, first: Split, rules: Sequence[str] = ()) -> Meas
     """Score the file for the informed attacker, and measure these rules on it.
 
     Scores use the encoding of the run's `first` split, so that a patient's compare across files.
+    Rules need a trial whose error rate is `ONE_ERROR`.
     """
     scored_on = trial if trial.split is first else replace(trial, split=first)
     member = ~trial.split.held_out[first.cached(informed.attacked).patients]
     scored = Scored(member, *informed.log_likelihoods(scored_on))
-    findings = [on_average(trial, rule, ONE_ERROR) for rule in rules if rule != "lift_kept"]
+    findings = list(measured(trial, (rule for rule in rules if rule != "lift_kept")))
     found = attempt(lambda: lifts(trial)) if "lift_kept" in rules else None
     if isinstance(found, Miss):
         findings.append(Finding(rule="lift_kept", status=found.status, reason=found.reason))
@@ -89,17 +90,24 @@ class Rehearsals:
             return _lift([file.lifts for file in self.files if file.lifts], findings, alpha)
         if missed := [finding for finding in findings if finding.status != "measured"]:
             return missed[0]
+        if rule in REHEARSED_ALARMS:
+            return alarms.pooled(findings)
         means = mean_of_parts(findings, rule_named(rule).ideal)
         if rule == "membership":
             each = [self._attacks(file) for file in self.files]
             means |= {name: mean_of([attacks[name] for attacks in each]) for name in each[0]}
         return _worst(rule, means, alpha)
 
-    def worst_off(self, own: Sequence[Measured]) -> float | None:
+    def worst_off(self, own: Sequence[Measured]) -> dict[str, float]:
+        """Return the AUC among the most exposed tenth and its 95% bound, by the record's names."""
         halves = [half.scored for half in self.halves]
         files = [(f.scored, sum(self._other_rounds(f), halves)) for f in (*own, *self.files)]
         found = worst_off(files)
-        return found.value if found else None
+        if not found:
+            return {}
+        shared = Statistic(found.value, found.error * (SHARED_ERROR if self.rounds else 1))
+        upper = worst_of([shared], 0.05, no_risk=0.5).upper
+        return {"worst_off": found.value, "worst_off_upper": upper}
 
     def _attacks(self, file: Measured) -> dict[str, Statistic]:
         halves = [half.scored for half in self.halves]
@@ -134,12 +142,12 @@ def mean_lifts(found: Sequence[Lifts]) -> Lifts:
     )
 
 
-def _lift(measured: Sequence[Lifts], misses: Sequence[Finding], alpha: float) -> Finding:
+def _lift(each: Sequence[Lifts], misses: Sequence[Finding], alpha: float) -> Finding:
     """A fold in which the target never varies has no lift, whatever the file, and is left out."""
     crashed = [miss for miss in misses if miss.status == "failed"]
-    if crashed or len(measured) < 2:
+    if crashed or len(each) < 2:
         return Finding(rule="lift_kept", status="failed", reason=(crashed or misses)[0].reason)
-    mean = mean_lifts(measured)
+    mean = mean_lifts(each)
     found = attempt(lambda: lift_finding(mean, alpha))
     if isinstance(found, Miss):
         return Finding(rule="lift_kept", status="failed", reason=found.reason)

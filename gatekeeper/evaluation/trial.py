@@ -73,9 +73,9 @@ class Split(Caching):
         names += " smallest_cell seed scratch alpha identifiers"
         return self.from_rows(**{name: getattr(self, name) for name in names.split()} | changes)
 
-    def holding_out(self, held_out: np.ndarray) -> "Split":
+    def holding_out(self, held_out: np.ndarray, alpha: float) -> "Split":
         """Return the same patients, under the same numbers, with other non-members."""
-        other = replace(self, held_out=held_out)
+        other = replace(self, held_out=held_out, alpha=alpha)
         other._results[_records] = self.cached(_records)
         return other
 

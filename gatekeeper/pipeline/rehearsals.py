@@ -19,12 +19,12 @@ from gatekeeper.core.rehearsal import (
     out_of_reach,
     worst_of_both,
 )
-from gatekeeper.core.rules import REHEARSED_RULES
+from gatekeeper.core.rules import REHEARSED_ALARMS, REHEARSED_RULES
 from gatekeeper.execution.step import Result
 from gatekeeper.pipeline.candidates import CandidateRunner
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.recipes import MOST_REHEARSED, reference_recipe, stand_in
-from gatekeeper.pipeline.steps import Conclude, Evidence, Fold, Rehearse, Score
+from gatekeeper.pipeline.steps import Conclude, Evidence, Fold, Rehearse, Score, SecondLook
 from gatekeeper.synthesis.recipe import Recipe
 
 # One holdout can be too small to show that the real rows predict anything, where five are not.
@@ -107,7 +107,17 @@ class Rehearser:
                 self._rehearsed.add(name)
                 rounds += self._rounds(recipe, rules, batch)
                 findings, rehearsal = self._conclude(own, [file, halves, *rounds], rules)
+        elif missed and open_ and recipe.received:
+            undecided = {o.rule for o in missed if o.rule in REHEARSED_ALARMS}
+            looks = self._second_looks(name, undecided) if undecided else []
+            findings, rehearsal = self._conclude(own, [file, halves], (), looks)
         return list(findings.values()), rehearsal
+
+    def _second_looks(self, name: str, rules: set[str]) -> list[Finding]:
+        result = self.runner.start(SecondLook, name).result()
+        if result.value is None:
+            raise _NotShown(f"The second look at an alarm failed: {result.error}")
+        return [finding for finding in result.value.findings if finding.rule in rules]
 
     def _missed(self, findings: dict[str, Finding]) -> list[Outcome]:
         outcomes = judge(findings.values(), self.policy)
@@ -121,14 +131,19 @@ class Rehearser:
         )
 
     def _conclude(
-        self, own: dict[str, Finding], scores: Sequence[tuple[str, ...]], rules: tuple[str, ...]
+        self,
+        own: dict[str, Finding],
+        scores: Sequence[tuple[str, ...]],
+        rules: tuple[str, ...],
+        second_looks: Sequence[Finding] = (),
     ) -> tuple[dict[str, Finding], Rehearsal]:
         """Every rule's finding, given these measured files."""
         result = self._concluded(scores, rules)
+        rules += tuple(finding.rule for finding in second_looks)
         assert result.rehearsal and not isinstance(self._earlier, str)
         own = own | {"membership": worst_of_both(own["membership"], *result.rehearsal.own)}
         findings, contradicted = dict(own), []
-        for rehearsed in result.findings:
+        for rehearsed in (*result.findings, *second_looks):
             on_file = own[rehearsed.rule]
             if contradicts(on_file, rehearsed):
                 contradicted.append(rehearsed.rule)
@@ -142,6 +157,7 @@ class Rehearser:
         findings["membership"] = pooling.with_earlier(alone, self._earlier, limit)
         return findings, result.rehearsal.model_copy(
             update={
+                "rules": rules,
                 "own": tuple(own[rule] for rule in rules),
                 "contradicted": tuple(contradicted),
                 "alone_value": alone.value,

@@ -13,6 +13,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.record import Control
 from gatekeeper.core.rehearsal import Rehearsal
+from gatekeeper.core.rules import REHEARSED_ALARMS
 from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.evaluation.metrics import catalogue as metrics
 from gatekeeper.evaluation.trial import Split, Trial
@@ -114,13 +115,11 @@ class Screen(OnCandidate[Evidence]):
 
     def run(self) -> Evidence:
         from gatekeeper.evaluation.attacks.findings import screen
-        from gatekeeper.evaluation.attacks.linked_rows import with_linked_rows
         from gatekeeper.evaluation.metrics.floors import floor_findings
 
         trial = self.trial
-        findings = with_linked_rows(screen(trial), trial, thorough=False)
         return Evidence(
-            findings=(*findings, *floor_findings(trial)),
+            findings=(*screen(trial), *floor_findings(trial)),
             measurements=metrics.measure(trial, metrics.SCREENING),
         )
 
@@ -130,11 +129,18 @@ class Attack(OnCandidate[Evidence]):
 
     def run(self) -> Evidence:
         from gatekeeper.evaluation.attacks.findings import audit
-        from gatekeeper.evaluation.attacks.linked_rows import with_linked_rows
 
         trial = self.trial
-        findings = with_linked_rows(audit(trial), trial, thorough=True)
-        return Evidence(findings=findings, measurements=metrics.measure(trial, _WITH_ATTACKS))
+        return Evidence(findings=audit(trial), measurements=metrics.measure(trial, _WITH_ATTACKS))
+
+
+class SecondLook(OnCandidate[Evidence]):
+    """The alarms with more non-members, for an outside file, which cannot be rehearsed."""
+
+    def run(self) -> Evidence:
+        from gatekeeper.evaluation.attacks.findings import second_look
+
+        return Evidence(findings=tuple(second_look(self.trial, rule) for rule in REHEARSED_ALARMS))
 
 
 class Measure(OnCandidate[Evidence]):
@@ -193,13 +199,13 @@ class Rehearse(Step[str]):
     rules: tuple[str, ...] = ()
 
     def run(self) -> str:
-        from gatekeeper.evaluation.rehearsal import measure_trial
+        from gatekeeper.evaluation.rehearsal import ONE_ERROR, measure_trial
 
         first, fold = _split(self.context), self.fold
         seeds = np.random.SeedSequence([self.context.seed, fold.round, fold.number])
         seed = int(seeds.generate_state(1)[0] >> 1)
         trial = Trial(
-            split=first.holding_out(fold.held_out(len(first.held_out))),
+            split=first.holding_out(fold.held_out(len(first.held_out)), ONE_ERROR),
             synthetic=synthesise(self.recipe, _training(self.context, fold), seed).cohort,
             differentially_private=self.recipe.budget is not None,
         )
@@ -229,7 +235,7 @@ class Conclude(Step[Evidence]):
                 rehearsals=sum(map(len, rounds)),
                 rules=self.rules,
                 own=tuple(rehearsals.on_one_file(file, alpha) for file in own),
-                worst_off=rehearsals.worst_off(own),
+                **rehearsals.worst_off(own),
             ),
         )
 

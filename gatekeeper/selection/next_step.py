@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from gatekeeper.core.gate import Outcome
 from gatekeeper.core.policy import Priorities
 from gatekeeper.core.record import Assessment, Candidate, Ranking
-from gatekeeper.core.rules import REHEARSED_RULES
+from gatekeeper.core.rules import REHEARSED_ALARMS, REHEARSED_RULES
 from gatekeeper.selection.ranking import candidate_scores, held_back_by_risk
 
 # Of what a score lacks of 1, the share that further training or other metrics might still add.
@@ -18,6 +18,7 @@ def standing(
     """The candidates that have passed, or still could.
 
     One that is only inconclusive still could, as long as rehearsals `can_narrow` its intervals.
+    An alarm gets a second look even without them.
     """
 
     def could_pass(candidate: Candidate) -> bool:
@@ -29,7 +30,8 @@ def standing(
         ]
         whole = "failed" not in statuses
         rules = {outcome.rule for outcome in _missed(found)}
-        return can_narrow and candidate.provisional and whole and rules <= set(REHEARSED_RULES)
+        open_to_evidence = REHEARSED_RULES if can_narrow else REHEARSED_ALARMS
+        return candidate.provisional and whole and rules <= set(open_to_evidence)
 
     return {candidate.name for candidate in candidates if could_pass(candidate)}
 

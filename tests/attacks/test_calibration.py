@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks import calibration
 from benchmarks import calibration_leaks as planting
 from benchmarks.calibration import CONTROLLED, POLICIES, failed_rules
 from gatekeeper.core.gate import judge
@@ -53,7 +54,7 @@ def test_a_reversed_or_bent_scale_is_undone(population, disguise):
 @pytest.mark.parametrize(("seed", "readmissions"), [(1, 0), (2, 0), (3, 1)])
 def test_fresh_patients_pass(seed, readmissions):
     trial = dealt(seed, readmissions).plant(planting.fresh)
-    assert set(verdicts(audit(trial)).values()) == {"pass"}
+    assert set(calibration.verdicts(trial, CONTROLLED).values()) == {"pass"}
 
 
 def test_each_attack_alone_fails_a_verbatim_copy(population):
@@ -76,7 +77,7 @@ def test_a_crashed_attack_is_inconclusive_and_quotes_nothing(population, monkeyp
     def crash(*arguments):
         raise ValueError("SECRET")
 
-    monkeypatch.setattr(findings, "linkability", crash)
+    monkeypatch.setitem(findings._MEASURES, "linkability", crash)
     found = audit(population.plant(planting.fresh))
     assert verdicts(found)["linkability"] == "inconclusive" and "SECRET" not in repr(found)
 

@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 
 from gatekeeper.core.decision import assess, decide, replay
 from gatekeeper.core.measurement import Finding, Measurement
-from gatekeeper.core.policy import Caps
+from gatekeeper.core.policy import Caps, Policy
 from gatekeeper.core.record import Control, History, PrivacyBudget, Record
-from gatekeeper.core.rules import RULES
+from gatekeeper.core.rules import RULES, rule_set
+from gatekeeper.core.shareable import cut
 from tests.records import (
     HARMLESS,
     LEAK,
@@ -117,3 +118,26 @@ def test_a_stored_record_replays(status):
 def test_replay_notices_a_decision_that_does_not_follow():
     forged = make_record().model_copy(update={"candidates": make_record("refused").candidates})
     assert "its measurements give refused" in replay(forged)[0]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "version", "verdict"),
+    [
+        ((1.7, 6.9, 68), 3, "inconclusive"),
+        ((1.7, 6.9, 68), 2, "pass"),
+        ((0.9, 3.5, 20), 3, "pass"),
+        ((2.0, 2.7, 3.8), 3, "pass"),
+        ((3.1, 15, 1000), 3, "fail"),
+    ],
+)
+def test_an_alarm_above_its_level_does_not_pass_unless_chance_explains_it(bounds, version, verdict):
+    rules = rule_set(version, make_record().unasked)
+    assert assess(candidate("a", outliers=bounds), CONTROLLED, History(), rules).verdict == verdict
+
+
+def test_rounding_for_the_recipient_leaves_an_alarm_on_its_side_of_the_level():
+    document = CONTROLLED.model_dump()
+    document["privacy"]["outliers"]["limit"] = 2.97
+    close = candidate("boosted", outliers=(1.4, 2.96, 9))
+    record = make_record(policy=Policy(**document), candidates=(close,))
+    assert record.decision.selected and replay(cut(record)) == []

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gatekeeper.evaluation.attacks.chance import DEEPEST_NEAR
 from gatekeeper.evaluation.attacks.encoding import FIRST, EncodedCohort
-from gatekeeper.evaluation.attacks.likeness import lead, rarity
+from gatekeeper.evaluation.attacks.likeness import rarity
 
 _PASSES = 16
-SUSPECTS = 2_000
+_SUSPECTS = 2 * DEEPEST_NEAR
 _BINS = 4
 _KEY_BITS = 62
 
@@ -23,12 +24,12 @@ def suspects(cohort: EncodedCohort, synthetic: np.ndarray) -> np.ndarray:
     best = np.zeros(len(cohort.rows), np.int32)
     for partners in _partners(cohort, synthetic, (-1, 0)):
         best = np.maximum(best, _likeness(cohort, synthetic[partners]))
-    return _largest(lead(cohort, best, cohort.cached(_two_nearest)[0]))
+    return _largest(cohort.cached(rarity).lead(best, cohort.cached(_two_nearest)[0]))
 
 
 def natural_suspects(cohort: EncodedCohort) -> np.ndarray:
     """The real rows with the closest real match, by the same measure."""
-    return _largest(lead(cohort, *cohort.cached(_two_nearest)))
+    return _largest(cohort.cached(rarity).lead(*cohort.cached(_two_nearest)))
 
 
 def _two_nearest(cohort: EncodedCohort) -> tuple[np.ndarray, np.ndarray]:
@@ -50,12 +51,12 @@ def _partners(
     rng = np.random.default_rng(cohort.seed)
     for _ in range(_PASSES):
         real_keys, keys = np.zeros(len(cohort.rows), np.int64), np.zeros(len(rows), np.int64)
-        room = 2**_KEY_BITS
+        space = 2**_KEY_BITS
         for j in rng.permutation(len(cohort.scales)):
             bins = _bins(cohort, j, rng)
             size = int(bins.max()) + 1
-            if size <= room:
-                room //= size
+            if size <= space:
+                space //= size
                 real_keys = real_keys * size + bins[cohort.rows.levels[:, j]]
                 keys = keys * size + bins[rows[:, j]]
         order = np.argsort(keys)
@@ -78,8 +79,8 @@ def _bins(cohort: EncodedCohort, position: int, rng: np.random.Generator) -> np.
 
 
 def _likeness(cohort: EncodedCohort, partners: np.ndarray) -> np.ndarray:
-    return cohort.cached(rarity).by_column(cohort.rows.levels, partners).sum(axis=1, dtype=np.int32)
+    return cohort.cached(rarity).likeness.paired(cohort.rows.levels, partners)
 
 
 def _largest(leads: np.ndarray) -> np.ndarray:
-    return np.sort(np.argsort(-leads, kind="stable")[:SUSPECTS])
+    return np.sort(np.argsort(-leads, kind="stable")[:_SUSPECTS])

@@ -6,31 +6,46 @@ import pandas as pd
 from gatekeeper.cohort.clean import as_numbers, clean, from_numbers
 from gatekeeper.core.record import Control
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.evaluation.attacks.findings import screen
+from gatekeeper.evaluation.attacks.copies import JITTER, has_twin, singled_out_despite_jitter
+from gatekeeper.evaluation.attacks.findings import audit
+from gatekeeper.evaluation.attacks.likeness import rarity
 from gatekeeper.evaluation.attacks.views import cleaned_cohort, domains
 from gatekeeper.evaluation.trial import Split, Trial
 
-_JITTER = 0.05
+_RAREST = 0.1  # of the members
+_CLEAR = 0.9  # of the copies must point to their source, or they are no leak worth planting
+_FEW = 20_000  # a small cohort has few jittered copies, so nearly all of them must
 _MARKS = 4
 
 
 def run_control(split: Split, share: float = 0.1) -> Control:
-    """Screen a file with this share of the patients, slightly jittered, among meaningless rows.
+    """Attack a file in which this share of the members is copied, among meaningless rows.
 
-    Where most patients have a twin, a copy of their row says next to nothing about them, so there
-    is no such leak to plant. They are then given made-up measurements that tell them apart.
+    The leak is the faintest of three whose copies point to their sources in this table. That is
+    settled from the real rows beforehand, and never by what the gate makes of it.
     """
-    leak = "jittered_copies"
-    if _share_with_a_twin(split) > 0.5:
-        leak, split = "marked_copies", _marked(split)
-    findings = screen(Trial.from_rows(split, _planted(split, share)))
-    return Control(leak=leak, share=share, findings=findings)
+    rng, cohort = np.random.default_rng(split.seed), split.cached(cleaned_cohort)
+    members = np.unique(split.train_patients)
+    count = int(np.ceil(share * len(members)))
+    by_rarity = np.argsort(-cohort.cached(rarity).perfect[cohort.first_rows], kind="stable")
+    rarest = by_rarity[cohort.member[by_rarity]][: max(int(_RAREST * len(members)), count)]
+    if singled_out_despite_jitter(cohort) >= max(_CLEAR, 1 - len(members) / _FEW):
+        leak, jitter = "jittered_copies", JITTER
+    elif (~cohort.cached(has_twin)[cohort.first_rows[rarest]]).mean() >= _CLEAR:
+        leak, jitter, members = "rarest_copies", 0, cohort.numbers[rarest]
+    else:
+        leak, jitter, split = "marked_copies", 0, _marked(split, rng)
+        members = np.unique(split.train_patients)
+    rows = _planted(split, rng.permutation(members)[:count], rng)
+    rows = jittered(rows, split.schema, jitter, rng) if jitter else rows
+    trial = Trial.from_rows(split, clean(rows, split.schema, split.cached(domains)).rows)
+    return Control(leak=leak, share=share, findings=audit(trial))
 
 
 def jittered(
     frame: pd.DataFrame, schema: Schema, size: float, rng: np.random.Generator
 ) -> pd.DataFrame:
-    """Numbers and dates moved by normal noise of `size` standard deviations."""
+    """Move numbers and dates by normal noise of `size` standard deviations."""
     moved = frame.copy()
     for column in schema.columns:
         if not column.is_categorical and frame[column.name].notna().any():
@@ -40,37 +55,26 @@ def jittered(
     return moved
 
 
-def _share_with_a_twin(split: Split) -> float:
-    """Of the patients, those whose every row is some other patient's too."""
-    cohort = split.cached(cleaned_cohort)
-    holders = pd.Series(cohort.patients).groupby(cohort.rows.fingerprints()).transform("nunique")
-    return float((holders > 1).groupby(cohort.patients).all().mean())
-
-
-def _marked(split: Split) -> Split:
-    rng, schema = np.random.default_rng(split.seed), split.schema
+def _marked(split: Split, rng: np.random.Generator) -> Split:
+    """The patients with made-up measurements that tell them apart."""
     marks = [Column(name=f" mark {number}", type="number") for number in range(_MARKS)]
     train, holdout = (
         side.assign(**{mark.name: rng.normal(size=len(side)).round(2) for mark in marks})
         for side in (split.train, split.holdout)
     )
-    schema = schema.model_copy(update={"columns": (*schema.columns, *marks)})
+    schema = split.schema.model_copy(update={"columns": (*split.schema.columns, *marks)})
     return split.with_rows(schema=schema, train=train, holdout=holdout)
 
 
-def _planted(split: Split, share: float) -> pd.DataFrame:
+def _planted(split: Split, chosen: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
     """The other rows take each cell from a different training row, so they belong to no one."""
-    rng = np.random.default_rng(split.seed)
-    schema, patients = split.schema, np.unique(split.train_patients)
-    chosen = rng.choice(patients, int(np.ceil(share * len(patients))), replace=False)
     exposed = np.isin(split.train_patients, chosen)
     positions = np.arange(len(exposed))
-    rows = pd.DataFrame(
+    return pd.DataFrame(
         {
             name: split.train[name].to_numpy()[
                 np.where(exposed, positions, rng.permutation(positions))
             ]
-            for name in schema.names
+            for name in split.schema.names
         }
     )
-    return clean(jittered(rows, schema, _JITTER, rng), schema, split.cached(domains)).rows

@@ -5,6 +5,7 @@ can depend on how a file was ordered, or on how its columns and labels were spel
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -79,13 +80,18 @@ class EncodedCohort(Caching):
     rows: Rows
     patients: np.ndarray  # by row: 0, 1, ... in random order
     member: np.ndarray  # by patient
+    numbers: np.ndarray  # by patient, their number in the split
     counted: np.ndarray  # by row: whether it is within the bound on one patient's weight
-    smallest_cell: int
     seed: int
 
     @property
     def names(self) -> list[str]:
         return [scale.column.name for scale in self.scales]
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """By patient. A patient's rows lie together, in random order."""
+        return np.flatnonzero(np.diff(self.patients, prepend=-1))
 
     def shares(self, position: int) -> np.ndarray:
         """The share of real rows at each level of a column, with each patient's weight bounded."""
@@ -107,7 +113,8 @@ def encode_cohort(split: Split, real: pd.DataFrame) -> EncodedCohort:
     scales = tuple(_scale(real[columns[j].name], columns[j], row_keys) for j in by_content)
 
     rows = _encode(scales, real)
-    owners = _people(np.concatenate([split.train_patients, split.holdout_patients]), rows)
+    numbers = np.concatenate([split.train_patients, split.holdout_patients])
+    owners = _people(numbers, rows)
     member_count = owners[: len(split.train_patients)].max(initial=-1) + 1
     # Sorting puts a member ahead of an identical non-member, and the shuffle undoes that.
     sorted_patients = np.argsort(_sums(owners, row_keys), kind="stable")
@@ -119,8 +126,8 @@ def encode_cohort(split: Split, real: pd.DataFrame) -> EncodedCohort:
         rows=rows.take(order),
         patients=patients[order],
         member=shuffled < member_count,
+        numbers=numbers[np.unique(owners, return_index=True)[1]][shuffled],
         counted=counted_rows(patients[order], split.smallest_cell),
-        smallest_cell=split.smallest_cell,
         seed=split.seed,
     )
 

@@ -5,84 +5,88 @@ from functools import partial
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.evaluation.attacks import alarms, views
-from gatekeeper.evaluation.attacks.copies import copies
+from gatekeeper.evaluation.attacks.copies import copies, detection_limit
 from gatekeeper.evaluation.attacks.inference import inference
 from gatekeeper.evaluation.attacks.linkability import linkability
+from gatekeeper.evaluation.attacks.linked_rows import with_linked_rows
 from gatekeeper.evaluation.attacks.membership import membership
 from gatekeeper.evaluation.attacks.rare_values import rare_values
 from gatekeeper.evaluation.attacks.singling_out import singling_out
-from gatekeeper.evaluation.attempt import Miss, attempt
+from gatekeeper.evaluation.attempt import finding_or_miss
 from gatekeeper.evaluation.trial import Trial
 
 
 def screen(trial: Trial) -> tuple[Finding, ...]:
-    """The cheap rules. The audit repeats them, so it cannot pass a file that they fail."""
-    return tuple(_matching_rules(trial, trial.split.alpha, thorough=False))
+    """Measure the cheap rules. The audit repeats them, so it cannot pass a file that they fail."""
+    found = (finding_or_miss(rule, partial(_MEASURES[rule], trial, False)) for rule in _SCREENED)
+    return with_linked_rows(tuple(found), trial, thorough=False)
 
 
-def audit(trial: Trial, alpha: float | None = None) -> tuple[Finding, ...]:
-    """All eight privacy rules, with bounds at `alpha` or else at the reference's."""
-    error = alpha or trial.split.alpha
-    *matched, rare = _matching_rules(trial, error, thorough=True)
-    return (
-        *matched,
-        *(on_average(trial, r, error) for r in ("singling_out", "linkability", "inference")),
-        rare,
-    )
+def audit(trial: Trial) -> tuple[Finding, ...]:
+    """Measure every privacy rule, with every attack."""
+    return with_linked_rows(measured(trial, _MEASURES), trial, thorough=True)
 
 
-def on_average(trial: Trial, rule: str, alpha: float) -> Finding:
-    """One of the rules that compare the average member with the average non-member."""
-    measures: dict[str, Callable[[views.View, float], Finding]] = {
-        "membership": partial(membership, thorough=True),
-        "singling_out": singling_out,
-        "linkability": linkability,
-        "inference": inference,
-    }
-    return _attempt(rule, lambda: measures[rule](trial.cached(views.released), alpha))
+def measured(trial: Trial, rules: Iterable[str]) -> tuple[Finding, ...]:
+    """Measure these rules on the patients' records, with every attack."""
+    return tuple(finding_or_miss(rule, partial(_MEASURES[rule], trial, True)) for rule in rules)
 
 
-def _matching_rules(trial: Trial, alpha: float, *, thorough: bool) -> list[Finding]:
-    """The rules that run on every view of the file, of which the worst counts, and rare values."""
+def second_look(trial: Trial, rule: str) -> Finding:
+    """Measure an alarm again, with more non-members."""
+    each = (alarms.second_look(view, rule) for view, _ in _views(trial, True))
+    return finding_or_miss(rule, lambda: _surest(each))
 
-    def each_view() -> list[tuple[views.View, bool]]:
-        given = [(view, thorough) for view in trial.cached(views.as_given)]
-        return given + [
-            (view, False) for view in (trial.cached(views.repaired) if thorough else ())
-        ]
 
-    def of_membership() -> Finding:
-        found = [membership(view, alpha, thorough=deep) for view, deep in each_view()]
-        worst = max(found, key=lambda finding: finding.value or 0)
-        return worst.model_copy(
-            update={
-                "lower": max(finding.lower or 0 for finding in found),
-                "upper": max(finding.upper or 0 for finding in found),
-                "parts": {
-                    attack: max(finding.parts.get(attack, 0) for finding in found)
-                    for attack in found[0].parts
-                },
-            }
-        )
+def _views(trial: Trial, thorough: bool) -> list[tuple[views.View, bool]]:
+    """Each form of the file, and whether it meets every attack. The worst finding counts."""
+    repaired = trial.cached(views.repaired) if thorough else ()
+    return [(v, thorough) for v in trial.cached(views.as_given)] + [(v, False) for v in repaired]
 
-    return [
-        _attempt("membership", of_membership),
-        _attempt(
-            "top_ranked",
-            lambda: _surest(alarms.top_ranked(v, thorough=deep) for v, deep in each_view()),
-        ),
-        _attempt("outliers", lambda: _surest(v.cached(alarms.outliers) for v, _ in each_view())),
-        _attempt("copies", lambda: _surest(view.cached(copies) for view, _ in each_view())),
-        _attempt("rare_values", lambda: trial.cached(rare_values)),
-    ]
+
+def _membership(trial: Trial, thorough: bool) -> Finding:
+    found = [membership(v, trial.split.alpha, thorough=deep) for v, deep in _views(trial, thorough)]
+    parts = {attack: max(each.parts.get(attack, 0) for each in found) for attack in found[0].parts}
+    bounds = {end: max(getattr(each, end) for each in found) for end in ("lower", "upper")}
+    worst = max(found, key=lambda finding: finding.value or 0)
+    return worst.model_copy(update=bounds | {"parts": parts})
+
+
+def _top_ranked(trial: Trial, thorough: bool) -> Finding:
+    return _surest(alarms.top_ranked(v, thorough=deep) for v, deep in _views(trial, thorough))
+
+
+def _outliers(trial: Trial, thorough: bool) -> Finding:
+    return _surest(view.cached(alarms.outliers) for view, _ in _views(trial, thorough))
+
+
+def _copies(trial: Trial, thorough: bool) -> Finding:
+    found = _surest(copies(view, thorough=thorough) for view, _ in _views(trial, thorough))
+    if found.lower or not thorough:
+        return found
+    limit = detection_limit(trial.cached(views.released))
+    return found.model_copy(update={"detection_limit": limit})
+
+
+def _on_released(
+    attack: Callable[[views.View, float], Finding],
+) -> Callable[[Trial, bool], Finding]:
+    return lambda trial, _: attack(trial.cached(views.released), trial.split.alpha)
 
 
 def _surest(findings: Iterable[Finding]) -> Finding:
     return max(findings, key=lambda finding: finding.lower or 0)
 
 
-def _attempt(rule: str, measure: Callable[[], Finding]) -> Finding:
-    found = attempt(measure)
-    if isinstance(found, Miss):
-        return Finding(rule=rule, status=found.status, reason=found.reason)
-    return found
+# By rule of `core/rules.py`: its finding on a trial, with every attack or only the cheap ones.
+_MEASURES: dict[str, Callable[[Trial, bool], Finding]] = {
+    "membership": _membership,
+    "top_ranked": _top_ranked,
+    "outliers": _outliers,
+    "copies": _copies,
+    "singling_out": _on_released(singling_out),
+    "linkability": _on_released(linkability),
+    "inference": _on_released(inference),
+    "rare_values": lambda trial, _: trial.cached(rare_values),
+}
+_SCREENED = ("membership", "top_ranked", "outliers", "copies", "rare_values")

@@ -1,5 +1,7 @@
 """Two ways to say how alike two rows are."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from gatekeeper.evaluation.attacks.encoding import FIRST, UNSEEN, EncodedCohort, LevelScale
@@ -8,40 +10,48 @@ from gatekeeper.evaluation.attacks.search import Likeness
 _SLACK = 3.0  # nats; keeps an exact match on commonplace values from looking striking
 
 
-def rarity(cohort: EncodedCohort) -> Likeness:
+@dataclass(frozen=True, eq=False)
+class Rarity:
     """By column, the surprise of being this close by chance: -ln P(a real cell is as close)."""
-    return Likeness.of([_surprise(s, cohort.shares(j)) for j, s in enumerate(cohort.scales)])
+
+    likeness: Likeness
+    perfect: np.ndarray  # by real row, the score of an exact copy
+
+    def lead(self, match: np.ndarray, rival: np.ndarray) -> np.ndarray:
+        """Return, by real row, ln of how many times nearer to perfect a match is than its rival.
+
+        Sharing one very rare value gives a high score too, but only a copy leaves little to gain.
+        Scores for fewer rows are those of the first.
+        """
+        ceiling = self.perfect[: len(match)] + _SLACK / self.likeness.unit
+        return np.log((ceiling - rival) / (ceiling - match))
 
 
-def perfect(cohort: EncodedCohort) -> np.ndarray:
-    """By real row, the rarity-weighted score of an exact copy."""
-    levels = cohort.rows.levels
-    return cohort.cached(rarity).by_column(levels, levels).sum(axis=1)
-
-
-def lead(cohort: EncodedCohort, match: np.ndarray, rival: np.ndarray) -> np.ndarray:
-    """By real row, ln of how many times nearer to a perfect score one match is than its rival.
-
-    Sharing one very rare value gives a high score too, but only a copy leaves little to gain.
-    """
-    ceiling = cohort.cached(perfect) + _SLACK / cohort.cached(rarity).unit
-    return np.log((ceiling - rival) / (ceiling - match))
+def rarity(cohort: EncodedCohort, of_spread: float = 0, of_size: float = 0) -> Rarity:
+    """Numbers count as equal within this share of the column's spread, or of their own size."""
+    tables = []
+    for j, scale in enumerate(cohort.scales):
+        spread = np.nanstd(cohort.rows.values[:, j]) if of_spread and len(scale.points) else 0
+        tolerance = np.maximum(of_spread * spread, of_size * np.abs(scale.points))
+        tables.append(_surprise(scale, cohort.shares(j), tolerance))
+    likeness, levels = Likeness.of(tables), cohort.rows.levels
+    return Rarity(likeness, likeness.paired(levels, levels))
 
 
 def gower(cohort: EncodedCohort) -> Likeness:
     """Gower's (1971) similarity: 1 - |x - y| / range for numbers, and 1 for equal labels.
 
-    A gap is a value of its own: like another gap, and unlike anything else.
+    A missing value is like another, and unlike anything else.
     """
     return Likeness.of([_similarity(scale) for scale in cohort.scales])
 
 
-def _surprise(scale: LevelScale, shares: np.ndarray) -> np.ndarray:
+def _surprise(scale: LevelScale, shares: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
     chance = np.ones((scale.size, scale.size))
     np.fill_diagonal(chance, np.where(shares > 0, shares, 1))
     if len(points := scale.points):
         below = np.concatenate([[0], np.cumsum(shares[FIRST:])])
-        reach = np.abs(points[:, None] - points) * (1 + 1e-9)
+        reach = np.maximum(np.abs(points[:, None] - points), tolerance) * (1 + 1e-9)
         within = (
             below[np.searchsorted(points, points + reach, side="right")]
             - below[np.searchsorted(points, points - reach, side="left")]

@@ -49,14 +49,25 @@ def matches(view: View) -> Matches:
         rows = np.union1d(
             rows, np.union1d(attacked(cohort).rows, cohort.cached(attack_targets.outliers).rows)
         )
-    likeness, synthetic = cohort.cached(rarity), view.cached(distinct)
+    likeness, synthetic = cohort.cached(rarity).likeness, view.cached(distinct)
     found = nearest(likeness, cohort.rows.levels[rows], synthetic.levels, 1 + _RUNNERS_UP)
     scores = found.scores
     best, margin = np.full((2, len(cohort.rows)), np.nan)
     row = np.zeros(len(cohort.rows), int)
     best[rows], row[rows] = scores[:, 0], found.rows[:, 0]
-    margin[rows] = scores[:, 0] - scores[:, 1:].mean(axis=1)
+    margin[rows] = _margin(scores)
     return Matches(best, margin, row)
+
+
+def natural_margins(cohort: EncodedCohort, rows: np.ndarray) -> np.ndarray:
+    """Return the attack's score for these real rows, with the other patients as the file."""
+    likeness, levels, owners = cohort.cached(rarity).likeness, cohort.rows.levels, cohort.patients
+    found = nearest(likeness, levels[rows], levels, 1 + _RUNNERS_UP, (owners[rows], owners))
+    return _margin(found.scores)
+
+
+def _margin(scores: np.ndarray) -> np.ndarray:
+    return scores[:, 0] - scores[:, 1:].mean(axis=1)
 
 
 def drivers(view: View, exposed: np.ndarray, usual: np.ndarray) -> tuple[str, ...]:
@@ -65,7 +76,7 @@ def drivers(view: View, exposed: np.ndarray, usual: np.ndarray) -> tuple[str, ..
 
     def surprise(rows: np.ndarray) -> np.ndarray:
         partners = synthetic.levels[view.cached(matches).row[rows]]
-        each = cohort.cached(rarity).by_column(cohort.rows.levels[rows], partners)
+        each = cohort.cached(rarity).likeness.by_column(cohort.rows.levels[rows], partners)
         return each.sum(axis=0, dtype=float) / max(len(rows), 1)
 
     excess = surprise(exposed) - surprise(usual)

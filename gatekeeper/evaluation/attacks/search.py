@@ -35,6 +35,9 @@ class Likeness:
         pairs = [table[rows[:, j], targets[:, j]] for j, table in enumerate(self.tables)]
         return np.array(pairs).T
 
+    def paired(self, targets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self.by_column(targets, rows).sum(axis=1, dtype=np.int32)
+
     def only(self, columns: Sequence[int]) -> "Likeness":
         return Likeness(tuple(self.tables[j] for j in columns), self.unit)
 
@@ -105,7 +108,7 @@ def _blocks(likeness: Likeness, targets: np.ndarray) -> Iterator[tuple[slice, np
         yield slice(start, start + _BLOCK), vectors
 
 
-@numba.njit
+@numba.njit(cache=True)
 def _keep_best(
     vectors: np.ndarray,
     addresses: np.ndarray,
@@ -145,7 +148,7 @@ def _keep_best(
                     to_beat[t] = scores[t, last]
 
 
-@numba.njit
+@numba.njit(cache=True)
 def _best_without(vectors: np.ndarray, addresses: np.ndarray, best: np.ndarray) -> None:
     total = np.empty(_BLOCK, np.int32)
     for row in range(len(addresses)):

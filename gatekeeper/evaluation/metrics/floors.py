@@ -1,14 +1,14 @@
 """Evidence for the usefulness rules. Intervals take the patient as the unit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 
 from gatekeeper.core.measurement import Finding
-from gatekeeper.evaluation.attempt import Miss, attempt
+from gatekeeper.evaluation.attempt import finding_or_miss
 from gatekeeper.evaluation.intervals import placements
 from gatekeeper.evaluation.metrics.agreement import estimates_finding
 from gatekeeper.evaluation.metrics.tables import tables
@@ -27,14 +27,9 @@ def floor_findings(trial: Trial) -> tuple[Finding, ...]:
         ("column_shapes", _column_shapes, True),
         ("estimates", estimates_finding, any(analysis.required for analysis in schema.analyses)),
     )
-    return tuple(_finding(rule, work, trial) for rule, work, asked in rules if asked)
-
-
-def _finding(rule: str, work: Callable[[Trial], Finding], trial: Trial) -> Finding:
-    result = attempt(lambda: work(trial))
-    if isinstance(result, Miss):
-        return Finding(rule=rule, status=result.status, reason=result.reason)
-    return result
+    return tuple(
+        finding_or_miss(rule, partial(work, trial)) for rule, work, asked in rules if asked
+    )
 
 
 @dataclass(frozen=True, eq=False)
