@@ -14,7 +14,11 @@ _OPERATIONS: dict[str, np.ufunc] = {
     "<=": np.less_equal,
     ">": np.greater,
     ">=": np.greater_equal,
-    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power,
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
     **{name: getattr(np, name) for name in ARITHMETIC if name != "I"},
 }
 _MEANS_EVENT = dict.fromkeys(

@@ -18,6 +18,7 @@ from gatekeeper.core.rules import REHEARSED_ALARMS, rule_named
 from gatekeeper.evaluation.attacks import alarms, informed
 from gatekeeper.evaluation.attacks.findings import measured
 from gatekeeper.evaluation.attacks.references import Scored, reference_attacks, worst_off
+from gatekeeper.evaluation.attacks.tracing import tracing_scores
 from gatekeeper.evaluation.attempt import Miss, attempt
 from gatekeeper.evaluation.intervals import Statistic, worst_of
 from gatekeeper.evaluation.metrics.floors import Lifts, lift_finding, lifts
@@ -36,9 +37,10 @@ class Measured:
     lifts: Lifts | None = None
 
     def packed(self) -> bytes:
-        arrays: dict[str, Any] = {f"scored_{k}": v for k, v in vars(self.scored).items()}
-        if self.lifts:
-            arrays |= {f"lift_{k}": v for k, v in vars(self.lifts).items() if v is not None}
+        parts = {"scored": vars(self.scored), "lift": vars(self.lifts) if self.lifts else {}}
+        arrays: dict[str, Any] = {
+            f"{name}_{k}": v for name in parts for k, v in parts[name].items() if v is not None
+        }
         packed = io.BytesIO()
         np.savez(packed, findings=[found.model_dump_json() for found in self.findings], **arrays)
         return packed.getvalue()
@@ -61,8 +63,10 @@ def measure_trial(trial: Trial, first: Split, rules: Sequence[str] = ()) -> Meas
     Rules need a trial whose error rate is `ONE_ERROR`.
     """
     scored_on = trial if trial.split is first else replace(trial, split=first)
-    member = ~trial.split.held_out[first.cached(informed.attacked).patients]
-    scored = Scored(member, *informed.log_likelihoods(scored_on))
+    attacked = first.cached(informed.attacked).patients
+    trees, correlations = informed.log_likelihoods(scored_on)
+    member = ~trial.split.held_out[attacked]
+    scored = Scored(member, trees, correlations, tracing_scores(trial, attacked))
     findings = list(measured(trial, (rule for rule in rules if rule != "lift_kept")))
     found = attempt(lambda: lifts(trial)) if "lift_kept" in rules else None
     if isinstance(found, Miss):
@@ -95,19 +99,20 @@ class Rehearsals:
         means = mean_of_parts(findings, rule_named(rule).ideal)
         if rule == "membership":
             each = [self._attacks(file) for file in self.files]
-            means |= {name: mean_of([attacks[name] for attacks in each]) for name in each[0]}
+            for name in dict.fromkeys(name for attacks in each for name in attacks):
+                # A fold in which a file aimed at nothing gives the tracing attacker only a guess.
+                guess = Statistic(0.5, 0)
+                means[name] = mean_of([attacks.get(name, guess) for attacks in each])
         return _worst(rule, means, alpha)
 
-    def worst_off(self, own: Sequence[Measured]) -> dict[str, float]:
-        """Return the AUC among the most exposed tenth and its 95% bound, by the record's names."""
+    def worst_off(self, own: Sequence[Measured]) -> tuple[float, float] | tuple[None, None]:
+        """Return the AUC among the most exposed tenth, and its one-sided 95% bound."""
         halves = [half.scored for half in self.halves]
         files = [(f.scored, sum(self._other_rounds(f), halves)) for f in (*own, *self.files)]
-        found = worst_off(files)
-        if not found:
-            return {}
+        if not (found := worst_off(files)):
+            return None, None
         shared = Statistic(found.value, found.error * (SHARED_ERROR if self.rounds else 1))
-        upper = worst_of([shared], 0.05, no_risk=0.5).upper
-        return {"worst_off": found.value, "worst_off_upper": upper}
+        return found.value, worst_of([shared], 0.05, no_risk=0.5).upper
 
     def _attacks(self, file: Measured) -> dict[str, Statistic]:
         halves = [half.scored for half in self.halves]

@@ -110,6 +110,7 @@ class Trial(Caching):
     split: Split
     synthetic: Cohort  # after all post-processing
     differentially_private: bool = False
+    figures: int = 0  # how many of the members' figures its rows were chosen to meet
     received: Cohort | None = None  # an outside file before it was cleaned
 
     @classmethod

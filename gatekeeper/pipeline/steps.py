@@ -208,6 +208,7 @@ class Rehearse(Step[str]):
             split=first.holding_out(fold.held_out(len(first.held_out)), ONE_ERROR),
             synthetic=synthesise(self.recipe, _training(self.context, fold), seed).cohort,
             differentially_private=self.recipe.budget is not None,
+            figures=self.recipe.figures,
         )
         return _keep(self.context, measure_trial(trial, first, self.rules))
 
@@ -228,6 +229,7 @@ class Conclude(Step[Evidence]):
         work, alpha = self.context.work, self.context.alpha
         own, halves, *rounds = ([Measured.read(work.scores(d)) for d in ds] for ds in self.scores)
         rehearsals = Rehearsals(halves, rounds)
+        worst_off, worst_off_upper = rehearsals.worst_off(own)
         return Evidence(
             findings=tuple(rehearsals.rehearsed(rule, alpha) for rule in self.rules),
             rehearsal=Rehearsal(
@@ -235,7 +237,8 @@ class Conclude(Step[Evidence]):
                 rehearsals=sum(map(len, rounds)),
                 rules=self.rules,
                 own=tuple(rehearsals.on_one_file(file, alpha) for file in own),
-                **rehearsals.worst_off(own),
+                worst_off=worst_off,
+                worst_off_upper=worst_off_upper,
             ),
         )
 
@@ -260,6 +263,7 @@ def _trial(context: Context, recipe: Recipe, digest: str) -> Trial:
         split=_split(context),
         synthetic=read_cohort(context.work.candidate(recipe.name), stored.contents.tables, digest),
         differentially_private=recipe.budget is not None,
+        figures=recipe.figures,
         received=stored.received,
     )
 

@@ -148,7 +148,10 @@ class ExactMatches:
         return max(max(inside - outside - _ALONE * error, together) - honest, 0)
 
 
-def judged(tests: Sequence[Ranking | ExactMatches]) -> Finding:
+Test = Ranking | ExactMatches
+
+
+def judged(tests: Sequence[Test]) -> Finding:
     """Return the share of the members who are copied, beyond what chance explains."""
     member = tests[0].member
     members = max(member.sum(), 1)

@@ -15,6 +15,7 @@ from gatekeeper.evaluation.attacks.chance import (
     DEPTHS,
     ExactMatches,
     Ranking,
+    Test,
     judged,
 )
 from gatekeeper.evaluation.attacks.encoding import EncodedCohort
@@ -41,7 +42,7 @@ _COUNTS = (
 def copies(view: View, *, thorough: bool = True) -> Finding:
     """Return the share of the members who are copied, beyond what chance explains."""
     exact, near, rates = view.cached(_plain_tests)
-    tests = [exact, near, rates, *(view.cached(_tolerant_tests) if thorough else ())]
+    tests: list[Test] = [exact, near, rates, *(view.cached(_tolerant_tests) if thorough else ())]
     if sample := _sample_if_overflowing(view, near):
         tests.append(sample)
     found, leads, member = judged(tests), view.cached(_leads), exact.member
@@ -68,7 +69,7 @@ def detection_limit(view: View) -> DetectionLimit:
     A copy's score against its own source needs no search, so the tests are simply taken again.
     """
     cohort = view.cohort
-    tests = (*view.cached(_plain_tests), *view.cached(_tolerant_tests))
+    tests: list[Test] = [*view.cached(_plain_tests), *view.cached(_tolerant_tests)]
     members = np.flatnonzero(cohort.member)
     unusual = cohort.cached(attack_targets.outliers)
     rare = cohort.patients[unusual.rows[unusual.starts]][unusual.member]
@@ -208,7 +209,7 @@ def _scores_of_copies(cohort: EncodedCohort, made: np.ndarray, *, equal: bool) -
 
 
 def _fewest_found(
-    tests: Sequence[Ranking | ExactMatches],
+    tests: Sequence[Test],
     if_copied: list[np.ndarray],
     among: np.ndarray,
     seed: int,

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
-from gatekeeper.evaluation.intervals import Statistic, auc
+from gatekeeper.evaluation.intervals import Statistic, auc, placements
 
 _WORST_OFF = 0.1
 
@@ -22,6 +23,7 @@ class Scored:
     member: np.ndarray
     trees: np.ndarray
     correlations: np.ndarray
+    tracing: np.ndarray | None = None
 
 
 Round = Sequence[Scored]
@@ -39,6 +41,9 @@ def reference_attacks(file: Scored, halves: Round, rounds: Sequence[Round]) -> d
         "informed_correlations": file.correlations - others,
         "calibrated": _calibrated(file, references)[0],
     }
+    if file.tracing is not None:
+        both = (ndtri(placements(score, score)) for score in (file.tracing, scores["informed"]))
+        scores |= {"tracing": file.tracing, "informed_tracing": sum(both)}
     return {name: auc(score, file.member) for name, score in scores.items()}
 
 
