@@ -129,7 +129,8 @@ class ExactMatches:
             return 0, 0
         found = advantage(self.synthetic, self.member)
         unmatched = max(1 - self.synthetic[~self.member].mean(), 1e-9)
-        return found.value / unmatched, (max(found.value, 0) + 3 * found.error) / unmatched
+        likely = found.value / unmatched if self.proven() else 0
+        return likely, (max(found.value, 0) + 3 * found.error) / unmatched
 
     def _excess(self, among: np.ndarray) -> float:
         sides = [self.synthetic[among & side] for side in (self.member, ~self.member)]
