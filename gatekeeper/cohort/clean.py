@@ -10,7 +10,7 @@ import pandas as pd
 
 from gatekeeper.core.kinds import Calendar, Options
 from gatekeeper.core.schema import POOLED, Column, Domain, Schema
-from gatekeeper.formats.kinds.grid import is_code, is_limit, on_grid, step_of
+from gatekeeper.formats.kinds.grid import is_limit, on_grid, step_of
 
 DAY = 86_400
 WEEK = 7 * DAY
@@ -82,7 +82,7 @@ def rounded(numbers: np.ndarray, column: Column, decimals: int | None) -> np.nda
         near = _round(numbers, decimals if column.type == "number" else 0)
     if column.kind is None:
         return near
-    return np.where(is_limit(numbers, column) | is_code(numbers, column), numbers, near)
+    return np.where(is_limit(numbers, column), numbers, near)
 
 
 def decimals_of(numbers: np.ndarray, owners: np.ndarray, cell: int = 1) -> int | None:
@@ -119,9 +119,7 @@ def _learn_labels(labels: pd.Series, owners: np.ndarray, column: Column, cell: i
 
 def _learn_range(values: pd.Series, owners: np.ndarray, column: Column, cell: int) -> Domain:
     numbers = as_numbers(values)
-    coded = is_code(numbers, column)
-    holders = pd.Series(owners[coded]).groupby(numbers[coded]).nunique()
-    sized = np.isfinite(numbers) & ~coded
+    sized = np.isfinite(numbers)
     numbers, owners = numbers[sized], owners[sized]
     if len(pd.unique(owners)) < cell:
         return _EMPTY
@@ -134,9 +132,7 @@ def _learn_range(values: pd.Series, owners: np.ndarray, column: Column, cell: in
         return _EMPTY
     if column.is_temporal:
         return Domain(low=round(low), high=round(high))
-    return Domain(
-        low=low, high=high, decimals=decimals, codes=tuple(holders.index[holders >= cell])
-    )
+    return Domain(low=low, high=high, decimals=decimals)
 
 
 def _ceiling(numbers: np.ndarray, owners: np.ndarray, cell: int, decimals: int | None) -> float:
@@ -206,8 +202,7 @@ def _with_fewer_ticks(cells: pd.Series, column: Column, common: Sequence[str]) -
 def _confine_numbers(values: pd.Series, column: Column, domain: Domain) -> tuple[np.ndarray, int]:
     numbers = rounded(as_numbers(values), column, domain.decimals)
     confined = within(numbers, column, *bounds_on_grid(column, domain))
-    confined[np.isinf(confined) | (domain.categories == ()) | is_code(numbers, column)] = np.nan
-    confined = np.where(np.isin(numbers, domain.codes), numbers, confined)
+    confined[np.isinf(confined) | (domain.categories == ())] = np.nan
     changed = (confined != numbers) & ~np.isnan(numbers)
     return from_numbers(confined, column), int(changed.sum())
 

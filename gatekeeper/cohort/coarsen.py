@@ -1,16 +1,29 @@
 """Making a column less precise, as a request asks, before any model sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.request import ColumnSpec
-from gatekeeper.formats.kinds.grid import is_code, is_limit
+from gatekeeper.core.schema import RELEASED_ROLES
+from gatekeeper.formats.kinds.grid import is_limit
+from gatekeeper.formats.parse import Parsed
 
 _UNITS = {"year": "M8[Y]", "month": "M8[M]", "day": "M8[D]"}
 _WAYS = {"date": "to", "datetime": "to", "integer": "step", "number": "step"}
+
+
+def released_rows(parsed: Parsed, specs: Mapping[str, ColumnSpec]) -> pd.DataFrame:
+    """Return the released columns in the file's order: coarsened, and mixed ones as their parts."""
+    values = {
+        part: coarsen(parsed.values(part), own)
+        for name in parsed.types
+        if name in specs and specs[name].role in RELEASED_ROLES
+        for part, own in specs[name].parts(name).items()
+    }
+    return pd.DataFrame(values, copy=False)
 
 
 def coarsen(values: np.ndarray, spec: ColumnSpec) -> np.ndarray:
@@ -20,8 +33,7 @@ def coarsen(values: np.ndarray, spec: ColumnSpec) -> np.ndarray:
         return values.astype(_UNITS[way.to]).astype("M8[ns]")
     if way and way.step and values.dtype.kind == "f":
         coarse = np.round(np.floor(values / way.step + 1e-9) * way.step, 12)
-        column = spec.as_column("")
-        return np.where(is_limit(values, column) | is_code(values, column), values, coarse)
+        return np.where(is_limit(values, spec.as_column("")), values, coarse)
     if way and way.prefix and values.dtype.kind == "O":
         codes, labels = pd.factorize(values)
         return np.array([*(label[: way.prefix].rstrip() for label in labels), None])[codes]

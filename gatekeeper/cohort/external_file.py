@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import POOLED
-from gatekeeper.cohort.coarsen import coarsen
+from gatekeeper.cohort.coarsen import released_rows
 from gatekeeper.cohort.optout_list import Line
 from gatekeeper.cohort.table import Table, as_table, as_written, id_problems
 from gatekeeper.core.errors import InputError, Problem
@@ -29,7 +29,7 @@ _MOST_UNSEEN = 0.2  # of a column's cells, beyond the share of real labels that 
 
 def read_like(request: Request, path: Path, table: Table, opt_outs: list[Line] | None) -> Table:
     """A file with the ids and released columns of `table`, in its labels."""
-    needed = [*table.schema.names, *filter(None, [table.patient_id])]
+    needed = [*table.schema.written_names, *filter(None, [table.patient_id])]
     parsed, problems = _parse(request, path, needed)
     _refuse(path, [*problems, *id_problems(parsed, request)])
     holdout = as_table(parsed, request, table.schema, opt_outs)
@@ -68,11 +68,10 @@ def read_synthetic(
     request: Request, path: Path, table: Table
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """The released columns in the cohort's own labels, and what a reader should know of them."""
-    names = table.schema.names
+    names = table.schema.written_names
     parsed, problems = _parse(request, path, names)
     _refuse(path, problems)
-    values = {n: coarsen(parsed.rows[n].to_numpy(), request.columns[n]) for n in names}
-    rows = _aligned(pd.DataFrame(values), table)
+    rows = _aligned(released_rows(parsed, request.columns)[table.schema.names], table)
     _refuse(path, list(_mismatches(rows, table)))
 
     notes = [note.cause for note in parsed.notes]

@@ -1,5 +1,6 @@
 """Suggesting each column's role, and finding the column that tells patients apart."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -33,6 +34,9 @@ class Suggestion:
 
 def suggest(rows: pd.DataFrame, types: Mapping[str, ColumnType]) -> dict[str, Suggestion]:
     found = {name: _suggest(name, rows[name], types[name]) for name in rows.columns}
+    for name in days_and_months_of_birth(rows):
+        reason = "part of a birth date, of which only the year is kept"
+        found[name] = Suggestion(ColumnSpec(type=types[name], role="drop"), reason)
     for place, name in enumerate(patient_id_candidates(rows)):
         # An id that never repeats joins nothing, so its gaps need not stop a run.
         usable = rows[name].notna().all() or rows[name].dropna().duplicated().any()
@@ -41,6 +45,46 @@ def suggest(rows: pd.DataFrame, types: Mapping[str, ColumnType]) -> dict[str, Su
             ColumnSpec(type=types[name], role=role), "it looks like a patient id"
         )
     return found
+
+
+def days_and_months_of_birth(rows: pd.DataFrame) -> list[str]:
+    """Return the columns that hold the day or the month of a birth date in parts.
+
+    Either its own name speaks of birth, or it is called a day or month and stands by the year.
+    """
+    names = list(rows)
+    years = [place for place, name in enumerate(names) if _is_birth_year(name, rows[name])]
+    found = []
+    for place, name in enumerate(names):
+        beside = any(abs(place - year) <= 2 for year in years) and re.fullmatch(
+            r"[^\W_]{1,8}", name
+        )
+        born, named = hints(name, "birth"), hints(name, "day", "month")
+        if (born or (beside and named)) and _runs_through_calendar(rows[name], named):
+            found.append(name)
+    return found
+
+
+def _is_birth_year(name: str, values: pd.Series) -> bool:
+    return values.dtype == float and hints(name, "birth") and 1850 < values.median() < 2100
+
+
+def _runs_through_calendar(values: pd.Series, named: bool) -> bool:
+    """Whether the values are spread like days or months, which a number of births is not."""
+    present = values.dropna().head(5000)
+    if present.dtype.kind == "M" or present.nunique() < 5:
+        return False
+    numbers = pd.to_numeric(present, errors="coerce")
+    if numbers.isna().mean() > 0.5:  # a month's name, or a day with its month
+        dated = present.astype(str).str.fullmatch(r"-{0,2}\d\d?[-./]\d\d?\.?").mean() > 0.9
+        return bool(dated or (named and 8 <= present.nunique() <= 14))
+    return any(
+        numbers.isin(range(1, last + 1)).mean() >= 0.75
+        and 0.25 < numbers.median() / last < 0.8
+        and numbers[numbers <= last].max() > 0.8 * last
+        and (named or numbers.value_counts(normalize=True).max() < 2 / last + 0.05)
+        for last in (12, 31, *[366] * named)
+    )
 
 
 def undeclared_patient_ids(rows: pd.DataFrame, request: Request) -> list[Problem]:
@@ -64,6 +108,11 @@ def undeclared_patient_ids(rows: pd.DataFrame, request: Request) -> list[Problem
 def role_warnings(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> Iterator[Problem]:
     """What a person should know about the roles of the released columns."""
     yield from id_warnings(rows, patients)
+    for name in days_and_months_of_birth(rows):
+        yield Problem(
+            cause=f"`{name}` seems to be part of a birth date, which helps to single patients out.",
+            fix="Give it the role `drop`, unless the recipient needs more than the year.",
+        )
     if not schema.with_role("quasi"):
         yield Problem(
             cause="No column is a quasi-identifier, so the attacks cannot start from what an "
@@ -201,7 +250,11 @@ def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
             ColumnSpec(type=kind, role="quasi", coarsen=Coarsening(to="year")),
             "a birth date, so coarsened to the year; `to: month` keeps more",
         )
-    if hints(name, "quasi", "sex", "postcode") or _is_sex(name, values):
+    if (
+        hints(name, "quasi", "sex", "postcode")
+        or _is_sex(name, values)
+        or _is_birth_year(name, values)
+    ):
         return Suggestion(ColumnSpec(type=kind, role="quasi"))
     if hints(name, "sensitive") or (kind == "category" and holds_clinical_codes(values)):
         return Suggestion(ColumnSpec(type=kind, role="sensitive"))

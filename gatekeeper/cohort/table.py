@@ -9,7 +9,7 @@ import pandas as pd
 
 from gatekeeper.cohort import damaged_ids, optout, roles, rules, source_rows
 from gatekeeper.cohort import declared_analyses as declaring
-from gatekeeper.cohort.coarsen import coarsen, coarsening_problems
+from gatekeeper.cohort.coarsen import coarsen, coarsening_problems, released_rows
 from gatekeeper.cohort.optout_list import Line
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.record import ColumnTreatment
@@ -95,12 +95,10 @@ def as_table(
     if opt_outs is not None:
         warnings += optout.notes(listed, request.patient_id)
     specs = {name: request.columns[name] for name in parsed.types if name in request.columns}
-    rows = {
-        name: coarsen(parsed.rows[name].to_numpy()[~leaving], specs[name]) for name in schema.names
-    }
+    rows = released_rows(parsed, specs)[schema.names][~leaving].reset_index(drop=True)
     return Table(
         schema=schema,
-        rows=pd.DataFrame(rows, copy=False),
+        rows=rows,
         patient_keys=keys[~leaving],
         patient_id=request.patient_id,
         identifiers=identifiers_in(parsed.rows, specs),
@@ -112,7 +110,7 @@ def as_table(
                 type=spec.type,
                 role=spec.role,
                 coarsened=str(spec.coarsen) if spec.coarsen and name in rows else None,
-                two_valued=name in rows and pd.Series(rows[name]).nunique() <= 2,
+                two_valued=name in rows and rows[name].nunique() <= 2,
             )
             for name, spec in specs.items()
         ),
@@ -164,7 +162,10 @@ def id_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
 def _schema(request: Request, names: list[str], parsed: Parsed) -> Schema:
     specs = {name: request.columns[name] for name in names}
     columns = tuple(
-        spec.as_column(name) for name, spec in specs.items() if spec.role in RELEASED_ROLES
+        column
+        for name, spec in specs.items()
+        if spec.role in RELEASED_ROLES
+        for column in spec.as_columns(name)
     )
     target = request.target
     task: TaskKind | None = None if target is None else "numeric"
@@ -189,6 +190,12 @@ def _request_problems(request: Request) -> Iterator[Problem]:
         )
     for name, spec in released.items():
         yield from coarsening_problems(name, spec)
+        if name in request.whole_columns and len(spec.parts(name)) > 2:
+            yield Problem(
+                cause=f"Column `{name}` has several numbers, units or precisions, so it cannot be "
+                "the target, the time or part of an analysis.",
+                fix="Export each number as a column of its own, in one unit.",
+            )
         if spec.type == "text":
             yield Problem(
                 cause=f"Column `{name}` is free text, which cannot be released.",

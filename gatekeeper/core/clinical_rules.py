@@ -1,6 +1,7 @@
-"""Clinical rules: what has to hold on every released row. A gap breaks only `present`."""
+"""Clinical rules: what has to hold on every released row. A missing value breaks only `present`."""
 
 import ast
+import re
 from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Annotated, Literal, Protocol, Self
@@ -32,14 +33,18 @@ class _Rule(Frozen):
 
 
 class Range(_Rule):
+    """`column`, or `column` + `times` × `plus`, lies within the bounds. Dates count in days."""
+
     kind: Literal["range"] = "range"
     column: Text
     low: float | date | None = None
     high: float | date | None = None
+    plus: Text | None = None  # such as the follow-up, which ends when the study closes
+    times: float = Field(default=1, gt=0)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (self.column,)
+        return (self.column,) if self.plus is None else (self.column, self.plus)
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
@@ -76,10 +81,25 @@ class Derived(_Rule):
     formula: str = Field(max_length=200)
     inputs: dict[str, Text] = Field(min_length=1)
     tolerance: float = Field(default=0, ge=0)  # for shares that were each rounded on their own
+    # With these, it holds only in the rows where `given` is one of `values`.
+    given: Text | None = None
+    values: tuple[Text, ...] = ()
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        return (self.column, *self.inputs.values())
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (self.column, *self.inputs.values())
+        return (
+            self.operands if self.given is None else (self.column, self.given, *self.operands[1:])
+        )
+
+    @property
+    def equation(self) -> str:
+        """The formula, in the columns' own names."""
+        formula = re.sub(r"\w+", lambda word: self.inputs.get(word[0], word[0]), self.formula)
+        return f"{self.column} {'≈' if self.tolerance else '='} {formula}"
 
     @field_validator("formula")
     @classmethod
@@ -100,7 +120,24 @@ class Derived(_Rule):
         nodes = ast.walk(ast.parse(self.formula, mode="eval"))
         if {node.id for node in nodes if isinstance(node, ast.Name)} != set(self.inputs):
             raise ValueError("`inputs` must bind exactly the names that the formula uses")
+        if (self.given is None) == bool(self.values):
+            raise ValueError("`given` and `values` go together")
         return self
+
+
+class Age(_Rule):
+    """`column` is the age at `at`, as closely as a coarsened date or a mere year can tell it."""
+
+    kind: Literal["age"] = "age"
+    column: Text
+    born: Text
+    at: Text
+    unit: Literal["years", "months", "days"] = "years"
+    rounded: bool = False  # to the nearest whole unit, and not down
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column, self.born, self.at)
 
 
 class Combination(_Rule):
@@ -117,7 +154,7 @@ class Combination(_Rule):
 
 
 class Conditional(_Rule):
-    """A rule for the rows where `given` is one of `values`. An empty value stands for a gap."""
+    """A rule for the rows where `given` is one of `values`. An empty value is a missing one."""
 
     column: Text
     given: Text
@@ -129,7 +166,7 @@ class Conditional(_Rule):
 
 
 class Absent(Conditional):
-    """There, `column` is a gap."""
+    """There, `column` is missing."""
 
     kind: Literal["absent"] = "absent"
 
@@ -164,7 +201,7 @@ class Nested(_Rule):
 
 
 ClinicalRule = Annotated[
-    Range | Order | Derived | Combination | Absent | Present | Equal | Nested,
+    Range | Order | Derived | Age | Combination | Absent | Present | Equal | Nested,
     Field(discriminator="kind"),
 ]
 
@@ -174,14 +211,18 @@ class RuleForm(Frozen):
 
     kind: str
     names: tuple[str, ...]
-    values: int = 0  # how many values of the given column it concerns; 0 for a gap alone
+    values: int = 0  # how many values of the given column it concerns; 0 for missing alone
+    formula: str = ""  # of a derived column
 
 
 def form_of(rule: ClinicalRule) -> RuleForm | None:
     """None for a rule that is a formula, and so reads the same in any language."""
     match rule:
-        case Order() | Derived() | Range(low=0, high=None):
+        case Order() | Derived(given=None) | Range(low=0, high=None, plus=None):
             return None
+        case Derived():
+            values = 0 if rule.values == ("",) else len(rule.values)
+            return RuleForm(kind=rule.kind, names=rule.names, values=values, formula=rule.equation)
         case Combination() | Conditional() if list(rule.values) != [""]:
             return RuleForm(kind=rule.kind, names=rule.names, values=len(rule.values))
     return RuleForm(kind=rule.kind, names=rule.names)
@@ -190,11 +231,17 @@ def form_of(rule: ClinicalRule) -> RuleForm | None:
 class _Column(Protocol):
     @property
     def role(self) -> str: ...
+    def parts(self, name: str) -> Iterable[str]: ...
 
 
 def on_released(
     rules: Iterable[ClinicalRule], columns: Mapping[str, _Column]
 ) -> tuple[ClinicalRule, ...]:
-    """A rule goes with a column that is withheld. One that names no column stays, as an error."""
-    withheld = {n for n, c in columns.items() if c.role in ("patient_id", "identifier", "drop")}
+    """Drop the rules of withheld columns. One that names no column stays, as an error."""
+    withheld = {
+        part
+        for name, column in columns.items()
+        if column.role in ("patient_id", "identifier", "drop")
+        for part in column.parts(name)
+    }
     return tuple(rule for rule in rules if withheld.isdisjoint(rule.names))

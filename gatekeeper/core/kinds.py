@@ -75,7 +75,7 @@ class _Kind(Frozen):
 
 
 class Quantity(_Kind):
-    """A number with detection limits, a unit in the cell, a grid, or codes among its values."""
+    """A number with detection limits, a unit in the cell, or a grid."""
 
     types = ("integer", "number")
     name: Literal["quantity"] = "quantity"
@@ -85,7 +85,7 @@ class Quantity(_Kind):
     prefix: str = Field(default="", pattern=r"^([$€£] ?)?$")
     suffix: str = Field(default="", pattern=rf"^( ?{UNIT})?$")
     step: Step = None
-    codes: tuple[float, ...] = ()  # such as 999: kept as they are, and never taken for a size
+    codes: tuple[float, ...] = ()  # such as 999; read as words of the column's `forms`
 
     @property
     def censored(self) -> list[Limit]:

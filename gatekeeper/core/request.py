@@ -1,14 +1,15 @@
 """A request: which table, what its columns are, and whom it is for."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from gatekeeper.core.analysis import MOST_ANALYSES, Analysis, with_analyses_read
 from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text, on_released
+from gatekeeper.core.forms import PERIODS, PLAIN, Form, form_column, number_columns
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.kinds import Clock, Kind, Quantity
+from gatekeeper.core.kinds import Calendar, Clock, Kind, Quantity
 from gatekeeper.core.schema import Column, ColumnType, Domain, Period, Role
 
 NOT_STATED = "Not stated"  # what a draft says until a person fills in its terms
@@ -83,9 +84,39 @@ class ColumnSpec(Frozen):
     public: Domain = Domain()  # what is known without the data; the DP models use it for free
     missing: tuple[Text, ...] = ()  # further spellings of a gap in this column, such as 999
     kind: Kind | None = None
+    forms: tuple[Form, ...] = Field(default=(), max_length=40)  # those of a mixed column's cells
+
+    @property
+    def cell_forms(self) -> tuple[Form, ...]:
+        """The forms, with each of a quantity's `codes` as a word."""
+        codes = self.kind.codes if isinstance(self.kind, Quantity) else ()
+        words = (Form(pattern=f"{code:.15g}") for code in codes)
+        return (*(self.forms or [Form(pattern=PLAIN)]), *words) if codes else self.forms
+
+    def parts(self, name: str) -> dict[str, "ColumnSpec"]:
+        """Return the plain columns that hold this one. The first number has its kind."""
+        if not self.cell_forms:
+            return {name: self}
+        parts = {form_column(name): ColumnSpec(type="category", role=self.role)}
+        for form, names in number_columns(name, self.cell_forms).items():
+            changes: dict[str, object] = {"forms": (), "missing": ()}
+            if period := PERIODS.get(form.pattern):
+                asked = self.coarsen.to if self.coarsen else None
+                coarser = min(period, asked or period, key=get_args(Period).index)
+                changes |= {"type": "date", "coarsen": Coarsening(to=coarser)}
+            for part in names:
+                plain = {} if part == name else {"kind": None, "public": Domain()}
+                parts[part] = self.model_copy(update=changes | plain)
+        return parts
+
+    def as_columns(self, name: str) -> list[Column]:
+        """Return the parts as the schema holds them."""
+        columns = (spec.as_column(part) for part, spec in self.parts(name).items())
+        forms = {"forms": self.cell_forms}
+        return [c.model_copy(update=forms) if c.name == name else c for c in columns]
 
     def as_column(self, name: str) -> Column:
-        """A coarsened column keeps to its steps or periods in the released file too."""
+        """Return a plain column. A coarsened one keeps to its steps or periods in the file too."""
         kind, way = self.kind, self.coarsen
         if way and way.step and self.type in Quantity.types:
             stepped = kind if isinstance(kind, Quantity | Clock) else Quantity()
@@ -100,6 +131,21 @@ class ColumnSpec(Frozen):
         if self.kind and self.type not in self.kind.types:
             types = " or ".join(self.kind.types)
             raise ValueError(f"the kind {self.kind.name} needs the type {types}: change either")
+        return self
+
+    @model_validator(mode="after")
+    def _forms_suit_type(self) -> Self:
+        dated, numbered = self.type in Calendar.types, [form for form in self.forms if form.size]
+        if self.forms and not (numbered and (dated or self.type in Quantity.types)):
+            raise ValueError("`forms` need a type of numbers or dates, and a pattern such as `#`")
+        if any(
+            f.label not in (PLAIN, *PERIODS) if dated else f.pattern in PERIODS for f in numbered
+        ):
+            raise ValueError(
+                "a date's forms are `#`, `YYYY-MM` and `YYYY`, and a number's have `#`"
+            )
+        if len({form.label for form in self.forms}) < len(self.forms):
+            raise ValueError("`forms` lists one form twice")
         return self
 
     @field_validator("public", mode="before")
@@ -202,6 +248,12 @@ class Request(Timing):
         cls, rules: tuple[ClinicalRule, ...], info: ValidationInfo
     ) -> tuple[ClinicalRule, ...]:
         return on_released(rules, info.data.get("columns", {}))
+
+    @property
+    def whole_columns(self) -> set[str]:
+        """The columns that are used as one variable: the target, the time and the analyses'."""
+        used = {name for analysis in self.analyses for name in analysis.columns}
+        return used | set(filter(None, (self.target, self.time)))
 
     @property
     def patient_id(self) -> str | None:

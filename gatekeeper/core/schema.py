@@ -12,6 +12,7 @@ Every layer passes tables as pandas frames in one form, with a default index:
 from typing import Literal
 
 from gatekeeper.core.analysis import Analysis
+from gatekeeper.core.forms import Form, part_names
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.kinds import Clock, Code, Kind, Options, Quantity
 
@@ -31,7 +32,7 @@ class Domain(Frozen):
     high: float | None = None
     categories: tuple[str, ...] | None = None
     decimals: int | None = None
-    codes: tuple[float, ...] = ()  # those of a quantity's codes that may appear beside its range
+    codes: tuple[float, ...] = ()  # unused; stored requests have the key
 
 
 class Summary(Frozen):
@@ -51,6 +52,7 @@ class Column(Frozen):
     public: Domain = Domain()
     kind: Kind | None = None
     period: Period | None = None  # of a coarsened date, which is always the start of one
+    forms: tuple[Form, ...] = ()  # of the mixed column whose first number this is
     summary: Summary | None = None  # set for a column that is attacked but not released
 
     @property
@@ -76,12 +78,14 @@ class Column(Frozen):
     @property
     def written_note(self) -> str:
         """For a codebook. It names no limit or code, since the file may not show every one."""
+        if self.forms:
+            patterns = ", ".join(f"`{form.label}`" for form in self.forms if form.size)
+            return f"A word or code, or one of these forms, with # for a value: {patterns}."
         match self.kind:
             case Quantity() as kind:
                 notes = {
                     "Numbers, with the unit in the cell.": self.unit,
                     "A value beyond a limit is written as that limit, with a sign.": kind.limits,
-                    "Figures far outside the other values are codes, not sizes.": kind.codes,
                 }
                 return " ".join(note for note, applies in notes.items() if applies)
             case Clock(format=format):
@@ -113,6 +117,18 @@ class Schema(Frozen):
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def mixed(self) -> list[Column]:
+        """The mixed columns that have all their parts here."""
+        formed = [column for column in self.columns if column.forms]
+        return [c for c in formed if set(part_names(c.name, c.forms)).issubset(self.names)]
+
+    @property
+    def written_names(self) -> list[str]:
+        """The columns of a file, which has a mixed column's parts as one."""
+        parts = {part for c in self.mixed for part in part_names(c.name, c.forms) if part != c.name}
+        return [name for name in self.names if name not in parts]
 
     def column(self, name: str) -> Column:
         return self.columns[self.names.index(name)]

@@ -10,6 +10,7 @@ from gatekeeper.cohort.table import Table
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.kinds import Calendar, Quantity
 from gatekeeper.core.request import Request
+from gatekeeper.core.schema import Column
 from gatekeeper.core.usefulness import Oddity
 from gatekeeper.drafting.propose.columns import stray_codes
 from gatekeeper.drafting.propose.kinds import refine_kinds
@@ -35,7 +36,7 @@ def column_warnings(table: Table, request: Request, smallest_cell: int) -> Itera
         for oddity in [oddity for oddity in found.oddities if oddity in _AFTER_CLEANING][:1]:
             yield _warning(found.column, *_AFTER_CLEANING[oddity])
     drafted = refine_kinds(request.columns, rows, table.patient_keys)
-    for column in schema.columns:
+    for column in (schema.column(name) for name in schema.written_names):
         kind, suggested = column.kind, drafted[column.name].kind
         if isinstance(suggested, Calendar) and suggested.weekly > getattr(kind, "weekly", False):
             yield _warning(
@@ -43,17 +44,17 @@ def column_warnings(table: Table, request: Request, smallest_cell: int) -> Itera
                 "it keeps to certain weekdays or hours, which no model is told",
                 "Give it `kind: {name: calendar, weekly: true}`.",
             )
-        elif column.type in Quantity.types and _undeclared_codes(rows[column.name], kind):
+        elif column.type in Quantity.types and _undeclared_codes(rows[column.name], column):
             yield _warning(
                 column.name,
                 "it has a figure such as 999 far from its other values, which a model takes for a "
                 "size",
-                "List it under `missing`, or under `codes` in `kind: {name: quantity}`.",
+                'List it under `missing`, or keep it with `forms: ["#", "999"]`.',
             )
 
 
-def _undeclared_codes(values: pd.Series, kind: object) -> bool:
-    plain = kind is None or (isinstance(kind, Quantity) and not kind.codes)
+def _undeclared_codes(values: pd.Series, column: Column) -> bool:
+    plain = isinstance(column.kind, Quantity | None) and not column.forms
     return plain and bool(stray_codes(values))
 
 

@@ -35,8 +35,8 @@ class Draft:
     warnings: tuple[Problem, ...]
 
 
-def compose(source: Source, choices: Choices) -> Draft:
-    """Raises InputError instead of drafting a request that could not run."""
+def compose(source: Source, choices: Choices, times: Sequence[str] = ()) -> Draft:
+    """Draft a request, or raise InputError if it could not run. `times` order a patient's rows."""
     parsed = parse_for_draft(source, choices)
     predicted, analyses = from_formulas(choices.analysis, choices.target, list(parsed.types))
     choices = replace(choices, target=predicted)
@@ -65,7 +65,8 @@ def compose(source: Source, choices: Choices) -> Draft:
     )
     # Read as a run will read it, so that the rules hold for the very same cells.
     table = load_cohort(request)
-    columns = refine_kinds(request.columns, table.rows, table.patient_keys)
+    whole = {*request.whole_columns, *times}
+    columns = refine_kinds(request.columns, table.rows, table.patient_keys, whole)
     if columns != request.columns:
         request = request.model_copy(update={"columns": columns})
         table = load_cohort(request)

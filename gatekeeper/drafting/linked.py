@@ -107,7 +107,7 @@ def compose_linked(source: Source, choices: Choices, linking: Linking) -> Draft:
         if name != MAIN_TABLE:
             reasons |= {f"{name}.{column}": s.reason for column, s in found.items() if s.reason}
     _require_names(linking, tables)
-    draft = compose(source, _for_main(choices, tables))
+    draft = compose(source, _for_main(choices, tables), list(linking.times.values()))
     if not (patient_id := draft.request.patient_id):
         raise InputError(
             "Visits and linked tables need a patient id, and no column looks like one.",
@@ -205,7 +205,7 @@ def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
         children[name] = child.model_copy(
             update={
                 "link": child.link.model_copy(update={} if orphaned else {"orphans": "refuse"}),
-                "columns": refine_kinds(child.columns, values, patients),
+                "columns": refine_kinds(child.columns, values, patients, [str(child.time)]),
                 "rules": tuple(propose_rules(values, patients, layout.table_schema)),
                 **_timing(layout),
             }

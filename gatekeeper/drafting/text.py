@@ -39,7 +39,8 @@ target: {target}  # what the recipient wants to predict, if anything
 # Never released:  patient_id (joins one patient's rows), identifier, drop.
 # To blur a column, add  coarsen: {{to: month}},  coarsen: {{prefix: 3}}  or  coarsen: {{step: 5}}.
 # A `kind` says what the cells mean beyond their type: limits such as <0.5, units, codes, times of
-# day, ticked options or a weekly pattern. Like a type, it is taken as public knowledge.
+# day, ticked options or a weekly pattern. `forms` are those of a mixed column's cells: a pattern
+# with # for each number, a partial date, or a word. Like a type, both count as public knowledge.
 columns:
 {columns}
 

@@ -1,16 +1,20 @@
 """What a column's name hints at, in English and German. A hint alone decides nothing."""
 
 import re
+import unicodedata
 from typing import Literal
 
 Hint = Literal[
     "patient_id", "perhaps_patient_id", "serial", "count_or_serial", "person", "contact",
     "address", "remark", "birth", "postcode", "sex", "quasi", "sensitive", "code",
-    "clinical_code", "measure", "date", "time_of_day",
+    "clinical_code", "measure", "date", "time_of_day", "day", "month",
 ]  # fmt: skip
 
-_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "o"})
 _ID = r"(id|nr|no|nbr|num|number|nummer|key|code|identifier|kennung|ref)"
+_DAY = "day|dd|dy|tag|tt|jour|jj|dia|giorno|gg|dag|dzien"
+_MONTH = "month|mm|mo|mon|monat|mois|mes|mese|maand|manad|maned|miesiac"
+_YEAR = "year|yy|yyyy|yr|jahr|annee|an|ano|anno|jaar|ar|rok"
 
 # A pattern matches whole words of the name. German compounds make some spaces optional.
 _HINTS: dict[Hint, str] = {
@@ -38,7 +42,12 @@ _HINTS: dict[Hint, str] = {
     r"|latitude|longitude",
     "remark": r"notes?|comments?|remarks?|(free|frei) ?text|narrative|bemerkung(en)?|kommentar"
     r"|notiz(en)?|anmerkung(en)?|anamnese|arztbrief|epikrise",
-    "birth": r"birth ?(date|day)?|dob|born|geburts?(datum|tag)|geb ?(dat|datum)?|geboren|brthdtc",
+    "birth": rf"({_DAY}|{_MONTH}|{_YEAR}|date|dt|fecha|f)? ?(birth|brth|geburts?|geb|geboorte|naiss"
+    rf"(ance)?|nac(imiento)?|nascita|nascimento|urodzenia|narozeni|fodsels?|foedelse|dogum) ?"
+    rf"({_DAY}|{_MONTH}|{_YEAR}|date|dat|dato|datum|dtc?)?|[dmy]ob|born|geboren|ddn|jahrgang"
+    r"|b ?(day|month|year|date)",
+    "day": rf"\w*({_DAY})\w*|dob|d|j|t",
+    "month": rf"\w*({_MONTH})\w*|mob|m",
     "postcode": r"zip ?(code)?|post(al)? ?code|plz|postleitzahl",
     "sex": r"sex|gender|geschlecht",
     "quasi": r"age|alter(sgruppe)?|(birth|geburts) ?(year|jahr)|yob|jahrgang|race|ethnic\w*"
@@ -59,5 +68,6 @@ _PATTERNS = {hint: re.compile(rf"\b(?:{words})\b") for hint, words in _HINTS.ite
 def hints(name: str, *kinds: Hint) -> bool:
     """Whether the name suggests any of `kinds`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", " ", name)
-    words = " ".join(re.findall(r"[^\W_]+", spaced.casefold().translate(_UMLAUTS)))
+    letters = unicodedata.normalize("NFKD", spaced.casefold().translate(_UMLAUTS))
+    words = " ".join(re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", letters)))
     return any(_PATTERNS[kind].search(words) for kind in kinds)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.forms import Form, part_names
 from gatekeeper.core.kinds import AnyKind
 from gatekeeper.core.request import ColumnSpec, Reading, Source
 from gatekeeper.core.schema import RELEASED_ROLES, ColumnType
@@ -19,6 +20,7 @@ from gatekeeper.formats.reading.cells import Cells, ColumnLabels, Sheet
 from gatekeeper.formats.reading.column_warnings import doubts
 from gatekeeper.formats.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
 from gatekeeper.formats.reading.labels import composed
+from gatekeeper.formats.reading.mixed import open_column
 from gatekeeper.formats.reading.sources import read_sheet
 
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -33,15 +35,25 @@ class Parsed:
     kinds: dict[str, AnyKind] = field(default_factory=dict)
     labels: dict[str, ColumnLabels] = field(default_factory=dict)
     settings: dict[str, object] = field(default_factory=dict)  # what had to be worked out
+    # `rows` has a mixed column's whole cells. These are its forms, and the values of its parts.
+    forms: dict[str, tuple[Form, ...]] = field(default_factory=dict)
+    parts: dict[str, np.ndarray] = field(default_factory=dict)
 
     def settled(self, source: Source) -> Source:
         """Return the source with what was worked out, so that no later extract is guessed at."""
         return source.model_copy(update=self.settings)
 
+    def values(self, part: str) -> np.ndarray:
+        """Return a plain column, or a part of a mixed one."""
+        return self.parts[part] if part in self.parts else self.rows[part].to_numpy()
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two spellings or formats of one table."""
-        return digests.fingerprint(self.rows, self.types)
+        worded = (name for name in self.forms if self.rows[name].dtype == object)
+        parts = {part: self.types[n] for n in worded for part in part_names(n, self.forms[n])}
+        rows = {**self.rows, **{part: self.parts[part] for part in parts}}
+        return digests.fingerprint(pd.DataFrame(rows, copy=False), self.types | parts)
 
 
 def parse(source: Source, columns: Mapping[str, ColumnSpec] | None = None) -> Parsed:
@@ -56,7 +68,7 @@ def parse_sheet(
 ) -> tuple[Parsed, list[Problem]]:
     """As `parse`, but a column with a problem comes back as text, beside its problem."""
     named, notes = name_columns(sheet, reading)
-    columns = [RawColumn(name, cells, reading, specs.get(name)) for name, cells in named.items()]
+    columns = [open_column(name, cells, reading, specs.get(name)) for name, cells in named.items()]
     habits = habits_of(columns, sheet.dialect.delimiter if sheet.dialect.format == "csv" else "")
     values: dict[str, np.ndarray] = {}
     types: dict[str, ColumnType] = {}
@@ -73,6 +85,13 @@ def parse_sheet(
             problems += error.problems if role in RELEASED_ROLES else ()
         types[column.name], values[column.name] = type, distinct[column.cells.codes]
         notes += (*column.notes, *doubts(column)) if role in RELEASED_ROLES else ()
+    parts = {part: each[c.cells.codes] for c in columns for part, each in c.parts.items()}
+    problems += (
+        Problem(cause=f"`{part}` names a column, and a part of `{c.name}`.", fix="Rename it.")
+        for c in columns
+        for part in c.parts
+        if part != c.name and part in named
+    )
     dialect = _dialect(sheet.dialect, columns, habits, reading)
     return Parsed(
         pd.DataFrame(values, copy=False),
@@ -82,6 +101,8 @@ def parse_sheet(
         kinds={c.name: c.kind for c in columns if c.kind and types[c.name] in c.kind.types},
         labels=sheet.labels,
         settings=_settings(sheet, columns, habits, reading),
+        forms={column.name: column.forms for column in columns if column.parts},
+        parts=parts,
     ), problems
 
 

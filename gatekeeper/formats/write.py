@@ -11,17 +11,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.kinds import Calendar, Clock, Quantity
+from gatekeeper.core.forms import PERIODS, Form, form_column, number_columns, part_names
+from gatekeeper.core.kinds import Calendar, Clock, Code, Quantity
 from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.frames import with_columns
 from gatekeeper.formats.kinds import calendar, clock, quantity
-from gatekeeper.formats.store import natural
+from gatekeeper.formats.reading.mixed import as_one_number
 
 EXCEL_ROWS = 1_048_575  # below the header
 
 # A spreadsheet may cut a line at any of these delimiters, whichever one the file was written with.
 _FORMULA = re.compile(r"(?:^|(?<=[,;|\t\n\r]))(?=[\s\"]*[-+=@＝＋－＠])")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _HARMLESS = re.compile(r"[-+/ ]+|[-+]?[\d.,]+([eE][-+]?\d+)?%?|[=@]")
 
 
@@ -35,8 +38,10 @@ def write_release(
 ) -> Path:
     require_room(output, len(frame))
     path = folder / f"{stem}.{output.format}"
+    dialect = csv_dialect(output, dialect) if output.format == "csv" else Dialect()
+    frame, schema = joined(frame, schema, dialect)
     if output.format == "csv":
-        _write_csv(frame, schema, csv_dialect(output, dialect), path)
+        _write_csv(frame, schema, dialect, path)
     elif output.format == "xlsx":
         _write_excel(frame, schema, path)
     else:
@@ -99,6 +104,64 @@ def _spelled(values: pd.Series, column: Column, dialect: Dialect) -> np.ndarray:
         if isinstance(column.kind, Quantity):
             texts = quantity.spell(numbers, texts, column.kind, dialect.decimal)
     return np.array([*texts, ""], dtype=object)[codes]
+
+
+def joined(frame: pd.DataFrame, schema: Schema, dialect: Dialect) -> tuple[pd.DataFrame, Schema]:
+    """Put each mixed column's parts together: as numbers if all cells are, or else as text."""
+    columns = {column.name: column for column in schema.columns}
+    for column in (column for column in schema.mixed if column.name in frame):
+        name, names = column.name, part_names(column.name, column.forms)
+        whole = as_one_number(name, column.forms, {part: frame[part].to_numpy() for part in names})
+        columns[name] = column.model_copy(update={"forms": ()})
+        if whole is None or column.written_type == "text":
+            whole = _mixed_cells(frame, column, schema, dialect)
+            columns[name] = Column(name=name, type="category", kind=Code())
+        frame = with_columns(frame, {name: whole}).drop(columns=set(names) - {name})
+    return frame, schema.model_copy(
+        update={"columns": tuple(map(columns.get, schema.written_names))}
+    )
+
+
+def _mixed_cells(
+    frame: pd.DataFrame, column: Column, schema: Schema, dialect: Dialect
+) -> np.ndarray:
+    labels = frame[form_column(column.name)].to_numpy()
+    cells = labels.astype(object)
+    for form, parts in number_columns(column.name, column.forms).items():
+        rows = labels == form.label
+        cells[rows] = _in_form(form, frame.loc[rows, list(parts)], schema, dialect)
+        cells[rows & frame[list(parts)].isna().any(axis=1)] = None
+    for form in column.forms if column.is_temporal else ():
+        if date := re.fullmatch(r"(?P<Y>\d{4})-(?P<m>\d\d)-(?P<d>\d\d)", form.pattern):
+            spelled = re.sub("%([Ymd])", r"\\g<\1>", dialect.date_format)
+            cells[labels == form.pattern] = date.expand(spelled)
+    return cells
+
+
+def _in_form(form: Form, parts: pd.DataFrame, schema: Schema, dialect: Dialect) -> np.ndarray:
+    if period := PERIODS.get(form.pattern):
+        format = "%Y" if period == "year" else re.sub(r"%d\W|\W%d$", "", dialect.date_format)
+        return parts.iloc[:, 0].dt.strftime(format).to_numpy()
+    first, *literals = form.pattern.split("#")
+    texts = np.full(len(parts), first, object)
+    for name, literal in zip(parts, literals, strict=True):
+        texts = texts + _spelled(parts[name], schema.column(name), dialect) + literal
+    return texts
+
+
+def natural(values: pd.Series, column: Column) -> pa.Array:
+    """Integers, and labels that all spell one, become integers. A code like 007 stays text."""
+    if column.is_categorical:
+        labels = pa.array(values, type=pa.string(), from_pandas=True)
+        distinct = labels.unique().drop_null().to_pylist()
+        coded = distinct and all(_PLAIN_INTEGER.fullmatch(label) for label in distinct)
+        return labels.cast(pa.int64()) if coded else labels
+    if column.is_temporal:
+        return pa.array(values, type=pa.timestamp("ns"), from_pandas=True)
+    numbers = pa.array(values, type=pa.float64(), from_pandas=True)
+    known = values.dropna().to_numpy(dtype=float)
+    whole = np.all((known == np.rint(known)) & (np.abs(known) < 2**53))
+    return numbers.cast(pa.int64()) if column.type == "integer" and whole else numbers
 
 
 def _digits(number: float) -> str:

@@ -56,7 +56,7 @@ def _write_table(
     )
     dialect = csv_dialect(output, dialect) if output.format == "csv" else Dialect()
     entry = ReleasedFile(
-        name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(rows.columns)
+        name=path.name, sha256=sha256_of(path), rows=len(rows), columns=len(schema.written_names)
     )
     file = WrittenFile(path, dialect, schema, part.real, part.real_patients, part.patients)
     return file, entry, described

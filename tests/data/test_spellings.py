@@ -175,7 +175,6 @@ def test_a_broken_file_is_named_without_a_value(read, content, cause):
     ("content", "note"),
     [
         (column("Neuro", "NEURO", "Surgery"), "1 label that another repeats"),
-        (column(*(f"{n} {'kg' if n % 2 else 'lb'}" for n in range(60, 80))), "units in its cells"),
         (column(45000, 45123).replace("x", "visit_date"), "a spreadsheet's dates"),
     ],
 )

@@ -22,7 +22,11 @@ def inspect(**given: Any) -> Reply:
         {
             "name": name,
             "type": found.spec.type,
-            "kind": found.spec.kind.name if found.spec.kind else None,
+            "kind": found.spec.kind.name
+            if found.spec.kind
+            else "mixed"
+            if found.spec.forms
+            else None,
             "role": found.spec.role,
             "missing": int(rows[name].isna().sum()),
             "distinct": int(rows[name].nunique()),

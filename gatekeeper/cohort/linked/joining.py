@@ -10,6 +10,7 @@ from gatekeeper.cohort.linked.keys import NOBODY, keys_of, positions, repeats
 from gatekeeper.cohort.linked.tables import about, key_columns, naming, patient_column
 from gatekeeper.cohort.table import Table
 from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.forms import part_names
 from gatekeeper.core.request import MAIN_TABLE, Link, Request
 from gatekeeper.formats.reading.cells import counted
 
@@ -123,6 +124,7 @@ class _Joiner:
         child = request.tables.get(name)
         patient_id, key = patient_column(request, name), key_columns(request, name)
         shown = {patient_id, *key, *(child.link.columns if child else ()), *read.schema.names}
+        forms = {column.name: column.forms for column in read.schema.mixed}
         return Layout(
             name=name,
             file=name,
@@ -131,7 +133,9 @@ class _Joiner:
             time=time,
             patient_id=patient_id,
             key=key,
-            header=tuple(column for column in read.as_read if column in shown),
+            header=tuple(
+                part for c in read.as_read if c in shown for part in part_names(c, forms.get(c, ()))
+            ),
         ).model_copy(update=links)
 
     def _add(self, table: Layout, patients: np.ndarray, owners: np.ndarray) -> None:

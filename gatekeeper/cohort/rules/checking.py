@@ -11,6 +11,7 @@ import pandas as pd
 from gatekeeper.cohort.clean import DAY, POOLED, as_numbers, decimals_of
 from gatekeeper.core.clinical_rules import (
     Absent,
+    Age,
     ClinicalRule,
     Combination,
     Conditional,
@@ -21,8 +22,9 @@ from gatekeeper.core.clinical_rules import (
     Present,
     Range,
 )
+from gatekeeper.core.forms import form_column, number_columns
 from gatekeeper.core.schema import Column, Domain, Schema
-from gatekeeper.formats.kinds.grid import is_code, is_limit, step_of
+from gatekeeper.formats.kinds.grid import is_limit, step_of
 from gatekeeper.formats.reading.labels import TRUTH
 
 # The columns that rules name: labels as they are, and the rest as floats, with dates in seconds.
@@ -37,9 +39,27 @@ _OPERATIONS: dict[type, np.ufunc] = {
 }
 
 
+DAYS_IN = {"years": 365.25, "months": 365.25 / 12, "days": 1.0}
+
+
+class InForm(Present):
+    """A number of a mixed column is there in the cells of its own form, and in no other."""
+
+
+def with_forms(rules: Sequence[ClinicalRule], schema: Schema) -> list[ClinicalRule]:
+    """Add the rules that make a mixed column's parts one cell. The request makes them public."""
+    own = [
+        InForm(column=part, given=form_column(column.name), values=(form.label,), public=True)
+        for column in schema.mixed
+        for form, parts in number_columns(column.name, column.forms).items()
+        for part in parts
+    ]
+    return [*own, *rules]
+
+
 def violations(frame: pd.DataFrame, schema: Schema, rules: Sequence[ClinicalRule]) -> int:
     """How many rows break at least one rule."""
-    if not rules:
+    if not (rules := with_forms(rules, schema)):
         return 0
     cells = cells_of(frame, schema, rules)
     return int(Checker(schema, rules, cells, {}).any_broken(cells).sum())
@@ -49,15 +69,9 @@ def cells_of(frame: pd.DataFrame, schema: Schema, rules: Iterable[ClinicalRule])
     return {
         name: frame[name].to_numpy(dtype=object, copy=True)
         if schema.column(name).is_categorical
-        else sizes(frame[name], schema.column(name))
+        else as_numbers(frame[name])
         for name in dict.fromkeys(name for rule in rules for name in rule.names)
     }
-
-
-def sizes(values: pd.Series, column: Column) -> np.ndarray:
-    """A code such as 999 is no size, so to a rule it is a gap."""
-    numbers = as_numbers(values)
-    return np.where(is_code(numbers, column), np.nan, numbers)
 
 
 def usual_parents(labels: np.ndarray, parents: np.ndarray) -> dict[str, str]:
@@ -78,9 +92,10 @@ class Checker:
         self.rules = rules
         self.columns = {name: schema.column(name) for name in cells}
         self._last_digits = {
-            rule.column: _last_digit(self.columns[rule.column], cells[rule.column], domains)
+            name: _last_digit(self.columns[name], cells[name], domains)
             for rule in rules
-            if isinstance(rule, Derived)
+            for name in (rule.names[:1] if isinstance(rule, Derived) else rule.names)
+            if isinstance(rule, Derived | Range) and len(rule.names) > 1
         }
 
     def any_broken(self, cells: Cells) -> np.ndarray:
@@ -88,13 +103,14 @@ class Checker:
         return broken
 
     def broken(self, rule: ClinicalRule, cells: Cells) -> np.ndarray:
-        """A comparison with NaN is false, which is why a gap breaks only `present`."""
+        """Return which rows break the rule. A comparison with a missing value is false."""
         values = cells[rule.names[0]]
         broken: np.ndarray
         match rule:
             case Range():
                 low, high = limits(rule, self.columns[rule.column])
-                broken = (values < low) | (values > high)
+                total = self.total(rule, cells)
+                broken = (total < low) | (total > high)
             case Order():
                 first, second = values, cells[rule.second]
                 if any(self.columns[name].type == "date" for name in rule.names):
@@ -104,12 +120,21 @@ class Checker:
                 # The result may have been rounded either way, as an age in whole years is.
                 slack = np.maximum(0.999 * self._last_digits[rule.column], 1e-12 * np.abs(values))
                 broken = np.abs(values - self.derive(rule, cells)) > slack + rule.tolerance
+                broken &= self.concerned(rule, cells)
+            case Age():
+                youngest, oldest = self.ages(rule, cells)
+                column, whole = self.columns[rule.column], np.floor(values)
+                # `90+` is right for any age above, and a coarsened age for any in its step.
+                top = np.where(is_limit(values, column), np.inf, whole + (step_of(column) or 1))
+                broken = (whole > oldest) | (np.ceil(top) <= youngest)
             case Combination():
                 wanted = self.partners(rule, cells)
                 held = comparable(values, self.columns[rule.column])
                 broken = pd.notna(wanted) & pd.notna(values) & (held != wanted)
             case Absent():
                 broken = self.concerned(rule, cells) & pd.notna(values)
+            case InForm():
+                broken = self.concerned(rule, cells) == pd.isna(values)
             case Present():
                 broken = self.concerned(rule, cells) & pd.isna(values)
             case Equal():
@@ -121,7 +146,25 @@ class Checker:
                 broken = pd.notna(wanted) & pd.notna(held) & (held != wanted)
         return broken
 
-    def concerned(self, rule: Conditional, cells: Cells) -> np.ndarray:
+    def total(self, rule: Range, cells: Cells) -> np.ndarray:
+        """Return what the rule bounds."""
+        if rule.plus is None:
+            return cells[rule.column]
+        total: np.ndarray = np.round(cells[rule.column] + self.weight(rule) * cells[rule.plus], 6)
+        return total // DAY * DAY if self.columns[rule.column].is_temporal else total
+
+    def weight(self, rule: Range) -> float:
+        return rule.times * (DAY if self.columns[rule.column].is_temporal else 1)
+
+    def ages(self, rule: Age, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """Return the youngest and the oldest age that each row's dates allow, in whole units."""
+        born, at = (_days_meant(cells[name], self.columns[name]) for name in (rule.born, rule.at))
+        half = DAYS_IN[rule.unit] // 2 * rule.rounded
+        return _age(born[1], at[0] + half, rule.unit), _age(born[0], at[1] + half, rule.unit)
+
+    def concerned(self, rule: Conditional | Derived, cells: Cells) -> np.ndarray:
+        if rule.given is None:
+            return np.full(len(cells[rule.column]), True)
         given = self.columns[rule.given]
         keys = [as_cell(value, given) for value in rule.values if value]
         held = comparable(cells[rule.given], given)
@@ -144,7 +187,7 @@ class Checker:
 
 
 def evaluate(formula: str, inputs: Cells) -> np.ndarray:
-    """NaN where an input is a gap or there is no result, as after a division by zero."""
+    """Return the formula's values: NaN where an input is missing, or after a division by zero."""
     with np.errstate(all="ignore"):
         result = _evaluate(ast.parse(formula, mode="eval").body, inputs)
     return np.where(np.isfinite(result), result, np.nan)
@@ -172,6 +215,31 @@ def limits(rule: Range, column: Column) -> tuple[float, float]:
 
     rest_of_day = DAY - 1 if column.type == "datetime" else 0
     return number(rule.low, -np.inf), number(rule.high, np.inf) + rest_of_day
+
+
+def _days_meant(values: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last day that each date, or each year as a number, can stand for."""
+    known = np.abs(values) < (1e11 if column.is_temporal else 1e4)
+    whole = np.where(known, values, 0).astype(np.int64)
+    if column.is_temporal:
+        start, length = (
+            whole.astype("M8[s]").astype(f"M8[{(column.period or 'day')[0].upper()}]"),
+            1,
+        )
+    else:
+        start, length = (whole - 1970).astype("M8[Y]"), int(step_of(column) or 1) or 1
+    first, after = ((start + n).astype("M8[D]").astype(np.int64) for n in (0, length))
+    return np.where(known, first, np.nan), np.where(known, after - 1, np.nan)
+
+
+def _age(born: np.ndarray, at: np.ndarray, unit: str) -> np.ndarray:
+    """Completed days, months or years by the calendar, between days since 1970."""
+    if unit == "days":
+        return np.subtract(at, born)
+    days = [np.nan_to_num(day).astype(np.int64).astype("M8[D]") for day in (born, at)]
+    first, last = (day.astype("M8[M]") for day in days)
+    months = (last - first).astype(np.int64) - (days[1] - last < days[0] - first)
+    return np.where(np.isnan(at - born), np.nan, months // (12 if unit == "years" else 1))
 
 
 def _yes_or_no(label: str) -> str:

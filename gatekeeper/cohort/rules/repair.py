@@ -5,10 +5,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.clean import as_numbers, bounds_on_grid, from_numbers, rounded, within
-from gatekeeper.cohort.rules.checking import Cells, Checker, cells_of, comparable, limits
+from gatekeeper.cohort.clean import DAY, bounds_on_grid, from_numbers, rounded, within
+from gatekeeper.cohort.rules.checking import (
+    DAYS_IN,
+    Cells,
+    Checker,
+    InForm,
+    cells_of,
+    comparable,
+    limits,
+    with_forms,
+)
 from gatekeeper.core.clinical_rules import (
     Absent,
+    Age,
     ClinicalRule,
     Combination,
     Derived,
@@ -18,9 +28,9 @@ from gatekeeper.core.clinical_rules import (
     Present,
     Range,
 )
+from gatekeeper.core.forms import form_column, number_columns
 from gatekeeper.core.kinds import Calendar
 from gatekeeper.core.schema import Domain, Schema
-from gatekeeper.formats.kinds.grid import is_code
 
 _PASSES = 12  # one repair can break another rule; what has not settled by then is redrawn
 _SECANT_STEPS = 4
@@ -34,7 +44,7 @@ def enforce(
     seed: int,
 ) -> tuple[pd.DataFrame, int]:
     """The same number of rows, keeping every rule and inside `domains`; and the cells changed."""
-    if not rules:
+    if not (rules := with_forms(rules, schema)):
         return frame, 0
     cells = cells_of(frame, schema, rules)
     mender = _Mender(schema, rules, cells, domains)
@@ -50,20 +60,16 @@ def enforce(
 
     source = np.arange(len(frame))
     broken = mender.any_broken(cells)
-    # Copies of a few valid rows would be no sample, so then the offending cells become gaps.
+    # Copies of a few valid rows would be no sample, so then the offending cells become missing.
     if 2 * broken.sum() <= len(frame):
         source[broken] = rng.choice(source[~broken], int(broken.sum()), replace=False)
     else:
         for rule in rules:
-            gap = None if mender.columns[rule.names[0]].is_categorical else np.nan
-            cells[rule.names[0]][mender.broken(rule, cells)] = gap
+            mender.clear(rule.names[0], cells, mender.broken(rule, cells))
 
     repaired = frame.copy()
     for name, values in cells.items():
         column = mender.columns[name]
-        if not column.is_categorical:
-            before = as_numbers(frame[name])
-            values = np.where(is_code(before, column) & np.isnan(values), before, values)
         repaired[name] = pd.Series(
             from_numbers(values, column), frame.index, object if column.is_categorical else None
         )
@@ -81,6 +87,12 @@ class _Mender(Checker):
         domains: Mapping[str, Domain],
     ) -> None:
         super().__init__(schema, rules, cells, domains)
+        self._forms = {
+            part: (form_column(column.name), form.label)
+            for column in schema.mixed
+            for form, parts in number_columns(column.name, column.forms).items()
+            for part in parts
+        }
         self._domains = {name: domains.get(name, Domain()) for name in cells}
         numeric = [name for name, column in self.columns.items() if not column.is_categorical]
         self._spreads = {name: _spread(cells[name]) for name in numeric}
@@ -88,7 +100,7 @@ class _Mender(Checker):
             # Moving a date spoils its weekday, so the end of a stay gives way before its start.
             if isinstance(kind := self.columns[name].kind, Calendar) and not kind.after:
                 self._spreads[name] /= 2
-        self._bounds = {name: self._room(name) for name in numeric}
+        self._bounds = {name: self._allowed(name) for name in numeric}
 
     def mend(self, rule: ClinicalRule, cells: Cells, rng: np.random.Generator) -> None:
         rows = self.broken(rule, cells)
@@ -96,19 +108,38 @@ class _Mender(Checker):
             return
         if isinstance(rule, Nested):
             cells[rule.within][rows] = self.parents(rule, cells)[rows]
+        elif isinstance(rule, Absent):
+            self.clear(rule.column, cells, rows)
         elif isinstance(rule, Present):
             values = cells[rule.column]
-            if len(donors := values[pd.notna(values)]):
-                values[rows] = rng.choice(donors, int(rows.sum()))
+            donors, wanting = values[pd.notna(values)], rows & pd.isna(values)
+            if isinstance(rule, InForm):
+                values[rows] = np.nan
+            if len(donors):
+                values[wanting] = rng.choice(donors, int(wanting.sum()))
+                if rule.column in self._forms:
+                    forms, label = self._forms[rule.column]
+                    cells[forms][wanting] = label
         else:
             part = {name: cells[name][rows] for name in rule.names}
             for name, values in self._mended(rule, part).items():
                 cells[name][rows] = values
 
+    def clear(self, name: str, cells: Cells, rows: np.ndarray) -> None:
+        """Make these cells missing. A number of a mixed column takes its whole cell along."""
+        cells[name][rows] = None if self.columns[name].is_categorical else np.nan
+        if name in self._forms:
+            forms, label = self._forms[name]
+            cells[forms][rows & (cells[forms] == label)] = None
+
     def _mended(
-        self, rule: Range | Order | Derived | Combination | Absent | Equal, part: Cells
+        self, rule: Range | Order | Derived | Age | Combination | Equal, part: Cells
     ) -> Cells:
         match rule:
+            case Range(plus=str(plus)):
+                return self._closed(rule, plus, part)
+            case Age():
+                return self._aged(rule, part)
             case Range():
                 return {rule.column: self._confined(rule.column, part[rule.column])}
             case Order():
@@ -123,15 +154,14 @@ class _Mender(Checker):
                 return {rule.column: self._partnered(rule, part)}
             case Equal():
                 return self._equalled(rule, part)
-            case Absent():
-                gap = None if self.columns[rule.column].is_categorical else np.nan
-                return {rule.column: np.full(len(part[rule.column]), gap)}
 
-    def _room(self, name: str) -> tuple[float, float]:
+    def _allowed(self, name: str) -> tuple[float, float]:
         """The domain, narrowed by the column's ranges as far as they leave any of it."""
         column, domain = self.columns[name], self._domains[name]
         outer = bounds_on_grid(column, domain)
-        ranges = [limits(r, column) for r in self.rules if isinstance(r, Range) and name in r.names]
+        ranges = [
+            limits(r, column) for r in self.rules if isinstance(r, Range) and r.names == (name,)
+        ]
         lows, highs = zip(outer, *ranges, strict=True)
         if max(lows) > min(highs):
             return outer
@@ -142,6 +172,31 @@ class _Mender(Checker):
     def _confined(self, name: str, numbers: np.ndarray) -> np.ndarray:
         on_grid = rounded(numbers, self.columns[name], self._domains[name].decimals)
         return within(on_grid, self.columns[name], *self._bounds[name])
+
+    def _closed(self, rule: Range, plus: str, part: Cells) -> Cells:
+        """Bring a sum within its bounds. Each term gives way by half, so neither is bent much."""
+        total, bounds = self.total(rule, part), limits(rule, self.columns[rule.column])
+        excess = total - np.clip(total, *bounds)
+        part = part | {rule.column: self._confined(rule.column, part[rule.column] - excess / 2)}
+        for name, weight in ((plus, self.weight(rule)), (rule.column, 1)):
+            total = self.total(rule, part)
+            steps = (total - np.clip(total, *bounds)) / weight / (self._last_digits[name] or 1e-6)
+            move = np.sign(steps) * np.ceil(np.abs(steps)) * (self._last_digits[name] or 1e-6)
+            part[name] = self._confined(name, part[name] - move)
+        return part
+
+    def _aged(self, rule: Age, part: Cells) -> Cells:
+        """Take an age that the dates allow. Where that is out of range, move the birth."""
+        youngest, oldest = self.ages(rule, part)
+        # Across the whole span, or every age that a model missed widely would lie at one end of it.
+        spread = youngest + np.floor(part[rule.column]) % (oldest - youngest + 1)
+        age = self._confined(rule.column, spread + part[rule.column] % 1)
+        off = np.where(
+            self.broken(rule, part | {rule.column: age}), (youngest + oldest) / 2 - age, 0
+        )
+        unit = DAY if self.columns[rule.born].is_temporal else 1 / DAYS_IN["years"]
+        born = self._confined(rule.born, part[rule.born] + off * DAYS_IN[rule.unit] * unit)
+        return {rule.column: age, rule.born: born}
 
     def _equalled(self, rule: Equal, part: Cells) -> Cells:
         """`column` gives way, and `to` as well where `column` may not hold its value."""

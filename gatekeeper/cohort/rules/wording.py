@@ -1,12 +1,12 @@
 """Rules in words, and what is wrong with one. Both name columns only, never a value."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
 from gatekeeper.cohort.rules.checking import as_cell
 from gatekeeper.core.clinical_rules import (
     Absent,
+    Age,
     ClinicalRule,
     Combination,
     Conditional,
@@ -23,16 +23,18 @@ from gatekeeper.core.schema import Column, Schema
 
 def describe(rule: ClinicalRule) -> str:
     match rule:
-        case Range(low=0, high=None):
+        case Range(low=0, high=None, plus=None):
             return f"{rule.column} ≥ 0"
         case Range():
-            return f"{rule.column} stays within the range in the request"
+            return f"{' plus '.join(rule.names)} stays within the range in the request"
         case Order():
             return f"{rule.first} ≤ {rule.second}"
+        case Derived(given=str(given)):
+            return f"{rule.equation} {_where(given, rule.values)}"
         case Derived():
-            names = rule.inputs
-            formula = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), rule.formula)
-            return f"{rule.column} {'≈' if rule.tolerance else '='} {formula}"
+            return rule.equation
+        case Age():
+            return f"{rule.column} is the time from {rule.born} to {rule.at}"
         case Combination():
             return f"{rule.column} has a set value {_where(rule.given, list(rule.values))}"
         case Absent():
@@ -68,6 +70,9 @@ def _faults(rule: ClinicalRule, schema: Schema) -> Iterator[str]:
     own, *others = columns = [schema.column(name) for name in rule.names]
     if own in others:
         yield f"relates `{own.name}` to itself"
+    if isinstance(rule, Derived) and rule.given is not None:
+        yield from _misfits([value for value in rule.values if value], schema.column(rule.given))
+        columns = [schema.column(name) for name in rule.operands]
     match rule:
         case Combination():
             yield from _misfits(list(rule.values), others[0])
@@ -83,6 +88,10 @@ def _faults(rule: ClinicalRule, schema: Schema) -> Iterator[str]:
             yield from (f"needs numbers or dates, but `{c.name}` is {c.type}" for c in labels)
         case Order() if own.is_temporal != others[0].is_temporal:
             yield "compares a date with a number"
+        case Age() if own.is_temporal:
+            yield f"needs a number, but `{own.name}` is {own.type}"
+        case Range(plus=str()) if others[0].is_temporal:
+            yield f"needs a number as `plus`, but `{others[0].name}` is {others[0].type}"
         case Range():
             bounds = [bound for bound in (rule.low, rule.high) if bound is not None]
             if any(isinstance(bound, date) != own.is_temporal for bound in bounds):

@@ -1,12 +1,15 @@
 """Columns that are computed from others: totals, durations, ages, ratios and the BMI."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 
+from gatekeeper.cohort.clean import DAY
 from gatekeeper.cohort.rules.checking import evaluate
-from gatekeeper.core.clinical_rules import Derived
+from gatekeeper.core.clinical_rules import ClinicalRule, Derived, Equal
+from gatekeeper.drafting.propose.labels import conditions, groups
 from gatekeeper.drafting.propose.rule_search import RuleSearch
 
 # Each formula, with whether its result, `a` and `b` are dates. `a` is sought only among the
@@ -18,6 +21,7 @@ _FORMULAS = (
     ("(b - a) * 1440", (False, True, True)),
     ("(b - a) / 365.25", (False, True, True)),
     ("a + b", (False, False, False)),
+    ("a - b", (False, False, False)),
     ("a * b", (False, False, False)),
     ("a / b ** 2", (False, False, False)),
     ("a / (b / 100) ** 2", (False, False, False)),
@@ -27,34 +31,123 @@ _CORRELATES = 4
 _PROBES = 32  # rows on which a formula is tried before the whole table is
 _MOST_TRIED = 12  # on the whole table, for each column
 _WHOLES = (1, 100, 1000, 24, 1440)  # shares of these are often rounded one by one
+_LEAST_GROUP = 0.02  # of the rows, for a formula that holds in these alone
+_MOST_GROUPS = 30  # that are searched, the likeliest first
 _TERMS = "abcdefghijklmnopqrstuvwxyz"
 
 
-def derived_columns(search: RuleSearch) -> list[Derived]:
+def derived_columns(
+    search: RuleSearch, known: Sequence[ClinicalRule], among: Sequence[str] | None = None
+) -> list[Derived]:
+    """Return the formulas that hold in all rows, for the results `among` or for any."""
     sample = search.sample(2000)
-    present = np.abs(sample) < 1e100  # so that squares and their sums stay finite
-    filled = np.where(present, sample, 0)
-    means = filled.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
-    centred = np.where(present, sample - means[:, None], 0)
-    covariance = centred @ centred.T
-    precision = _precision(search, covariance, sample.shape[1])
+    covariance = _covariance(sample)
+    precision = _precision(covariance, sample.shape[1])
     found: list[Derived] = []
     # Dates first: `discharge = admission + stay` says the same as `stay = discharge - admission`.
     for result in np.lexsort((-covariance.diagonal(), ~search.temporal)):
+        if among is not None and search.names[result] not in among:
+            continue
         tried = chain(
             _totals(search, covariance, result),
             _pairs(search, sample, covariance, result),
             _parts(search, precision, result),
+            _multiples(search, sample, covariance, result),
         )
         for _, rule in zip(range(_MOST_TRIED), tried, strict=False):
-            if not _restates(rule, found) and (supported := search.supported(rule)):
+            if not _restates(rule, [*known, *found]) and (supported := search.supported(rule)):
                 found.append(supported)
                 break
     return found
 
 
-def _restates(rule: Derived, found: list[Derived]) -> bool:
-    return any(set(other.names) <= set(rule.names) for other in found)
+def derived_under_conditions(search: RuleSearch, known: Sequence[ClinicalRule]) -> list[Derived]:
+    """Return the formulas that hold only where another column has certain values."""
+    found: dict[frozenset[str], list[tuple[int, str, str, Derived]]] = {}
+    for given, value, rows, results in _tight_groups(search):
+        for rule in derived_columns(search.among(rows), known, results):
+            if given not in rule.names:
+                found.setdefault(frozenset(rule.names), []).append((len(rows), given, value, rule))
+    rules = []
+    for alike in found.values():
+        # The widest condition explains the others, which are mostly parts of it.
+        given = max(alike, key=lambda one: sum(n for n, g, *_ in alike if g == one[1]))[1]
+        values: dict[Hashable, list[tuple[str, Derived]]] = {}
+        for _, _, value, rule in (one for one in alike if one[1] == given):
+            values.setdefault((rule.equation, rule.tolerance), []).append((value, rule))
+        for same in values.values():
+            condition = {"given": given, "values": tuple(value for value, _ in same)}
+            nearly = any(rule.nearly for _, rule in same)
+            rules.append(same[0][1].model_copy(update=condition | {"nearly": nearly}))
+    return rules
+
+
+def _tight_groups(search: RuleSearch) -> list[tuple[str, str, np.ndarray, list[str]]]:
+    """Groups of rows in which the other numbers settle some columns far better than overall."""
+    if len(search.names) < 2:
+        return []
+    numbers = np.array(list(search.numbers.values()))
+    overall, found = _unexplained(numbers[:, :2000]), []
+    for place, given in enumerate(search.schema.names):
+        keys = conditions(search, place)
+        for key, rows in groups(search, place, keys):
+            if (
+                max(3 * search.needed, _LEAST_GROUP * len(numbers[0]))
+                <= len(rows)
+                < len(numbers[0])
+            ):
+                left = _unexplained(numbers[:, rows[:2000]])
+                tight = np.flatnonzero((left < 0.25) & (left < overall / 2))
+                results = [search.names[result] for result in tight]
+                found += [(left[tight].min(), given, keys[key], rows, results)] if results else []
+    found.sort(key=lambda group: (round(group[0], 2), -len(group[3])))
+    return [group[1:] for group in found[:_MOST_GROUPS]]
+
+
+def _unexplained(sample: np.ndarray) -> np.ndarray:
+    """The share of each line's variance that its closest one, or all others together, leave."""
+    covariance = _covariance(sample)
+    varies = covariance.diagonal() > 1e-12
+    scales = np.where(varies, 1 / np.sqrt(covariance.diagonal() + 1e-300), 0)
+    squares = (covariance * scales * scales[:, None]) ** 2
+    left: np.ndarray = 1 - (squares - np.diag(squares.diagonal())).max(axis=1)
+    if (precision := _precision(covariance, sample.shape[1])) is not None:
+        left = 1 / np.maximum(precision.diagonal() * covariance.diagonal(), 1)
+    return np.where(varies, left, 1)
+
+
+def _covariance(sample: np.ndarray) -> np.ndarray:
+    present = np.abs(sample) < 1e100  # so that squares and their sums stay finite
+    means = np.where(present, sample, 0).sum(axis=1) / np.maximum(present.sum(axis=1), 1)
+    centred = np.where(present, sample - means[:, None], 0)
+    covariance: np.ndarray = centred @ centred.T
+    return covariance
+
+
+def _restates(rule: Derived, found: Sequence[ClinicalRule]) -> bool:
+    related = ({r.column, r.to} if isinstance(r, Equal) else set(r.names) for r in found)
+    return any(names <= set(rule.names) for names in related)
+
+
+def _multiples(
+    search: RuleSearch, sample: np.ndarray, covariance: np.ndarray, result: int
+) -> Iterator[Derived]:
+    """Its closest correlate times a round factor, such as -1 or that between two units."""
+    closeness = np.abs(covariance[result]) / np.sqrt(covariance.diagonal() + 1e-300)
+    closeness[result] = 0
+    other = int(closeness.argmax())
+    known = np.isfinite(sample[result] + sample[other])
+    wanted, given = sample[result, known], sample[other, known]
+    if search.temporal[[result, other]].any() or other == result or not given.any():
+        return
+    digit, factor = _last_digit(wanted), np.median(wanted[given != 0] / given[given != 0])
+    for figure in (float(f"{factor:.{digits}g}") for digits in range(1, 7)):
+        if figure and np.mean(np.abs(figure * given - wanted) < 0.501 * digit) > 0.95:
+            formula = re.sub(r"^(-?)1 \* ", r"\1", f"{figure:.15g} * a")
+            yield Derived(
+                column=search.names[result], formula=formula, inputs={"a": search.names[other]}
+            )
+            return
 
 
 def _totals(search: RuleSearch, covariance: np.ndarray, result: int) -> Iterator[Derived]:
@@ -70,17 +163,17 @@ def _totals(search: RuleSearch, covariance: np.ndarray, result: int) -> Iterator
             break
         terms.append(search.names[best])
         left, shared, free[best] = left - gains[best], shared - covariance[best], False
-    # Gaps leave some variance over even where the sum is exact.
+    # Missing values leave some variance over even where the sum is exact.
     if terms and left < 0.3 * variances[result]:
         inputs = dict(zip(_TERMS, terms, strict=False))
         yield Derived(column=search.names[result], formula=" + ".join(inputs), inputs=inputs)
 
 
-def _precision(search: RuleSearch, covariance: np.ndarray, rows: int) -> np.ndarray | None:
+def _precision(covariance: np.ndarray, rows: int) -> np.ndarray | None:
     """The inverse covariance, whose lines hold each number's regression on all the others."""
     if not 0 < 3 * len(covariance) <= rows:
         return None
-    kept = ~search.temporal & (covariance.diagonal() > 0)
+    kept = covariance.diagonal() > 0
     scales = np.where(kept, 1 / np.sqrt(covariance.diagonal() + 1e-300), 0)
     correlation = covariance * scales * scales[:, None] + 1e-7 * np.eye(len(kept))
     precision: np.ndarray = np.linalg.inv(correlation) * scales * scales[:, None]
@@ -100,8 +193,10 @@ def _parts(search: RuleSearch, precision: np.ndarray | None, result: int) -> Ite
         return
     name, signs = search.names[result], np.sign(weights[terms])
     inputs = dict(zip(_TERMS, (search.names[term] for term in terms), strict=False))
-    rest = search.numbers[name] - signs @ [search.numbers[other] for other in inputs.values()]
-    values, rest = search.numbers[name][np.isfinite(rest)], rest[np.isfinite(rest)]
+    units = np.where(search.temporal, DAY, 1)
+    lines = {n: search.numbers[search.names[n]] / units[n] for n in (result, *terms)}
+    rest = lines[result] - signs @ [lines[term] for term in terms]
+    values, rest = lines[result][np.isfinite(rest)], rest[np.isfinite(rest)]
     if len(rest) < search.needed:
         return
     constant = round(float(np.median(rest)), 4)

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gatekeeper.cohort.identifiers import why_identifying
 from gatekeeper.cohort.roles import Suggestion, suggest
 from gatekeeper.core.errors import Problem
+from gatekeeper.core.forms import PLAIN, Form, form_column
 from gatekeeper.core.kinds import AnyKind, Labels, Options, Quantity
 from gatekeeper.core.request import ColumnSpec
 from gatekeeper.core.schema import RELEASED_ROLES
@@ -24,13 +26,18 @@ _USUAL_CODES = sorted(
 
 
 def suggest_columns(parsed: Parsed) -> dict[str, Suggestion]:
-    """Roles are judged by single ticks, since a list of options looks like free text."""
+    """Suggest every column's spec.
+
+    Roles are judged by a cell's first tick or number, since whole cells look like text or ids.
+    """
     rows = parsed.rows.copy(deep=False)
+    for name in parsed.forms:
+        rows[name] = parsed.values(name)
     for name, kind in parsed.kinds.items():
         if isinstance(kind, Options):
             rows[name] = rows[name].str.split(kind.separator, regex=False).str[0]
     return {
-        name: _with_kind(found, parsed.kinds.get(name), rows[name])
+        name: _with_kind(_with_forms(found, name, parsed), parsed.kinds.get(name), rows[name])
         for name, found in suggest(rows, parsed.types).items()
     }
 
@@ -62,15 +69,33 @@ def kind_notes(parsed: Parsed, columns: Mapping[str, ColumnSpec]) -> Iterator[Pr
     withheld = [f"`{name}`" for name, spec in columns.items() if spec.role not in RELEASED_ROLES]
     yield from (note for note in parsed.notes if not any(name in note.cause for name in withheld))
     for name, spec in columns.items():
-        values = parsed.rows[name]
+        values = pd.Series(parsed.values(name))
+        if spec.role in RELEASED_ROLES and any(form.label != form.pattern for form in spec.forms):
+            yield Problem(
+                cause=f"Column `{name}` seems to hold two units, which are kept apart by size.",
+                fix="It is more useful in one unit. If it has only one, remove its `forms`.",
+            )
         if spec.role in RELEASED_ROLES and values.dtype == float and (codes := stray_codes(values)):
             listed = ", ".join(f"{code:.15g}" for code in codes)
             yield Problem(
                 cause=f"Column `{name}` has {counted(int(values.isin(codes).sum()), 'cell')} with "
                 f"{listed}, far from its other values, which may be a code for a missing value.",
-                fix=f"It is kept as a code, with no value between. To read it as a gap, add "
+                fix=f"It is kept as a code, with no value between. To read it as missing, add "
                 f"`missing: [{listed}]` to the column.",
             )
+
+
+def _with_forms(found: Suggestion, name: str, parsed: Parsed) -> Suggestion:
+    if name not in parsed.forms:
+        return found
+    spec, reason = found.spec, found.reason
+    if holds := why_identifying(name, pd.Series(parsed.values(form_column(name))), "category"):
+        spec, reason = ColumnSpec(type="text", role="drop"), f"it seems to hold {holds}"
+    elif spec.role not in RELEASED_ROLES:
+        spec = spec.model_copy(update={"type": "text"})
+    elif spec.type == parsed.types[name]:
+        spec = spec.model_copy(update={"forms": parsed.forms[name]})
+    return Suggestion(spec, reason)
 
 
 def _with_kind(found: Suggestion, kind: AnyKind | None, values: pd.Series) -> Suggestion:
@@ -78,14 +103,19 @@ def _with_kind(found: Suggestion, kind: AnyKind | None, values: pd.Series) -> Su
     if spec.role not in RELEASED_ROLES and isinstance(kind, Labels | Options):
         return found  # these would put cells of a withheld column into the request
     if spec.role in RELEASED_ROLES and spec.type in ("integer", "number"):
-        codes = stray_codes(values) if kind is None or isinstance(kind, Quantity) else ()
+        plain = isinstance(kind, Quantity | None) and all(
+            f.pattern == PLAIN for f in spec.forms[:1]
+        )
+        codes = stray_codes(values) if plain else ()
         if codes:
             reason = reason or "it has a code far from its other values, perhaps for `missing`"
             few = values.nunique() - len(codes) <= FEW_LEVELS and np.all(values.dropna() % 1 == 0)
-            if few and kind is None:
+            if few and kind is None and not spec.forms:
                 spec = spec.model_copy(update={"type": "category"})
             else:
-                kind = (kind or Quantity()).model_copy(update={"codes": codes})
+                words = (Form(pattern=f"{code:.15g}") for code in codes)
+                forms = (*(spec.forms or [Form(pattern=PLAIN)]), *words)
+                spec = spec.model_copy(update={"forms": forms})
     if kind and spec.type in kind.types:
         spec = spec.model_copy(update={"kind": kind})
     return replace(found, spec=spec, reason=reason)

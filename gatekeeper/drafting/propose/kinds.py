@@ -3,7 +3,7 @@
 A kind is taken as public, so it keeps no limit or label that only a few patients have.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ import pandas as pd
 from scipy.stats import chi2
 
 from gatekeeper.cohort.clean import DAY, as_numbers, decimals_of
+from gatekeeper.core.forms import PLAIN, Form, form_column
 from gatekeeper.core.kinds import AnyKind, Calendar, Clock, Labels, Limit, Quantity
 from gatekeeper.core.request import ColumnSpec
 from gatekeeper.drafting.propose.rule_search import MOST_EXCEPTIONS, SMALLEST_CELL
-from gatekeeper.formats.kinds.grid import is_code, is_limit
+from gatekeeper.formats.kinds.grid import is_limit
 from gatekeeper.formats.reading.labels import TRUTH
 
 _ON_GRID = 0.995
@@ -24,9 +25,15 @@ _MINUTES_A_DAY = 1440
 
 
 def refine_kinds(
-    specs: Mapping[str, ColumnSpec], rows: pd.DataFrame, patients: np.ndarray
+    specs: Mapping[str, ColumnSpec],
+    rows: pd.DataFrame,
+    patients: np.ndarray,
+    whole: Collection[str] = (),
 ) -> dict[str, ColumnSpec]:
-    """`rows` are the released columns, as `specs` read them."""
+    """Complete `specs` from the released columns as they read them.
+
+    The columns in `whole`, such as an outcome, are not divided by unit.
+    """
     owners = pd.factorize(np.asarray(patients))[0]
     timed = {
         name: as_numbers(rows[name])
@@ -51,8 +58,65 @@ def refine_kinds(
                 if holders.get(label, 0) >= SMALLEST_CELL or label.casefold() in TRUTH
             ]
             kind = Labels(spelled=tuple(shared)) if shared else None
-        refined[name] = spec.model_copy(update={"kind": kind})
+        forms = _shared_forms(spec, rows[form_column(name)], owners) if spec.forms else ()
+        if name not in whole and (boundary := _between_units(name, spec, rows, owners)):
+            units = [Form(pattern=PLAIN, low=boundary), Form(pattern=PLAIN, below=boundary)]
+            higher = (rows[name] >= boundary).sum() >= (rows[name] < boundary).sum()
+            forms = (*units[:: 1 if higher else -1], *forms[1:])
+        refined[name] = spec.model_copy(update={"kind": kind, "forms": forms})
     return refined
+
+
+def _shared_forms(spec: ColumnSpec, labels: pd.Series, owners: np.ndarray) -> tuple[Form, ...]:
+    """Without a word or pattern of a few patients. Dates and codes like 999 are conventions."""
+    holders = pd.Series(owners).groupby(labels.to_numpy()).nunique()
+    first, *others = spec.forms
+    return first, *(
+        form
+        for form in others
+        if holders.get(form.label, 0) >= SMALLEST_CELL or not form.pattern.strip("#YM-.0123456789")
+    )
+
+
+def _between_units(
+    name: str, spec: ColumnSpec, rows: pd.DataFrame, owners: np.ndarray
+) -> float | None:
+    """A round figure in an empty stretch between two heaps of like shape, as of °C and °F."""
+    patterns = [form.label for form in spec.forms if form.size] or [PLAIN]
+    marked = spec.as_column(name).written_type == "text"
+    if spec.type not in Quantity.types or spec.coarsen or marked or patterns != [PLAIN]:
+        return None
+    values = rows[name].to_numpy()
+    logs, ends = np.sort(np.log(values[values > 0])), SMALLEST_CELL - 1
+    if len(logs) < 4 * SMALLEST_CELL or (values < 0).any():
+        return None
+    place = int(np.diff(logs)[ends:-ends].argmax()) + ends + 1
+    lower, upper = logs[:place], logs[place:]
+    hole, spreads = upper[0] - lower[-1], sorted((lower.std(), upper.std()))
+    low, high = np.exp([lower[-1], upper[0]])
+    steps, sides = np.diff(np.exp(np.unique(lower))), values >= (low + high) / 2
+    if (
+        hole < max(0.2, spreads[1], lower[-1] - lower[-ends], upper[ends] - upper[0])
+        or spreads[1] > 2.5 * spreads[0]
+        or min(len(steps), len(np.unique(upper))) < _FEWEST_STEPS
+        or high - low < 5 * np.median(steps)
+        or min(len(set(owners[(values > 0) & side])) for side in (sides, ~sides)) < SMALLEST_CELL
+        or _are_two_tests(rows, sides, values > 0, owners)
+    ):
+        return None
+    middle = np.sqrt(low * high)
+    figures = (float(f"{middle:.{digits}g}") for digits in (1, 2, 3))
+    return next(figure for figure in figures if abs(np.log(figure / middle)) < hole / 4)
+
+
+def _are_two_tests(
+    rows: pd.DataFrame, sides: np.ndarray, known: np.ndarray, owners: np.ndarray
+) -> bool:
+    """Whether patients have several rows, and a label such as the test's name tells the heaps."""
+    if len(set(owners)) == len(owners):
+        return False
+    labels = (rows[name][known] for name in rows if rows[name].dtype == object)
+    return any(pd.Series(sides[known]).groupby(c.to_numpy()).nunique().max() == 1 for c in labels)
 
 
 def _unit_of_time(spec: ColumnSpec) -> int:
@@ -74,7 +138,7 @@ def _quantity(spec: ColumnSpec, numbers: np.ndarray, owners: np.ndarray) -> AnyK
         if len(pd.unique(owners[numbers == Limit.of(limit).stand_in])) >= SMALLEST_CELL
     )
     column = spec.as_column("")
-    measured = np.isfinite(numbers) & ~is_limit(numbers, column) & ~is_code(numbers, column)
+    measured = np.isfinite(numbers) & ~is_limit(numbers, column)
     step = None if spec.coarsen else _step(numbers[measured], owners[measured])
     return _with(spec.kind, Quantity(), limits=limits, step=step)
 

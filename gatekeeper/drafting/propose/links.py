@@ -77,6 +77,8 @@ def propose_time(table: Described, owners: pd.Series) -> str | None:
         spec, values = table.columns[name], table.rows[name]
         if spec.role not in RELEASED_ROLES or hints(name, "birth") or values.isna().mean() > 0.05:
             return None
+        if values.dtype == object or len(spec.parts(name)) > 2:
+            return None
         if owners.duplicated().any() and (values.groupby(owners).nunique() > 1).mean() < 0.01:
             return None
         if spec.type in ("date", "datetime"):

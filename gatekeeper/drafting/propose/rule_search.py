@@ -6,10 +6,9 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.clean import DAY
-from gatekeeper.cohort.rules.checking import Checker, sizes
-from gatekeeper.core.clinical_rules import Derived, Order
-from gatekeeper.core.kinds import Quantity
+from gatekeeper.cohort.clean import DAY, as_numbers
+from gatekeeper.cohort.rules.checking import Checker
+from gatekeeper.core.clinical_rules import Age, Derived, Order, Range
 from gatekeeper.core.schema import Schema
 
 SMALLEST_CELL = 11  # that of the strictest shipped policy
@@ -17,7 +16,7 @@ SMALLEST_CELL = 11  # that of the strictest shipped policy
 MOST_EXCEPTIONS = 0.02
 MOST_OF_CHANCE = 0.05
 
-Rule = TypeVar("Rule", Order, Derived)
+Rule = TypeVar("Rule", Order, Derived, Age, Range)
 
 
 class RuleSearch:
@@ -25,9 +24,6 @@ class RuleSearch:
         # Shuffled, so that the first few rows are a sample.
         order = np.random.default_rng(0).permutation(len(rows))
         self.rows = rows[schema.names].iloc[order].copy()
-        for column in schema.columns:
-            if isinstance(column.kind, Quantity) and column.kind.codes:
-                self.rows[column.name] = sizes(self.rows[column.name], column)
         self.patients = pd.factorize(np.asarray(patients))[0][order]
         self.schema = schema
         # One row for each patient: a hundred visits of one patient are one observation.
@@ -36,12 +32,17 @@ class RuleSearch:
         # m, about one table in a thousand has such a rule among all its pairs of columns.
         self.needed = max(SMALLEST_CELL, 7 + 2 * np.log(len(schema.columns)))
         self.numbers = {
-            column.name: sizes(self.rows[column.name], column)
+            column.name: as_numbers(self.rows[column.name])
             for column in schema.columns
             if not column.is_categorical and self.rows[column.name].nunique() > 2
         }
         self.names = list(self.numbers)
         self.temporal = np.array([schema.column(name).is_temporal for name in self.names], bool)
+
+    def among(self, rows: np.ndarray) -> "RuleSearch":
+        """Return the search of some rows, for their numbers and dates alone."""
+        columns = tuple(self.schema.column(name) for name in self.names)
+        return RuleSearch(self.rows.iloc[rows], self.patients[rows], Schema(columns=columns))
 
     def sample(self, size: int) -> np.ndarray:
         """One line for each of `names`, with dates in days."""

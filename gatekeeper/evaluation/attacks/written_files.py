@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.evaluation.attacks.held_values import held_values
+from gatekeeper.evaluation.attacks.held_values import HeldValues, held_values
 from gatekeeper.evaluation.attacks.rare_values import (
     Identifiers,
     counted_in_file,
@@ -24,9 +24,11 @@ from gatekeeper.evaluation.attacks.rare_values import (
     usual_labels,
 )
 from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.reading.mixed import split_written
 from gatekeeper.formats.write import date_format, inert
 
 _NUMBER = r"^[^\w<>.-]*(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?) ?[^\d:]*$"  # with or without a unit
+_BARE_NUMBER = r"-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,15 @@ def check_written(
         held = held_values(file.real, file.patients, smallest_cell, public)
         counted = counted_in_file(file.file_patients, smallest_cell)
         written = {inert(name): name for name in held}
+        mixed = {column.name: column for column in file.schema.mixed}
         for header, texts in _read_as_text(file).items():
             name = written.get(str(header), str(header))
             flagged, usual = np.zeros(len(texts), bool), list(public.get(name, ()))
             numbers, own = _numbers(texts, file.dialect), np.empty(0)
-            if name in held and file.real[name].dtype == object:
+            if name in mixed:
+                flagged = _in_parts(texts, mixed[name], file, held, known, counted)
+                usual, numbers = [form.pattern for form in mixed[name].forms], numbers * np.nan
+            elif name in held and file.real[name].dtype == object:
                 labels = {inert(label): label for label in held[name].values}
                 flagged = held[name].pointing(texts.map(labels).fillna(texts), counted)
                 usual = usual_labels(held[name], public.get(name, ()))
@@ -72,10 +78,39 @@ def check_written(
                 else:
                     flagged = held[name].pointing(numbers, counted)
                 own = held[name].values.to_numpy()
-            flagged |= known.among_labels(texts.where(numbers.isna()), usual)
+            # An id such as 12345A has the shape of a number with a unit, so both are looked up.
+            flagged |= known.among_labels(texts.mask(texts.isin(_bare_numbers(texts))), usual)
             flagged |= known.among_numbers(numbers.to_numpy(), own)
             counts[name] = counts.get(name, 0) + int(flagged.sum())
     return finding_of(counts)
+
+
+def _in_parts(
+    texts: pd.Series,
+    column: Column,
+    file: WrittenFile,
+    held: dict[str, HeldValues],
+    known: Identifiers,
+    counted: np.ndarray | None,
+) -> np.ndarray:
+    """Flag the cells of a mixed column by their word and by each of their numbers."""
+    cells = pa.array(texts.str.removeprefix("'"), pa.string(), from_pandas=True)
+    flagged = np.zeros(len(texts), bool)
+    for name, values in split_written(cells, column, file.dialect).items():
+        if name not in held:  # it repeats its owner's, which is checked there
+            continue
+        flagged |= held[name].pointing(pd.Series(values), counted)
+        if values.dtype == float:
+            flagged |= known.among_numbers(values, held[name].values.to_numpy())
+        elif values.dtype == object:
+            usual = usual_labels(held[name], ())
+            flagged |= known.among_labels(pd.Series(values), usual)
+    return flagged
+
+
+def _bare_numbers(texts: pd.Series) -> pd.Series:
+    distinct = pd.Series(texts.dropna().unique(), dtype=object)
+    return distinct[distinct.str.fullmatch(_BARE_NUMBER).astype(bool)]
 
 
 def _read_as_text(file: WrittenFile) -> pd.DataFrame:

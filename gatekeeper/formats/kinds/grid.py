@@ -41,7 +41,3 @@ def on_grid(numbers: np.ndarray, column: Column) -> np.ndarray:
 def is_limit(numbers: np.ndarray, column: Column) -> np.ndarray:
     limits = column.kind.censored if isinstance(column.kind, Quantity) else []
     return np.isin(numbers, [limit.stand_in for limit in limits])
-
-
-def is_code(numbers: np.ndarray, column: Column) -> np.ndarray:
-    return np.isin(numbers, column.kind.codes if isinstance(column.kind, Quantity) else ())

@@ -18,7 +18,7 @@ _CELL = (
     rf"(?P<plus> ?\+)?(?P<suffix> ?{UNIT})?"
 )
 # Without a space before them, other letters make a code, such as 12345A.
-_JOINED_UNITS = re.compile(
+JOINED_UNITS = re.compile(
     r"[%°‰$€£].*|.*/.+|[mkµμnd]?g|mcg|[mdµμ]l|[cmk]?m|mm[Hh]g|lbs?|bpm|min|h|d|y|yrs?|kcal|i\.?[ue]\.?",
     re.I,
 )
@@ -65,7 +65,7 @@ def recognise(cells: Cells, stated: np.ndarray) -> Quantity | None:
         for place in np.flatnonzero(with_unit):
             spellings[marks.prefix[place], marks.suffix[place]] += cells.counts[place]
         (prefix, suffix), _ = spellings.most_common(1)[0]
-        is_unit = prefix or suffix.startswith(" ") or _JOINED_UNITS.fullmatch(suffix)
+        is_unit = prefix or suffix.startswith(" ") or JOINED_UNITS.fullmatch(suffix)
         if is_unit and len(set(marks.units[with_unit])) == 1 and measured > _FEW_DOSES:
             return Quantity(prefix=prefix, suffix=suffix)
         return None
@@ -124,7 +124,7 @@ def spell(numbers: np.ndarray, digits: list[str], kind: Quantity, decimal: str) 
         for limit in kind.censored
     }
     return [
-        text if number in kind.codes else limits.get(number, kind.prefix + text) + kind.suffix
+        limits.get(number, kind.prefix + text) + kind.suffix
         for number, text in zip(numbers, digits, strict=True)
     ]
 

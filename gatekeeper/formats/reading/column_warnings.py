@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.kinds import Calendar, Clock, Code, Options, Quantity
 from gatekeeper.formats.kinds import calendar, labels
-from gatekeeper.formats.kinds.quantity import FEW_LEVELS, Marks
 from gatekeeper.formats.reading.cells import counted
 from gatekeeper.formats.reading.columns import NUMERIC, RawColumn
+from gatekeeper.formats.reading.mixed import suggested_spec
 
-_FEW_DOSES = 5
 _HOLDS = {
     Quantity: "numbers with limits or a unit",
     Clock: "times of day or durations",
@@ -21,6 +20,8 @@ _HOLDS = {
 
 def doubts(column: RawColumn) -> Iterator[Problem]:
     name, spec = column.name, column.spec
+    if column.forms:
+        return
     found = column.suggested_kind if spec and not spec.kind else None
     # A column that is declared as labels or as dates already has what these two kinds would add.
     settled = found and isinstance(found, Code | Calendar) and column.type in found.types
@@ -45,30 +46,14 @@ def doubts(column: RawColumn) -> Iterator[Problem]:
             cause=f"Column `{name}` was read as numbers, which may be a spreadsheet's dates.",
             fix="If so, give it the type `date` and `kind: {name: calendar, written: serial}`.",
         )
-    elif column.type == "category" and not isinstance(column.kind, Code | Options):
-        yield from _numbers_among_labels(column)
+    elif column.type == "category" and spec and not spec.kind and suggested_spec(column):
+        yield Problem(
+            cause=f"Column `{name}` seems to hold numbers or dates in a pattern or among words, "
+            "but is declared as labels, of which the rare ones are pooled.",
+            fix="Give it the type and `forms` that `gatekeeper init` would.",
+        )
     if column.type == "category":
         yield from _twins(column)
-
-
-def _numbers_among_labels(column: RawColumn) -> Iterator[Problem]:
-    cells, stated = column.cells, column.stated
-    if stated.sum() <= _FEW_DOSES or cells.share(cells.matches(r".*\d.*"), stated) < 0.4:
-        return
-    marks = Marks.of(cells)
-    spaced = cells.matches(r".*\d [^\d]+|.*\d[a-zµ%°]{2,}") & marks.fits
-    words = stated & ~cells.matches(r".*\d.*")
-    if cells.share(spaced, stated) > 0.5:
-        yield Problem(
-            cause=f"Column `{column.name}` has several units in its cells, and was read as labels.",
-            fix="To have it modelled as numbers, export it in one unit.",
-        )
-    elif words.any() and (marks.fits & stated).sum() > FEW_LEVELS:
-        yield Problem(
-            cause=f"Column `{column.name}` has words among its numbers, in "
-            f"{counted(cells.counts[words].sum(), 'cell')}, and was read as labels.",
-            fix="If it is a measurement, list those words under `missing`.",
-        )
 
 
 def _twins(column: RawColumn) -> Iterator[Problem]:

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.forms import Form
 from gatekeeper.core.kinds import AnyKind, Calendar, Clock, Code, Labels, Options, Quantity
 from gatekeeper.core.request import ColumnSpec, Reading
 from gatekeeper.core.schema import ColumnType
-from gatekeeper.formats.kinds import calendar, clock, quantity
+from gatekeeper.formats.kinds import calendar, clock, mixed, quantity
 from gatekeeper.formats.kinds import labels as label_kinds
 from gatekeeper.formats.kinds.quantity import FEW_LEVELS, Marks
 from gatekeeper.formats.kinds.recognise import recognise
@@ -61,6 +62,8 @@ class RawColumn:
         self.name, self.reading, self.spec = name, reading, spec
         self.notes: list[Problem] = []
         self.kind: AnyKind | None = spec.kind if spec else None
+        self.forms: tuple[Form, ...] = ()
+        self.parts: dict[str, np.ndarray] = {}  # of a mixed column: each spelling's values
         self.written = self.cells = cells  # `cells` become those of a plain column
 
         missing = [*reading.missing, *(spec.missing if spec else ())]
@@ -80,9 +83,16 @@ class RawColumn:
         if self.cells is not cells:
             self.numbers = read_numbers(self.cells)
 
+    @property
+    def plain_columns(self) -> list["RawColumn"]:
+        """The columns whose numbers and dates show how the file spells them."""
+        return [self]
+
     @cached_property
     def suggested_kind(self) -> AnyKind | None:
-        """Only for a column that has no kind yet."""
+        """The kind that the cells suggest, for a column that has none yet."""
+        if self.reading.decimal == "." and self._may_be_ticks():
+            return Options(separator=",")
         return recognise(self.name, self.cells, self.present, self.stated, self.numbers)
 
     @cached_property
@@ -187,6 +197,36 @@ class RawColumn:
             return self.kind or Code()
         return self.kind
 
+    def _may_be_ticks(self) -> bool:
+        """Whether cells like `1,3` can be two ticked options, which also occur first or alone."""
+        cells, stated = self.written, self.stated & ~self.written.exact
+        pairs = cells.matches(r"\d\d?,\d\d?") & stated
+        if not pairs.any() or not cells.matches(r"\d\d?(,\d\d?)*")[stated].all():
+            return False
+        ticks = [text.split(",") for text in cells.listed(pairs)]
+        seconds = {second for _, second in ticks}
+        firsts = {text.split(",")[0] for text in cells.listed(self.stated)}
+        distinct = all(first != second for first, second in ticks)
+        return distinct and len(seconds) > 1 and 2 * len(seconds & firsts) >= len(seconds)
+
+    def _question_ticks(self, habits: Habits) -> None:
+        """A person has to say what `1,3` is, unless the file's other numbers have commas too."""
+        own = self.cells.counts[self.numbers.proofs[","] & self.stated].sum()
+        pointed = habits.proofs["."] or (habits.usual_decimal == "." and own == habits.proofs[","])
+        if self.reading.decimal or not (own and pointed and self._may_be_ticks()):
+            return
+        cause = (
+            f"{self._cells(self.numbers.proofs[','] & self.stated)} like 1,3, which may be two "
+            "ticked options or a number with a decimal comma."
+        )
+        fix = (
+            'For options, set `decimal: "."` when drafting, or declare a `category` with `kind: '
+            '{name: options, separator: ","}`. For numbers, set `decimal: ","`.'
+        )
+        if not self.spec:
+            raise InputError(cause, fix)
+        self.notes.append(Problem(cause=f"{cause} It was read as a number.", fix=fix))
+
     def _mostly(self, fits: np.ndarray) -> bool:
         """All but a tenth, or in a short column all but one."""
         counts = self.cells.counts
@@ -194,6 +234,7 @@ class RawColumn:
         return fitting > 0 and (fitting >= _MOSTLY * total or total - 1 == fitting > 2)
 
     def _numbers(self, habits: Habits) -> np.ndarray:
+        self._question_ticks(habits)
         own = self.numbers.signs(self.stated)
         sign = self.reading.decimal or only(own) or (None if own else habits.decimal)
         doubtful = self.numbers.doubtful & self.stated
@@ -246,6 +287,13 @@ class RawColumn:
             if moments[short].min() < np.datetime64(f"{last_year - _RECENT_YEARS}"):
                 raise InputError(f"{cause}, whose century is unclear.", fix)
             self.notes.append(Problem(cause=f"{cause}, read as {last_year} or before.", fix=fix))
+        for word, spellings in mixed.open_ends(dates).items():
+            if (spellings := spellings & self.stated & np.isnat(moments)).any():
+                self._refuse_or_note(
+                    f"{self._cells(spellings)} with {word}, which stands for no date.",
+                    f'To release it as it is, add `forms: ["#", "{word}"]` to the column. To read '
+                    "it as a missing value, list it under `missing` as the file spells it.",
+                )
         self._require_read(np.isnat(moments), "possible date")
         return moments
 
@@ -263,26 +311,31 @@ class RawColumn:
         return written
 
     def _require_read(self, unread: np.ndarray, what: str) -> None:
-        if (vague := self.present & ~self.stated).any():
-            cause = f"{self._cells(vague)} with a dash or a word like `unknown`, read as gaps."
-            self.notes.append(Problem(cause=cause, fix=""))
-        if not (strays := unread & self.stated).any():
-            return
-        first = strays[self.cells.codes].argmax() + 1
-        cause = f"{self._cells(strays)} with no {what}, first in data row {first:,}."
-        if self.reading.unreadable == "refuse":
-            raise InputError(
-                cause,
-                "Correct the data, set `unreadable: gap` to read such cells as gaps, or declare "
-                "another type or kind.",
+        self._note_vague(self.present & ~self.stated)
+        if (strays := unread & self.stated).any():
+            first = strays[self.cells.codes].argmax() + 1
+            self._refuse_or_note(
+                f"{self._cells(strays)} with no {what}, first in data row {first:,}.",
+                "Correct the data, list such cells under `missing` or set `unreadable: gap` to "
+                "read them as missing values, or declare another type, kind or `forms`.",
             )
-        self.notes.append(Problem(cause=cause, fix="Such cells were read as gaps."))
+
+    def _note_vague(self, vague: np.ndarray) -> None:
+        if vague.any():
+            cause = f"{self._cells(vague)} with a dash or a word like `unknown`, read as missing."
+            self.notes.append(Problem(cause=cause, fix=""))
+
+    def _refuse_or_note(self, cause: str, fix: str) -> None:
+        if self.reading.unreadable == "refuse":
+            raise InputError(cause, fix)
+        self.notes.append(Problem(cause=cause, fix="Such cells were read as missing values."))
 
     def _cells(self, spellings: np.ndarray) -> str:
         return f"Column `{self.name}` has {counted(self.cells.counts[spellings].sum(), 'cell')}"
 
 
 def habits_of(columns: Sequence[RawColumn], delimiter: str) -> Habits:
+    columns = [plain for column in columns for plain in column.plain_columns]
     numeric = [column for column in columns if column.type in NUMERIC]
     proofs: Counter[str] = Counter()
     for column in (*numeric, *(column for column in columns if column.type in TEMPORAL)):

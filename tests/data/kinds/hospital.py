@@ -85,9 +85,9 @@ def relations(n=2000, seed=0, slips=0.0):
     })  # fmt: skip
 
 
-def drafted(rows, folder):
+def drafted(rows, folder, sep=","):
     """The request that `init` writes for these rows, as it reads back; and what `init` says."""
-    rows.to_csv(folder / "extract.csv", index=False)
+    rows.to_csv(folder / "extract.csv", index=False, sep=sep)
     draft = compose(Source(path=str(folder / "extract.csv")), Choices(target="y"))
     (folder / "request.yaml").write_text(render(draft, folder), encoding="utf-8")
     return load_request(folder / "request.yaml"), " ".join(map(str, draft.warnings))

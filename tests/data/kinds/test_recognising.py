@@ -66,7 +66,7 @@ def test_what_only_looks_like_a_kind_has_none(read, name, cells):
     ("cells", "spec", "note"),
     [
         (["AA", "Aa", "aa", "AA"], None, "ambiguous"),
-        ([*RANGE, *["clotted"] * 9], None, "words among its numbers"),
+        ([*RANGE, *["clotted"] * 9], ColumnSpec(type="category"), "among words"),
         (["<5", *RANGE], ColumnSpec(type="category"), "seems to hold numbers with limits"),
         (
             ["<5", *RANGE],

@@ -8,7 +8,6 @@ from gatekeeper.cohort.clean import clean
 from gatekeeper.cohort.external_file import read_synthetic
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Output
-from gatekeeper.core.schema import Domain
 from gatekeeper.synthesis.models.job import Job, Sample
 from gatekeeper.synthesis.models.recoding import generate_recoded
 from tests.data.kinds.hospital import CODES, drafted, hhmm, ticked, written
@@ -74,11 +73,11 @@ def test_every_cell_comes_back_as_it_was(tmp_path, seed):
         gaps = rng.random(N) < rng.choice([0, 0.1])
         columns |= {n: pd.Series(c, dtype=object).mask(gaps) for n, c in make(rng).items()}
     request, _ = drafted(pd.DataFrame({"y": np.arange(N) % 2} | columns), tmp_path)
-    assert all(request.columns[name].kind for name in columns)
+    assert all(request.columns[name].kind or request.columns[name].forms for name in columns)
     table = load_cohort(request)
     job = Job(table.schema, table.rows, np.arange(N), N, seed)
     rows = generate_recoded(lambda shown: Sample(shown.train), job).rows
-    rows = clean(rows, table.schema, {"sbp": Domain(codes=(-9, 999))}).rows
+    rows = clean(rows, table.schema, {}).rows
 
     as_source = request.model_copy(update={"output": Output(dialect="source")})
     text = written(as_source, table, rows, tmp_path).read_text(encoding="utf-8")

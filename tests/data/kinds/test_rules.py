@@ -73,3 +73,74 @@ def test_a_dropped_column_takes_its_rules_along(tmp_path):
 def test_a_rule_about_one_code_claims_no_more():
     rule = Combination(column="diabetes", given="hbp", values={"2": "2"})
     assert describe(rule) == "diabetes has a set value for one value of hbp"
+
+
+def study(n=1500):
+    """A trial that closes on the last day of 2021."""
+    rng = np.random.default_rng(0)
+    entry = pd.Timestamp("2015") + pd.to_timedelta(rng.integers(0, 2300, n), "D")
+    born = entry - pd.to_timedelta(rng.integers(30 * 365, 85 * 365, n), "D")
+    left, event = (pd.Timestamp("2021-12-31") - entry).days, rng.exponential(2500, n).round()
+    before, stopped = rng.integers(3, 45, n), rng.random(n) < 0.3
+    days = np.min([event, left, rng.exponential(4000, n)], axis=0)
+    return pd.DataFrame({
+        "y": (event < left).astype(int),
+        "entry": entry,
+        "months": (days / 30.4375).round(1),
+        "date_naissance": born,
+        "age": entry.year - born.year - (entry.strftime("%m%d") < born.strftime("%m%d")),
+        "stopped": stopped.astype(int),
+        "before": before,
+        "change": np.where(stopped, -before, np.maximum(rng.integers(-12, 9, n), 1 - before)),
+    })  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def trial(tmp_path_factory):
+    return synthetic(drafted(study(), tmp_path_factory.mktemp("study"))[0], "boosted")[1]
+
+
+def test_a_formula_holds_where_another_column_has_one_value(trial):
+    stopped = trial["stopped"] == "1"
+    undone = trial["change"] == -trial["before"]
+    assert undone[stopped].all() and undone[~stopped].mean() < 0.1
+
+
+def test_nobody_is_followed_beyond_the_closing_date(trial):
+    last = trial["entry"] + pd.to_timedelta(trial["months"] * 30.4375, "D")
+    assert last.max() < pd.Timestamp("2022-01-04")
+    assert trial["months"].mean() == pytest.approx(study()["months"].mean(), rel=0.05)
+
+
+def test_an_age_fits_a_birth_date_that_was_coarsened(trial):
+    assert (trial["date_naissance"].dt.dayofyear == 1).all()
+    years = trial["entry"].dt.year - trial["date_naissance"].dt.year
+    assert (years - trial["age"]).between(0, 1).all()
+
+
+def test_an_age_fits_a_year_of_birth_and_exact_dates(tmp_path):
+    rows = study(600).rename(columns={"date_naissance": "first"})[["y", "entry", "first", "age"]]
+    for table in (rows, rows.assign(first=rows["first"].dt.year)):
+        rules = drafted(table, tmp_path)[0].rules
+        assert [rule.names for rule in rules if rule.kind == "age"] == [("age", "first", "entry")]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("year_of_birth", "month_of_birth", "day_of_birth"),
+        ("Geburtsjahr", "Geburtsmonat", "Geburtstag"),
+        ("année_naissance", "mois_naissance", "jour_naissance"),
+        ("BRTHYR", "BRTHMO", "BRTHDY"),
+        ("dob_yyyy", "dob_mm", "dob_dd"),
+        ("byear", "month", "day"),
+    ],
+)
+def test_of_a_birth_date_in_parts_only_the_year_is_released(tmp_path, names):
+    rows = study(300)
+    born, children = rows["date_naissance"].dt, np.random.default_rng(0).poisson(2, 300)
+    rows = rows[["y"]].assign(birth_order=children + 1, visit_day=rows["entry"].dt.day, x=1.5, z=2)
+    rows[list(names)] = np.transpose([born.year, born.month, born.day])
+    roles = {name: spec.role for name, spec in drafted(rows, tmp_path)[0].columns.items()}
+    assert [roles[name] for name in names] == ["quasi", "drop", "drop"]
+    assert roles["birth_order"] == roles["visit_day"] == "other"

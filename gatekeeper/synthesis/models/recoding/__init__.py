@@ -13,7 +13,7 @@ import numpy as np
 from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.synthesis.models.job import Job, Sample
 from gatekeeper.synthesis.models.recoding.labels import fix_spellings, nest_labels
-from gatekeeper.synthesis.models.recoding.quantities import set_codes_apart, slot_limits
+from gatekeeper.synthesis.models.recoding.quantities import slot_limits
 from gatekeeper.synthesis.models.recoding.recoded import Recoded
 from gatekeeper.synthesis.models.recoding.times import split_times
 
@@ -23,7 +23,7 @@ def generate_recoded(
 ) -> Sample:
     table = Recoded(job)
     nest_labels(table, rules)
-    for step in (fix_spellings, set_codes_apart, slot_limits, split_times):
+    for step in (fix_spellings, slot_limits, split_times):
         step(table)
     if not table.ways_back:
         return generate(job)

@@ -1,31 +1,11 @@
-"""Detection limits and stray codes, shown so that no model draws a value between them."""
+"""Detection limits, shown so that a model keeps their shares."""
 
 from functools import partial
 
 import numpy as np
 
 from gatekeeper.core.kinds import Quantity
-from gatekeeper.synthesis.models.recoding.recoded import Recoded, Values, filled
-
-
-def set_codes_apart(table: Recoded) -> None:
-    """A code becomes a gap, and a helping column says which code a gap is, or 0 for none."""
-    for column in table.job.schema.columns:
-        if isinstance(column.kind, Quantity) and (codes := column.kind.codes):
-            values = table.shown(column.name)
-            which = np.where(np.isnan(values), 0.0, np.nan)
-            for number, code in enumerate(codes, 1):
-                which[values == code] = number
-            table.show(column.name, np.where(which > 0, np.nan, values))
-            helper = table.add(f"{column.name} code", which)
-            table.ways_back.append(partial(_codes_back, column.name, helper, codes))
-
-
-def _codes_back(
-    name: str, helper: str, codes: tuple[float, ...], drawn: Values, rng: np.random.Generator
-) -> None:
-    which = np.clip(np.rint(filled(drawn[helper], rng, 0)), 0, len(codes)).astype(int)
-    drawn[name] = np.where(np.isnan(drawn[name]), np.array([np.nan, *codes])[which], drawn[name])
+from gatekeeper.synthesis.models.recoding.recoded import Recoded, Values
 
 
 def slot_limits(table: Recoded) -> None:

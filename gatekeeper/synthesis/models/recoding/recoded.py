@@ -73,16 +73,11 @@ def _spanned(values: np.ndarray, column: Column, learnt: Domain) -> Domain:
     present = values[pd.notna(values)]
     if column.is_categorical or not len(present):
         return Domain(categories=tuple(pd.unique(present)))
-    codes = tuple(code for code in getattr(column.kind, "codes", ()) if code in present)
-    present = present[~np.isin(present, codes)]
-    if not len(present):
-        return Domain(categories=(), codes=codes)
     low, high = column.public.low, column.public.high
     return Domain(
         low=present.min() if low is None else low,
         high=present.max() if high is None else high,
         decimals=None if column.is_temporal else learnt.decimals,
-        codes=codes,
     )
 
 
