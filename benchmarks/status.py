@@ -4,6 +4,7 @@ One real run is made. Its entry is then repeated, as cohorts of a first file and
 """
 
 import json
+import shutil
 from pathlib import Path
 
 from benchmarks.harness import GATEKEEPER, arguments, save, timed, trial_site, workshop
@@ -33,12 +34,14 @@ def main() -> None:
         quick = ("--effort", "quick", "--models", "boosted")
         run = timed(GATEKEEPER, "run", request, "--site", site, "--out", folder / "run", *quick)
         assert run.exit_code == 0, run.output
-        seconds = {}
-        for size in SIZES:
-            fill(open_site(site), size)
-            calls = [timed(GATEKEEPER, "status", "--site", site, "--json") for _ in range(REPEATS)]
-            assert len(json.loads(calls[0].output)["released"]) == size
-            seconds[size] = min(call.seconds for call in calls)
+        sites = {size: shutil.copytree(site, folder / f"site-{size}") for size in SIZES}
+        for size, copy in sites.items():
+            fill(open_site(copy), size)
+        seconds = dict.fromkeys(SIZES, float("inf"))
+        for size in SIZES * REPEATS:  # in turns, so that both meet the same load
+            call = timed(GATEKEEPER, "status", "--site", sites[size], "--json")
+            assert len(json.loads(call.output)["released"]) == size
+            seconds[size] = min(seconds[size], call.seconds)
     save("status", "ledger", {"seconds": seconds, "ratio": round(seconds[5000] / seconds[50], 2)})
 
 

@@ -1,6 +1,8 @@
 """What the ledger holds, and what its entries add up to for each run."""
 
+import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -17,12 +19,17 @@ _LEADS_TO: dict[str, Status] = {
 }
 
 
-class Entry(Frozen):
+@dataclass(frozen=True)
+class Entry:
     number: int
     time: datetime
     kind: str  # run, signature, release, rejection, withdrawal, deferral, or a note such as purge
     run_id: str
-    details: dict[str, Any]
+    text: str  # its details as JSON, parsed only when they are needed
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return dict(json.loads(self.text))
 
 
 class FileFacts(Frozen):
@@ -151,7 +158,7 @@ def runs(entries: Iterable[Entry]) -> dict[str, Run]:
     for entry in entries:
         run = found.get(entry.run_id)
         if entry.kind == "run":
-            facts = RunFacts.model_validate(entry.details)
+            facts = RunFacts.model_validate_json(entry.text)
             run = Run(run_id=entry.run_id, time=entry.time, status=facts.status, facts=facts)
         elif run is None:
             continue

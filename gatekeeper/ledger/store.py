@@ -27,6 +27,7 @@ _SCHEMA = (
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
 _WAIT_SECONDS = 60
+_as_json = json.JSONEncoder(default=repr).encode
 
 
 def derive_key(secret: bytes, purpose: str) -> bytes:
@@ -121,15 +122,13 @@ class Ledger:
         number, time, kind, run_id, details = row
         self._links.append(link)
         self._runs = None
-        self.entries.append(
-            Entry(number=number, time=time, kind=kind, run_id=run_id, details=json.loads(details))
-        )
+        self.entries.append(Entry(number, datetime.fromisoformat(time), kind, run_id, details))
 
     def _head_at(self, count: int) -> bytes:
         return f"{SCHEMA_VERSION} {count} {self._mac('head', self._links[count])}\n".encode()
 
     def _mac(self, *parts: object) -> str:
-        return hmac.digest(self._key, json.dumps(parts, default=repr).encode(), "sha256").hex()
+        return hmac.digest(self._key, _as_json(parts).encode(), "sha256").hex()
 
 
 @contextmanager

@@ -68,7 +68,16 @@ def show(run_id: str, site: Path | None) -> Reply:
         f"{totals.release_count}, attempts {totals.attempts}, ε {totals.epsilon:g}."
     )
     document = _document(run) | {
-        "entries": [entry.model_dump(mode="json") for entry in entries],
+        "entries": [
+            {
+                "number": e.number,
+                "time": f"{e.time:%FT%TZ}",
+                "kind": e.kind,
+                "run_id": e.run_id,
+                "details": e.details,
+            }
+            for e in entries
+        ],
         "overlaps": [release.model_dump(mode="json") for release in others],
         "totals": totals.model_dump(mode="json", exclude={"releases"}),
     }

@@ -8,7 +8,7 @@ from click import argument, option
 
 from gatekeeper.cli import flags
 from gatekeeper.cli.flags import PATH
-from gatekeeper.cli.reply import Command, Reply, asker, one_line
+from gatekeeper.cli.reply import Command, Reply, asker, one_line, wants_json
 
 if TYPE_CHECKING:
     from gatekeeper.ledger.queries import CohortAccount
@@ -109,7 +109,7 @@ def status(site: Path | None) -> Reply:
         "credentials": [{"name": name, "expires": day} for name, day in found.credentials],
         "unsent_mail": found.unsent_mail,
     }
-    return Reply(document, _at_a_glance(found))
+    return Reply(document, "" if wants_json() else _at_a_glance(found))
 
 
 def _at_a_glance(found: "Status") -> str:
