@@ -6,6 +6,7 @@ import click
 
 from gatekeeper.cli.commands.check import check
 from gatekeeper.cli.commands.demo import demo
+from gatekeeper.cli.commands.desk import desk
 from gatekeeper.cli.commands.init import init
 from gatekeeper.cli.commands.inspect import inspect
 from gatekeeper.cli.commands.ledger import ledger
@@ -27,6 +28,7 @@ _COMMANDS = [
     check,
     run,
     audit,
+    desk,
     approve,
     reject,
     verify,

@@ -47,7 +47,7 @@ class RuleResult:
     @property
     def shows_a_leak(self) -> bool:
         """Whether the interval excludes what a file that leaks nothing would measure."""
-        lower = self.finding and self.finding.lower
+        lower = self.finding.lower if self.finding else None
         return lower is not None and lower > rule_named(self.rule).ideal
 
     @property

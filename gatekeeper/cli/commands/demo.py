@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 from click import option
 
+from gatekeeper.cli.commands.desk import serve_until_stopped
 from gatekeeper.cli.flags import PATH
 from gatekeeper.cli.reply import Command, Reply
 
@@ -16,7 +17,8 @@ _PATIENTS = 4000
 @option("--out", type=PATH, metavar="DIR", help="Default: a new gatekeeper-demo.")
 @option("--keep-work", is_flag=True, help="Keep the files in DIR/work.")
 @option("--linked", is_flag=True, help="Patients with laboratory results and diagnoses over time.")
-def demo(out: Path | None, keep_work: bool, linked: bool) -> Reply:
+@option("--desk", is_flag=True, help="Make a few runs, and serve the officer's desk for them.")
+def demo(out: Path | None, keep_work: bool, linked: bool, desk: bool) -> Reply | None:
     """The whole job, on a simulated cohort."""
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
@@ -27,6 +29,8 @@ def demo(out: Path | None, keep_work: bool, linked: bool) -> Reply:
     from gatekeeper.pipeline.run import run
     from gatekeeper.site.trial import create_trial_site
 
+    if desk and (linked or keep_work):
+        raise click.UsageError("--desk goes with neither --linked nor --keep-work.")
     folder = out or _new_folder()
     site, inputs = folder / "site", folder / "simulated"
     if not inputs.is_dir() and folder.is_dir() and any(folder.iterdir()):
@@ -34,6 +38,13 @@ def demo(out: Path | None, keep_work: bool, linked: bool) -> Reply:
     inputs.mkdir(parents=True, exist_ok=True)
     if not site.exists():
         create_trial_site(site, hospital="Demonstration hospital")
+    if desk:
+        from gatekeeper.desk.demo import make_runs
+
+        with watching(None) as listener:
+            make_runs(folder, site, listener)
+        serve_until_stopped(site)
+        return None
     request = (write_linked_demo if linked else write_demo)(inputs, _PATIENTS, 0)
     options = Options(effort="quick", keep_work=keep_work)
     with watching(None) as listener:
