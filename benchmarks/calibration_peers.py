@@ -7,7 +7,7 @@ from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, Sing
 
 from gatekeeper.cohort.clean import as_numbers
 from gatekeeper.evaluation.attacks.findings import audit
-from gatekeeper.evaluation.metrics.catalogue import CATALOGUE, measure
+from gatekeeper.evaluation.metrics.catalogue import ANONYMETER, measure
 from gatekeeper.evaluation.trial import Trial
 
 
@@ -48,6 +48,5 @@ def beside_the_rules(trial: Trial) -> dict[str, list[float | None]]:
         f"rule {rule}": [found[rule].lower, found[rule].value, found[rule].upper]
         for rule in ("singling_out", "linkability", "inference")
     }
-    names = [name for name, metric in CATALOGUE.items() if metric.library == "Anonymeter"]
-    result |= {f"metric {m.metric}": [m.value, m.seconds] for m in measure(trial, names)}
+    result |= {f"metric {m.metric}": [m.value, m.seconds] for m in measure(trial, ANONYMETER)}
     return {name: [x and round(x, 2) for x in figures] for name, figures in result.items()}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sdmetrics import single_table as sdm
 from sdmetrics.column_pairs import ContingencySimilarity, CorrelationSimilarity
+from sdmetrics.single_table.privacy import categorical_sklearn as attackers
 from sklearn.metrics import mutual_info_score
 
 from gatekeeper.evaluation.metrics.fidelity.likelihood import COMPONENTS, mixture_input
@@ -94,7 +95,8 @@ def _on_true_tree(call: Call) -> float:
 
 
 def _attack(name: str, sides: list[pd.DataFrame], keys: list[str], secrets: list[str]) -> float:
-    ensemble = {"attackers": list(inference.ATTACKERS.values())}
+    kinds = ("KNN", "NB", "RF", "SVM")
+    ensemble = {"attackers": [getattr(attackers, f"Categorical{kind}Attacker") for kind in kinds]}
     return INFERENCE[name].compute(
         *sides,
         key_fields=keys,

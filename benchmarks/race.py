@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import harness, in_process
-from gatekeeper.evaluation.metrics.catalogue import SCREENING
+from gatekeeper.evaluation.metrics import SCREENING
 from gatekeeper.execution.options import Options
 from gatekeeper.pipeline import worker_steps
 from gatekeeper.pipeline.inputs import Checked

@@ -22,16 +22,24 @@ class Interval:
 
 
 def auc(scores: np.ndarray, member: np.ndarray) -> Statistic:
-    """The chance that a member outscores a non-member, with a tie as half.
+    """Return the chance that a member outscores a non-member, with a tie as half.
 
-    The variance is DeLong's (1988), and never less than that of a guess (Mann and Whitney 1947),
-    so that neither ties nor a handful of patients can make a bound look tight.
+    The variance is never less than that of a guess (Mann and Whitney 1947), so that neither ties
+    nor a handful of patients can make a bound look tight.
     """
-    inside, outside = scores[member], scores[~member]
-    wins, losses = placements(inside, outside), placements(outside, inside)
-    m, n = len(inside), len(outside)
-    variance = max(wins.var() / m + losses.var() / n, (m + n + 1) / (12 * m * n))
-    return Statistic(float(wins.mean()), float(np.sqrt(variance)))
+    value, influence = auc_influence(scores, member)
+    m, n = int(member.sum()), int((~member).sum())
+    return Statistic(value, float(np.sqrt(max(influence @ influence, (m + n + 1) / (12 * m * n)))))
+
+
+def auc_influence(scores: np.ndarray, positive: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the AUC, and each entry's share of its sampling error (DeLong et al. 1988)."""
+    above = placements(scores[positive], scores[~positive])
+    below = 1 - placements(scores[~positive], scores[positive])
+    value, influence = float(above.mean()), np.empty(len(scores))
+    influence[positive] = (above - value) / len(above)
+    influence[~positive] = (below - value) / len(below)
+    return value, influence
 
 
 def placements(scores: np.ndarray, among: np.ndarray) -> np.ndarray:

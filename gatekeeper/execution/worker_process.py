@@ -24,6 +24,7 @@ _THREAD_SETTINGS = (
     "POLARS_MAX_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
+# Compiled code holds no patient data. numba keeps it beside the bytecode if it may write there.
 _FOLDER_SETTINGS = (
     "HOME",
     "TMPDIR",
@@ -31,7 +32,6 @@ _FOLDER_SETTINGS = (
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
     "MPLCONFIGDIR",
-    "NUMBA_CACHE_DIR",
     "JOBLIB_TEMP_FOLDER",
 )
 

@@ -6,7 +6,7 @@ from gatekeeper.core.decision import assess
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Assessment, History, Ranking
 from gatekeeper.core.rules import RuleSet
-from gatekeeper.evaluation.metrics.catalogue import SCREENING
+from gatekeeper.evaluation.metrics import SCREENING
 from gatekeeper.pipeline.candidates import CandidateRunner
 from gatekeeper.pipeline.recipes import safer
 from gatekeeper.pipeline.rehearsals import Rehearser

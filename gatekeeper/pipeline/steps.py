@@ -15,7 +15,7 @@ from gatekeeper.core.record import Control
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.rules import REHEARSED_ALARMS
 from gatekeeper.core.usefulness import Usefulness
-from gatekeeper.evaluation.metrics import catalogue as metrics
+from gatekeeper.evaluation.metrics import SCREENING
 from gatekeeper.evaluation.trial import Split, Trial
 from gatekeeper.execution.step import Step
 from gatekeeper.execution.workspace import Workspace
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
     from gatekeeper.evaluation.rehearsal import Measured
 
 T = TypeVar("T")
-# These share their searches with the gate's rules, so they are measured in the same step.
-_WITH_ATTACKS = [name for name, m in metrics.CATALOGUE.items() if m.library == "Anonymeter"]
-_REMAINING = [n for n in metrics.CATALOGUE if n not in (*_WITH_ATTACKS, *metrics.SCREENING)]
 
 
 class Context(Frozen):
@@ -115,12 +112,13 @@ class Screen(OnCandidate[Evidence]):
 
     def run(self) -> Evidence:
         from gatekeeper.evaluation.attacks.findings import screen
+        from gatekeeper.evaluation.metrics.catalogue import measure
         from gatekeeper.evaluation.metrics.floors import floor_findings
 
         trial = self.trial
         return Evidence(
             findings=(*screen(trial), *floor_findings(trial)),
-            measurements=metrics.measure(trial, metrics.SCREENING),
+            measurements=measure(trial, SCREENING),
         )
 
 
@@ -129,9 +127,10 @@ class Attack(OnCandidate[Evidence]):
 
     def run(self) -> Evidence:
         from gatekeeper.evaluation.attacks.findings import audit
+        from gatekeeper.evaluation.metrics.catalogue import ANONYMETER, measure
 
         trial = self.trial
-        return Evidence(findings=audit(trial), measurements=metrics.measure(trial, _WITH_ATTACKS))
+        return Evidence(findings=audit(trial), measurements=measure(trial, ANONYMETER))
 
 
 class SecondLook(OnCandidate[Evidence]):
@@ -147,7 +146,10 @@ class Measure(OnCandidate[Evidence]):
     """Every remaining metric."""
 
     def run(self) -> Evidence:
-        return Evidence(measurements=metrics.measure(self.trial, _REMAINING))
+        from gatekeeper.evaluation.metrics.catalogue import ANONYMETER, CATALOGUE, measure
+
+        remaining = [name for name in CATALOGUE if name not in (*ANONYMETER, *SCREENING)]
+        return Evidence(measurements=measure(self.trial, remaining))
 
 
 class Describe(OnCandidate[Usefulness]):
@@ -175,7 +177,9 @@ class Baseline(Step[tuple[Measurement, ...]]):
     context: Context
 
     def run(self) -> tuple[Measurement, ...]:
-        return metrics.baseline(_split(self.context))
+        from gatekeeper.evaluation.metrics.catalogue import baseline
+
+        return baseline(_split(self.context))
 
 
 class Score(OnCandidate[str]):

@@ -5,15 +5,12 @@ from collections import defaultdict
 import pytest
 from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
 
-from gatekeeper.evaluation.metrics.catalogue import CATALOGUE, measure
+from gatekeeper.evaluation.metrics.catalogue import ANONYMETER, measure
 from gatekeeper.evaluation.trial import Trial
 from tests.metrics.cohorts import patients, split
-from tests.pipeline.ward import Ward, fresh
-
-NAMES = [name for name, metric in CATALOGUE.items() if metric.library == "Anonymeter"]
 
 
-def test_a_run_records_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
+def test_they_are_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
     risks = defaultdict(list)
     for evaluator in (InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator):
 
@@ -23,12 +20,8 @@ def test_a_run_records_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
             return self
 
         monkeypatch.setattr(evaluator, "evaluate", spied)
-    ward = Ward(tmp_path, monkeypatch)
-    ward.models(fresh=fresh)
-    ward.with_every_metric()
-    ward.skipped.add("baseline")
-    (candidate,) = ward.run().record.candidates
-    recorded = {m.metric: m.value for m in candidate.measurements}
+    trial = Trial.from_rows(split(tmp_path), patients(400, 3))
+    recorded = {m.metric: m.value for m in measure(trial, ANONYMETER)}
     assert recorded["linkability"] in risks[LinkabilityEvaluator,]
     assert recorded["attribute_inference"] in risks[InferenceEvaluator,]
     for mode in ("univariate", "multivariate"):
@@ -40,7 +33,7 @@ def test_a_run_records_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
 def test_they_repeat_and_tell_a_copy_from_fresh_patients_despite_apostrophes_and_gaps(tmp_path):
     real = split(tmp_path)
     copy, again, honest = (
-        [m.value for m in measure(Trial.from_rows(real, rows), NAMES)]
+        [m.value for m in measure(Trial.from_rows(real, rows), ANONYMETER)]
         for rows in (real.train, real.train.copy(), patients(400, 3))
     )
     assert copy == again

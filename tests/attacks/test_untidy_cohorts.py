@@ -7,7 +7,6 @@ import pytest
 from benchmarks import calibration_leaks as planting
 from benchmarks import untidy_cohorts as untidy
 from benchmarks.calibration import CONTROLLED, failed_rules
-from gatekeeper.cli.main import main
 from gatekeeper.cohort.row_keys import row_keys
 from gatekeeper.core.gate import judge
 from gatekeeper.demo.falls import PATIENT_ID, SCHEMA, simulate
@@ -15,6 +14,7 @@ from gatekeeper.evaluation.attacks import matching, views
 from gatekeeper.evaluation.attacks.control import run_control
 from gatekeeper.evaluation.attacks.copies import copies
 from gatekeeper.release.publish import read_record
+from tests.commands import QUICK, drafted, gatekeeper, trial_site
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -43,30 +43,27 @@ def test_a_control_that_is_missed_at_the_policys_size_does_not_grow(tmp_path):
     assert not any(outcome.verdict == "fail" for outcome in judge(control.findings, CONTROLLED))
 
 
-def released(ward, rows):
-    rows.to_csv(ward.folder / "extract.csv", index=False)
-    request = str(ward.folder / "drafted.yaml")
-    assert main(["init", str(ward.folder / "extract.csv"), "--target", "y", "-o", request]) == 0
-    flags = f"--site {ward.site} --out {ward.out} --effort quick --models boosted --workers 1"
-    assert main(["run", request, *flags.split()]) == 0
-    return pd.read_csv(ward.out / "release/synthetic.csv")
+def released(folder, rows):
+    request, site = drafted(rows, folder, "--target", "y"), trial_site(folder / "site")
+    gatekeeper("run", request, "--site", site, "--out", folder / "run", *QUICK)
+    return pd.read_csv(folder / "run/release/synthetic.csv")
 
 
-def test_a_coarse_table_is_released_after_a_control_of_the_policys_size(ward):
+def test_a_coarse_table_is_released_after_a_control_of_the_policys_size(tmp_path):
     rows = untidy.ward(3000, np.random.default_rng(0))
     file = released(
-        ward, rows[["sex", "y"]].assign(age=rows.age // 20 * 20, area=rows.area.str[-1] < "5")
+        tmp_path, rows[["sex", "y"]].assign(age=rows.age // 20 * 20, area=rows.area.str[-1] < "5")
     )
-    control = read_record(ward.out).control
+    control = read_record(tmp_path / "run").control
     assert (control.leak, control.share) == ("marked_copies", 0.1) and len(file) > 2000
 
 
-def test_a_frequent_patient_leaves_no_spike_and_an_undeclared_id_never_leaves(ward):
+def test_a_frequent_patient_leaves_no_spike_and_an_undeclared_id_never_leaves(tmp_path):
     rng = np.random.default_rng(0)
     rows = untidy.ward(4000, rng)
     rows.loc[:799, ["person", "age", "sex", "area", "height"]] = [1, 37, "F", "Z7", 183]
     rows = rows.assign(v1=rows.pop("person").map(untidy.ID_SPELLINGS["some_decimals"]))
-    file = released(ward, rows)
+    file = released(tmp_path, rows)
     assert (file.age == 37).mean() < 0.03 and (file.height == 183).mean() < 0.03
     assert not file.astype(str).isin(set(rows.v1)).any(axis=None)
 

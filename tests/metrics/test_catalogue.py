@@ -1,13 +1,15 @@
 import errno
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from gatekeeper.evaluation.metrics import utility
+from gatekeeper.evaluation.metrics import SCREENING
 from gatekeeper.evaluation.metrics.catalogue import (
     CATALOGUE,
-    SCREENING,
+    Metric,
     baseline,
     measure,
 )
@@ -54,7 +56,9 @@ def test_no_metric_fails_on_a_degenerate_candidate(tmp_path, fault):
 
 
 def test_the_catalogue_is_the_33_with_the_declared_estimates_and_screening_spans_it():
-    families = Counter(m.family for m in CATALOGUE.values() if "histories" not in m.module)
+    families = Counter(
+        m.family for m in CATALOGUE.values() if "histories" not in m.function.__module__
+    )
     assert families == {"fidelity": 16, "utility": 2, "privacy": 16}
     assert {CATALOGUE[name].family for name in SCREENING} == set(families)
 
@@ -82,9 +86,16 @@ def test_faults_become_failures_but_a_full_disk_does_not(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "full")
 
     for fault in (lambda _: MetricValue(np.nan, 0.5), lambda _: float("Jane Doe")):
-        monkeypatch.setattr(utility, "macro_f1", fault)
+        monkeypatch.setitem(CATALOGUE, "macro_f1", Metric("utility", fault))
         (result,) = measure(trial, ["macro_f1"])
         assert result.status == "failed" and "Jane" not in result.reason
-    monkeypatch.setattr(utility, "macro_f1", disk_full)
+    monkeypatch.setitem(CATALOGUE, "macro_f1", Metric("utility", disk_full))
     with pytest.raises(OSError):
         measure(trial, ["macro_f1"])
+
+
+def test_the_catalogue_loads_no_library_that_only_some_metrics_need():
+    code = "import sys, gatekeeper.evaluation.metrics.catalogue; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    heavy = {"anonymeter", "art", "autogluon.tabular", "sdmetrics", "torch", "xgboost"}
+    assert not heavy & set(loaded)

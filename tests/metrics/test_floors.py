@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.evaluation.intervals import auc_influence
 from gatekeeper.evaluation.metrics.catalogue import measure
-from gatekeeper.evaluation.metrics.floors import auc_influence, floor_findings
+from gatekeeper.evaluation.metrics.floors import floor_findings
 from gatekeeper.evaluation.trial import Trial
 from tests.metrics.cohorts import patients, shuffled, split
 
@@ -48,7 +49,7 @@ def test_repeating_a_patients_rows_does_not_narrow_the_interval(tmp_path):
 
 
 def test_placements_on_paper():
-    auc, influence = auc_influence(np.array([True, True, False, False]), np.array([4, 2, 3, 1]))
+    auc, influence = auc_influence(np.array([4, 2, 3, 1]), np.array([True, True, False, False]))
     assert auc == 0.75
     assert influence.tolist() == [0.125, -0.125, -0.125, 0.125]
 

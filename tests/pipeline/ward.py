@@ -14,15 +14,15 @@ from weasyprint import HTML, Attachment
 
 import gatekeeper
 from gatekeeper.demo.falls import SCHEMA, simulate, write_demo
+from gatekeeper.evaluation.metrics import catalogue
 from gatekeeper.execution import pool
-from gatekeeper.pipeline import steps
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.report import pdf
 from gatekeeper.site.trial import create_trial_site
 from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
 from gatekeeper.synthesis.models.job import Sample
 
-_ANONYMETERS = steps._WITH_ATTACKS
+_ANONYMETERS = catalogue.ANONYMETER
 PATIENTS = 3000
 # The split is keyed by the site's secret, so a fixed one makes every verdict repeatable.
 SECRET = bytes(range(32))
@@ -58,7 +58,7 @@ class Ward:
         self.tasks = []
         # What only informs the report costs seconds, so a test asks for it.
         self.skipped = {"baseline", "measure", "describe"}
-        monkeypatch.setattr(steps, "_WITH_ATTACKS", [])
+        monkeypatch.setattr(catalogue, "ANONYMETER", [])
         self._patch = monkeypatch
         self._models = ()
         self.trust = create_trial_site(self.site, hospital="Test hospital").trust_path
@@ -76,7 +76,7 @@ class Ward:
 
     def with_every_metric(self):
         self.skipped.clear()
-        self._patch.setattr(steps, "_WITH_ATTACKS", _ANONYMETERS)
+        self._patch.setattr(catalogue, "ANONYMETER", _ANONYMETERS)
 
     def options(self, **options):
         return gatekeeper.Options(models=self._models or None, workers=1, **options)

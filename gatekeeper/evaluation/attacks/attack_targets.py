@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.evaluation.attacks.encoding import FIRST, EncodedCohort
+from gatekeeper.evaluation.attacks.likeness import unusualness
+from gatekeeper.evaluation.encoding import EncodedCohort
 from gatekeeper.evaluation.trial import NotApplicable
 
 _MOST_ROWS_A_PATIENT = 12
@@ -64,11 +65,11 @@ def targets(cohort: EncodedCohort) -> Targets:
     """Everyone or, in a large cohort, a sample with the two sides as even as they can be."""
     panel = cohort.cached(everyone)
     budget = max(_FEWEST_TARGETS, _CELLS_A_SEARCH / cohort.rows.levels.size)
-    room = max(budget / panel.counts.mean(), _FEWEST_TARGETS / 2)
+    wanted = max(budget / panel.counts.mean(), _FEWEST_TARGETS / 2)
     member = panel.member
-    smaller = min(member.sum(), (~member).sum(), room / 2)
+    smaller = min(member.sum(), (~member).sum(), wanted / 2)
     turn = np.where(member, np.cumsum(member), np.cumsum(~member))
-    return panel.keep(cohort, turn <= room - smaller)
+    return panel.keep(cohort, turn <= wanted - smaller)
 
 
 def outliers(cohort: EncodedCohort) -> Targets:
@@ -79,16 +80,3 @@ def outliers(cohort: EncodedCohort) -> Targets:
     chosen = np.zeros(len(unusual), bool)
     chosen[np.argsort(-unusual, kind="stable")[:count]] = True
     return panel.keep(cohort, chosen)
-
-
-def unusualness(cohort: EncodedCohort) -> np.ndarray:
-    """By row, the sum of -ln(a label's share) and -ln(the share of numbers as far out)."""
-    total = np.zeros(len(cohort.rows))
-    for j, scale in enumerate(cohort.scales):
-        shares = cohort.shares(j)
-        if len(scale.points):
-            ordered = shares[FIRST:]
-            tail = np.minimum(np.cumsum(ordered), np.cumsum(ordered[::-1])[::-1])
-            shares[FIRST:] = np.minimum(2 * tail, 1)
-        total -= np.log(shares[cohort.rows.levels[:, j]])
-    return total

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gatekeeper.evaluation.attacks.chance import DEEPEST_NEAR
-from gatekeeper.evaluation.attacks.encoding import FIRST, EncodedCohort
 from gatekeeper.evaluation.attacks.likeness import rarity
+from gatekeeper.evaluation.encoding import EncodedCohort
 
 _PASSES = 16
 _SUSPECTS = 2 * DEEPEST_NEAR
@@ -67,14 +67,10 @@ def _partners(
 
 def _bins(cohort: EncodedCohort, position: int, rng: np.random.Generator) -> np.ndarray:
     """Labels as they are; numbers in a few bins, whose edges move from pass to pass."""
-    shares = cohort.shares(position)
-    bins = np.arange(len(shares))
-    if len(cohort.scales[position].points):
-        middles = np.cumsum(shares[FIRST:]) - shares[FIRST:] / 2
-        # A narrow table needs finer bins to tell its rows apart.
-        count = max(_BINS, len(cohort.rows) ** (1 / len(cohort.scales)))
-        bins[FIRST:] = FIRST + (middles * count + rng.random()).astype(int)
-    used = np.unique(bins[shares > 0])
+    # A narrow table needs finer bins to tell its rows apart.
+    count = max(_BINS, len(cohort.rows) ** (1 / len(cohort.scales)))
+    bins = cohort.bands(position, count, rng.random())
+    used = np.unique(bins[cohort.shares[position] > 0])
     return np.searchsorted(used, bins).clip(max=len(used) - 1)
 
 

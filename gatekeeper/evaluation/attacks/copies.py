@@ -18,10 +18,10 @@ from gatekeeper.evaluation.attacks.chance import (
     Test,
     judged,
 )
-from gatekeeper.evaluation.attacks.encoding import EncodedCohort
 from gatekeeper.evaluation.attacks.likeness import Rarity, rarity
 from gatekeeper.evaluation.attacks.search import nearest
 from gatekeeper.evaluation.attacks.views import View, distinct
+from gatekeeper.evaluation.encoding import EncodedCohort
 
 JITTER = 0.05  # of a standard deviation, wherever jittered copies are planted
 # Numbers count as equal within these shares of the column's spread, and of their own size.

@@ -7,7 +7,7 @@ swap of labels, and can ignore a column that was blanked.
 import numpy as np
 import pandas as pd
 
-from gatekeeper.evaluation.attacks.encoding import EncodedCohort, Rows
+from gatekeeper.evaluation.encoding import EncodedCohort, Rows
 from gatekeeper.evaluation.intervals import placements
 
 _DISPLACED = 0.1  # of a column's mass, beyond sampling noise
@@ -20,7 +20,7 @@ def telling_columns(cohort: EncodedCohort, synthetic: Rows) -> list[str]:
     return [
         name
         for j, name in enumerate(cohort.names)
-        if len(pd.unique(synthetic.values[:, j])) > 1 or cohort.shares(j).max() > _NEARLY_CONSTANT
+        if len(pd.unique(synthetic.values[:, j])) > 1 or cohort.shares[j].max() > _NEARLY_CONSTANT
     ]
 
 

@@ -16,7 +16,7 @@ from gatekeeper.evaluation.intervals import Statistic, advantage, worst_of
 from gatekeeper.evaluation.trial import NotApplicable
 
 _TOLERANCE = 0.05
-_EASY = 0.5  # guessed this often for non-members, a column has little room to show a leak
+_EASY = 0.5  # guessed this often for non-members, a column can hardly show a leak
 _FEWEST_ON_A_SIDE = 10
 
 
@@ -80,7 +80,7 @@ def _secrets(view: View) -> list[int]:
 def _among_the_uncommon(view: View, position: int) -> Statistic | None:
     """The risk to patients without the usual value: the few with the diagnosis, say."""
     cohort = view.cohort
-    panel, shares = cohort.cached(attack_targets.targets), cohort.shares(position)
+    panel, shares = cohort.cached(attack_targets.targets), cohort.shares[position]
     uncommon = cohort.rows.levels[panel.rows, position] != shares.argmax()
     weight = panel.mean(uncommon)
     held = weight > 0

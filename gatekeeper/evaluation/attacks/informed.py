@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from gatekeeper.cohort.clean import clean
 from gatekeeper.evaluation.attacks import views
-from gatekeeper.evaluation.attacks.encoding import FIRST, GAP, EncodedCohort, LevelScale
+from gatekeeper.evaluation.encoding import FIRST, MISSING, EncodedCohort, Scale, encode_rows
 from gatekeeper.evaluation.trial import Split, Trial
 
 _MOST_PATIENTS = 30_000  # a fifth of them as non-members give an AUC to ±0.004
@@ -23,7 +23,7 @@ _RIDGE = 0.1
 _ROUNDS = 25
 _BINS = 32
 _MOST_LABELS = 8  # of a column, the commonest; each is one question
-_RAREST = 0.01  # a label or gap with a smaller share is not asked about
+_RAREST = 0.01  # a level with a smaller share is not asked about
 _SETTINGS = {
     "objective": "binary",
     "num_leaves": 10,
@@ -63,9 +63,7 @@ def log_likelihoods(trial: Trial) -> np.ndarray:
     """Two rows with a score for each attacked patient: under boosted trees, and correlations."""
     view, panel = trial.cached(views.released), trial.split.cached(attacked)
     cohort, file = view.cohort, view.synthetic.levels
-    targets = np.column_stack(
-        [scale.levels(scale.values(panel.rows[scale.column.name])) for scale in cohort.scales]
-    ).astype(int)
+    targets = encode_rows(cohort.scales, panel.rows).levels
     # Evidence adds up over a patient's rows, and its noise with their square root.
     spread = np.sqrt(np.bincount(panel.owners))
     return np.array(
@@ -77,11 +75,11 @@ def log_likelihoods(trial: Trial) -> np.ndarray:
 
 
 def _under_correlations(cohort: EncodedCohort, file: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """One normal distribution over all columns. Each member pulls its correlations a little."""
+    """One normal distribution over all columns. Each member moves its correlations a little."""
     terms = [
         (column, by_level)
-        for column, scale in enumerate(cohort.scales)
-        for by_level in _terms(scale, cohort.shares(column))
+        for column in range(len(cohort.scales))
+        for by_level in _terms(cohort, column)
     ]
     if not terms:
         return np.zeros(len(targets))
@@ -95,10 +93,11 @@ def _under_correlations(cohort: EncodedCohort, file: np.ndarray, targets: np.nda
     return np.asarray(-0.5 * (asked @ np.linalg.inv(covariance) * asked).sum(axis=1))
 
 
-def _terms(scale: LevelScale, shares: np.ndarray) -> Iterator[np.ndarray]:
-    """By level: a number's normal score, and a mark for each label or gap that is asked about."""
+def _terms(cohort: EncodedCohort, column: int) -> Iterator[np.ndarray]:
+    """By level: a number's normal score, and a mark for each level that is asked about."""
+    scale, shares = cohort.scales[column], cohort.shares[column]
     if len(scale.points):
-        ranks = np.clip(_middle_ranks(shares), 1e-3, 1 - 1e-3)
+        ranks = np.clip(cohort.ranks(column), 1e-3, 1 - 1e-3)
         yield np.concatenate([np.zeros(FIRST), ndtri(ranks)])
     yield from (2.0 * (np.arange(scale.size) == level) for level in _labels(scale, shares))
 
@@ -110,7 +109,7 @@ def _under_trees(cohort: EncodedCohort, file: np.ndarray, targets: np.ndarray) -
     for column, scale in enumerate(cohort.scales):
         others = [j for j in range(len(cohort.scales)) if j != column]
         table, unseen = lightgbm.Dataset(known[:, others], params=_SETTINGS), asked[:, others]
-        for is_yes in _questions(scale, cohort.shares(column)):
+        for is_yes in _questions(scale, cohort.shares[column]):
             answers = is_yes[file[:, column]]
             odds = _log_odds(table, answers, unseen)
             total -= np.logaddexp(0, np.where(is_yes[targets[:, column]], -odds, odds))
@@ -126,8 +125,8 @@ def _log_odds(table: lightgbm.Dataset, answers: np.ndarray, unseen: np.ndarray) 
     return np.asarray(booster.predict(unseen, raw_score=True, num_threads=1))
 
 
-def _questions(scale: LevelScale, shares: np.ndarray) -> Iterator[np.ndarray]:
-    """By level, whether the answer is yes: a number at its quartiles, a label, or a gap."""
+def _questions(scale: Scale, shares: np.ndarray) -> Iterator[np.ndarray]:
+    """By level, whether the answer is yes: a number at its quartiles, a label, or none."""
     levels = np.arange(scale.size)
     if len(scale.points) > 1:
         below = np.cumsum(shares[FIRST:]) / shares[FIRST:].sum()
@@ -136,25 +135,18 @@ def _questions(scale: LevelScale, shares: np.ndarray) -> Iterator[np.ndarray]:
     yield from (levels == level for level in _labels(scale, shares))
 
 
-def _labels(scale: LevelScale, shares: np.ndarray) -> np.ndarray:
+def _labels(scale: Scale, shares: np.ndarray) -> np.ndarray:
     """The levels that are asked about by name. Of two labels, one says it all."""
     if len(scale.points):
-        return np.array([GAP] if shares[GAP] >= _RAREST else [], dtype=int)
+        return np.array([MISSING] if shares[MISSING] >= _RAREST else [], dtype=int)
     common = np.argsort(-shares, kind="stable")[: min((shares >= _RAREST).sum(), _MOST_LABELS)]
     return common[1:] if len(common) == 2 else common
 
 
-def _middle_ranks(shares: np.ndarray) -> np.ndarray:
-    ordered = shares[FIRST:]
-    return (np.cumsum(ordered) - ordered / 2) / ordered.sum()
-
-
 def _features(cohort: EncodedCohort, levels: np.ndarray) -> np.ndarray:
-    """Numbers in equally filled bins, with a gap below them all, and labels by their frequency."""
-    features = np.empty(levels.shape, np.float32)
+    """Numbers in equally filled bins, with missing values below them, and labels by frequency."""
+    features = levels.astype(np.float32)
     for column, scale in enumerate(cohort.scales):
-        bins = np.arange(scale.size)
         if len(scale.points) > _BINS:
-            bins[FIRST:] = FIRST + _BINS * _middle_ranks(cohort.shares(column))
-        features[:, column] = bins[levels[:, column]]
+            features[:, column] = cohort.bands(column, _BINS)[levels[:, column]]
     return features

@@ -1,11 +1,11 @@
-"""Two ways to say how alike two rows are."""
+"""How rare a row is, and two ways to say how alike two rows are."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.evaluation.attacks.encoding import FIRST, UNSEEN, EncodedCohort, LevelScale
 from gatekeeper.evaluation.attacks.search import Likeness
+from gatekeeper.evaluation.encoding import FIRST, UNSEEN, EncodedCohort, Scale
 
 _SLACK = 3.0  # nats; keeps an exact match on commonplace values from looking striking
 
@@ -33,9 +33,22 @@ def rarity(cohort: EncodedCohort, of_spread: float = 0, of_size: float = 0) -> R
     for j, scale in enumerate(cohort.scales):
         spread = np.nanstd(cohort.rows.values[:, j]) if of_spread and len(scale.points) else 0
         tolerance = np.maximum(of_spread * spread, of_size * np.abs(scale.points))
-        tables.append(_surprise(scale, cohort.shares(j), tolerance))
+        tables.append(_surprise(scale, cohort.shares[j], tolerance))
     likeness, levels = Likeness.of(tables), cohort.rows.levels
     return Rarity(likeness, likeness.paired(levels, levels))
+
+
+def unusualness(cohort: EncodedCohort) -> np.ndarray:
+    """Return, by row, the sum of -ln(a label's share) and -ln(the share of numbers as far out)."""
+    total = np.zeros(len(cohort.rows))
+    for j, scale in enumerate(cohort.scales):
+        shares = cohort.shares[j].copy()
+        if len(scale.points):
+            ordered = shares[FIRST:]
+            tail = np.minimum(np.cumsum(ordered), np.cumsum(ordered[::-1])[::-1])
+            shares[FIRST:] = np.minimum(2 * tail, 1)
+        total -= np.log(shares[cohort.rows.levels[:, j]])
+    return total
 
 
 def gower(cohort: EncodedCohort) -> Likeness:
@@ -46,7 +59,7 @@ def gower(cohort: EncodedCohort) -> Likeness:
     return Likeness.of([_similarity(scale) for scale in cohort.scales])
 
 
-def _surprise(scale: LevelScale, shares: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+def _surprise(scale: Scale, shares: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
     chance = np.ones((scale.size, scale.size))
     np.fill_diagonal(chance, np.where(shares > 0, shares, 1))
     if len(points := scale.points):
@@ -60,7 +73,7 @@ def _surprise(scale: LevelScale, shares: np.ndarray, tolerance: np.ndarray) -> n
     return -np.log(chance)
 
 
-def _similarity(scale: LevelScale) -> np.ndarray:
+def _similarity(scale: Scale) -> np.ndarray:
     table = np.eye(scale.size)
     table[UNSEEN, UNSEEN] = 0
     if len(points := scale.points) > 1:

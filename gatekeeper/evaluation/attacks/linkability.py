@@ -9,11 +9,11 @@ import numpy as np
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.evaluation.attacks import attack_targets
-from gatekeeper.evaluation.attacks.encoding import EncodedCohort
 from gatekeeper.evaluation.attacks.likeness import gower
 from gatekeeper.evaluation.attacks.membership import sampled_rows, synthetic_neighbours
 from gatekeeper.evaluation.attacks.search import nearest
 from gatekeeper.evaluation.attacks.views import View
+from gatekeeper.evaluation.encoding import EncodedCohort
 from gatekeeper.evaluation.intervals import advantage, worst_of
 from gatekeeper.evaluation.trial import NotApplicable
 
@@ -59,7 +59,7 @@ def splits(cohort: EncodedCohort) -> dict[str, list[int]]:
     """Two equally telling halves and, if there are any, the quasi-identifiers against the rest."""
     if len(cohort.scales) < 2:
         raise NotApplicable("A single column has no two parts to link.")
-    shares = [cohort.shares(j) for j in range(len(cohort.scales))]
+    shares = [cohort.shares[j] for j in range(len(cohort.scales))]
     entropies = np.array([-(s[s > 0] * np.log(s[s > 0])).sum() for s in shares])
     telling = np.argsort(-entropies, kind="stable").tolist()
     splits = {"halves": [j for rank, j in enumerate(telling) if rank % 4 in (0, 3)]}

@@ -6,10 +6,10 @@ import numpy as np
 
 from gatekeeper.evaluation.attacks import attack_targets
 from gatekeeper.evaluation.attacks.blocking import suspects
-from gatekeeper.evaluation.attacks.encoding import EncodedCohort
 from gatekeeper.evaluation.attacks.likeness import rarity
 from gatekeeper.evaluation.attacks.search import nearest
 from gatekeeper.evaluation.attacks.views import View, distinct
+from gatekeeper.evaluation.encoding import EncodedCohort
 
 _RUNNERS_UP = 10
 _MOST_CELLS = 2e10  # compared in one exhaustive search, which takes a few seconds

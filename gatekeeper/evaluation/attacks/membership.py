@@ -8,10 +8,10 @@ import numpy as np
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.evaluation.attacks import attack_targets, matching
-from gatekeeper.evaluation.attacks.encoding import EncodedCohort
 from gatekeeper.evaluation.attacks.likeness import gower
 from gatekeeper.evaluation.attacks.search import NOBODY, Neighbours, nearest
 from gatekeeper.evaluation.attacks.views import View
+from gatekeeper.evaluation.encoding import EncodedCohort
 from gatekeeper.evaluation.intervals import Statistic, auc, placements, worst_of
 
 _NEIGHBOURS = 20

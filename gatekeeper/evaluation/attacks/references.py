@@ -54,8 +54,8 @@ def worst_off(files: Sequence[tuple[Scored, Sequence[Scored]]]) -> Statistic | N
     """
     scores, members = [], []
     for file, references in files:
-        score, pull = _calibrated(file, references)
-        chosen = np.argsort(-pull, kind="stable")[: round(_WORST_OFF * len(pull))]
+        score, influence = _calibrated(file, references)
+        chosen = np.argsort(-influence, kind="stable")[: round(_WORST_OFF * len(influence))]
         scores.append(score[chosen])
         members.append(file.member[chosen])
     member = np.concatenate(members)
@@ -75,9 +75,9 @@ def _calibrated(file: Scored, references: Sequence[Scored]) -> tuple[np.ndarray,
     basis = np.vander(rank, 3)
     expected = basis @ np.linalg.lstsq(basis, inside - outside, rcond=None)[0]
     trust = len(references) / (len(references) + 60)
-    pull = expected + trust * (inside - outside - expected)
+    influence = expected + trust * (inside - outside - expected)
     share_in = np.mean([reference.member for reference in references], axis=0)
-    return file.trees - (usual + (0.5 - share_in) * pull), pull
+    return file.trees - (usual + (0.5 - share_in) * influence), influence
 
 
 def _in_and_out(references: Sequence[Scored]) -> tuple[np.ndarray, np.ndarray]:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.evaluation.attacks import attack_targets
-from gatekeeper.evaluation.attacks.encoding import FIRST, EncodedCohort
 from gatekeeper.evaluation.attacks.views import View, distinct
+from gatekeeper.evaluation.encoding import EncodedCohort
 from gatekeeper.evaluation.intervals import advantage, worst_of
 
 _ORDERS = 4
@@ -64,7 +64,7 @@ def _narrow_down(view: View, rng: np.random.Generator) -> np.ndarray:
     for step, j in enumerate([*order, *order]):
         if step < len(order):
             levels = np.concatenate([cohort.rows.levels[:, j], synthetic.levels[:, j]])
-            cells = _bands(cohort, j)[levels[active]]
+            cells = cohort.bands(j, _BINS)[levels[active]]
         else:
             values = np.concatenate([cohort.rows.values[:, j], synthetic.values[:, j]])
             cells = pd.factorize(values[active])[0] + 1
@@ -76,15 +76,6 @@ def _narrow_down(view: View, rng: np.random.Generator) -> np.ndarray:
         if not len(active):
             break
     return _sole_answers(cohort, answers)
-
-
-def _bands(cohort: EncodedCohort, position: int) -> np.ndarray:
-    shares = cohort.shares(position)
-    bands = np.arange(len(shares))
-    if len(cohort.scales[position].points):
-        middles = np.cumsum(shares[FIRST:]) - shares[FIRST:] / 2
-        bands[FIRST:] = FIRST + (middles * _BINS).astype(int)
-    return bands
 
 
 def _sole_answers(cohort: EncodedCohort, answers: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The tracing attacker, who knows which real figures a file's rows were chosen to meet.
 
-Each member pulls those figures a little their own way (Homer et al. 2008). A patient's score is
+Each member moves those figures a little their own way (Homer et al. 2008). A patient's score is
 (their figures − the population's)ᵀ Σ⁻¹ (the file's − the population's). With k exact figures about
 n members, its AUC is about Φ(√(k / 2n)).
 """

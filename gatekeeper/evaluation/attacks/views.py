@@ -8,7 +8,7 @@ import pandas as pd
 from gatekeeper.cohort.clean import clean, learn_domains
 from gatekeeper.core.schema import Domain
 from gatekeeper.evaluation.attacks.disguise import telling_columns, undisguised
-from gatekeeper.evaluation.attacks.encoding import EncodedCohort, Rows, encode_cohort
+from gatekeeper.evaluation.encoding import EncodedCohort, Rows, encode_cohort
 from gatekeeper.evaluation.trial import Caching, NotApplicable, Split, Trial
 
 

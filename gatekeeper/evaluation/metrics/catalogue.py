@@ -1,116 +1,73 @@
-"""Every metric, and how to run them. A metric's library is imported when it is first run."""
+"""Every metric, and how to run them. A heavy library is imported by the function that needs it."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pkgutil import resolve_name
 
 from gatekeeper.core.measurement import Family, Measurement
 from gatekeeper.evaluation.attempt import Miss, attempt
+from gatekeeper.evaluation.metrics import agreement, utility
+from gatekeeper.evaluation.metrics.fidelity import columns, histories, likelihood, pairs, propensity
+from gatekeeper.evaluation.metrics.privacy import anonymeter, distance, inference, shadow
 from gatekeeper.evaluation.trial import MetricValue, Split, Trial, original
 from gatekeeper.evaluation.weighting import against_bounded, bounded
 
 
 @dataclass(frozen=True)
 class Metric:
-    name: str
-    title: str
     family: Family
-    unit: str
-    library: str  # whose definition it follows
-    module: str  # under gatekeeper; it holds a function with the metric's name
-    screening: bool = False
+    function: Callable[[Trial], MetricValue]
 
-    def function(self, trial: Trial) -> MetricValue:
-        return resolve_name(f"gatekeeper.evaluation.{self.module}:{self.name}")(trial)
+    @property
+    def name(self) -> str:
+        return self.function.__name__
 
 
-SCREENING: tuple[str, ...] = (
-    "column_shapes",
-    "column_pair_trends",
-    "discrete_kl",
-    "continuous_kl",
-    "propensity_xgboost",
-    "macro_f1",
-    "estimate_agreement",
-    "dcr_5th",
-    "dcr_mean",
-    "nndr_5th",
-    "rows_per_patient",
-    "carry_over",
-    "table_relations",
-)
-
-# By family and module: each metric's name, title, unit and library.
-_ENTRIES: dict[tuple[Family, str], list[tuple[str, str, str, str]]] = {
-    ("fidelity", "metrics.fidelity.columns"): [
-        ("overall_quality", "Overall quality", "score", "SDMetrics"),
-        ("column_shapes", "Column shapes", "score", "SDMetrics"),
-        ("chi_squared", "Chi-squared test", "p-value", "SDMetrics"),
-        ("overall_diagnostic", "Overall diagnostic", "score", "SDMetrics"),
-        ("data_validity", "Data validity", "share", "SDMetrics"),
-        ("data_structure", "Data structure", "share", "SDMetrics"),
-    ],
-    ("fidelity", "metrics.fidelity.pairs"): [
-        ("column_pair_trends", "Column pair trends", "score", "SDMetrics"),
-        ("discrete_kl", "Discrete KL divergence", "score", "SDMetrics"),
-        ("continuous_kl", "Continuous KL divergence", "score", "SDMetrics"),
-    ],
-    ("fidelity", "metrics.fidelity.new_rows"): [
-        ("new_row_synthesis", "New row synthesis", "share", "SDMetrics"),
-    ],
-    ("fidelity", "metrics.fidelity.likelihood"): [
-        ("gm_log_likelihood", "Gaussian mixture log likelihood", "nats", "SDMetrics"),
-        ("bn_likelihood", "Bayesian network likelihood", "probability", "SDMetrics"),
-        ("bn_log_likelihood", "Bayesian network log likelihood", "nats", "SDMetrics"),
-    ],
-    ("fidelity", "metrics.fidelity.propensity"): [
-        ("propensity_autogluon", "Propensity, AutoGluon", "AUC", "AutoGluon"),
-        ("propensity_xgboost", "Propensity, XGBoost", "AUC", "XGBoost"),
-        ("propensity_sklearn", "Propensity, scikit-learn", "AUC", "scikit-learn"),
-    ],
-    ("fidelity", "metrics.fidelity.histories"): [
-        ("rows_per_patient", "Rows for each patient", "score", "SciPy"),
-        ("carry_over", "Carry-over from visit to visit", "distance", "pandas"),
-        ("table_relations", "Relations between tables", "distance", "pandas"),
-    ],
-    ("utility", "metrics.utility"): [
-        ("macro_f1", "Macro F1 (R² for a number)", "score", "AutoGluon"),
-    ],
-    ("utility", "metrics.agreement"): [
-        ("estimate_agreement", "Agreement of the declared estimates", "distance", "formulaic"),
-    ],
-    ("privacy", "metrics.privacy.distance"): [
-        ("dcr_5th", "Distance to closest record, 5th percentile", "distance", "NumPy"),
-        ("dcr_mean", "Distance to closest record, mean", "distance", "NumPy"),
-        ("nndr_5th", "Nearest-neighbour distance ratio, 5th percentile", "ratio", "NumPy"),
-    ],
-    ("privacy", "metrics.privacy.inference"): [
-        ("inference_knn", "Privacy against inference, KNN", "score", "SDMetrics"),
-        ("inference_nb", "Privacy against inference, naive Bayes", "score", "SDMetrics"),
-        ("inference_rf", "Privacy against inference, random forest", "score", "SDMetrics"),
-        ("inference_svm", "Privacy against inference, SVM", "score", "SDMetrics"),
-        ("inference_ensemble", "Privacy against inference, ensemble", "score", "SDMetrics"),
-        ("cap", "Correct attribution (CAP)", "score", "SDMetrics"),
-        ("zero_cap", "Zero CAP", "score", "SDMetrics"),
-        ("generalised_cap", "Generalised CAP", "score", "SDMetrics"),
-    ],
-    ("privacy", "attacks.anonymeter_metrics"): [
-        ("linkability", "Linkability", "risk", "Anonymeter"),
-        ("singling_out_univariate", "Singling out, univariate", "risk", "Anonymeter"),
-        ("singling_out_multivariate", "Singling out, multivariate", "risk", "Anonymeter"),
-        ("attribute_inference", "Attribute inference, worst column", "risk", "Anonymeter"),
-    ],
-    ("privacy", "metrics.privacy.shadow"): [
-        ("privacy_gain", "Privacy gain against shadow models", "score", "ART"),
-    ],
+_FUNCTIONS: dict[Family, tuple[Callable[[Trial], MetricValue], ...]] = {
+    "fidelity": (
+        columns.overall_quality,
+        columns.column_shapes,
+        columns.chi_squared,
+        columns.overall_diagnostic,
+        columns.data_validity,
+        columns.data_structure,
+        pairs.column_pair_trends,
+        pairs.discrete_kl,
+        pairs.continuous_kl,
+        columns.new_row_synthesis,
+        likelihood.gm_log_likelihood,
+        likelihood.bn_likelihood,
+        likelihood.bn_log_likelihood,
+        propensity.propensity_autogluon,
+        propensity.propensity_xgboost,
+        propensity.propensity_sklearn,
+        histories.rows_per_patient,
+        histories.carry_over,
+        histories.table_relations,
+    ),
+    "utility": (utility.macro_f1, agreement.estimate_agreement),
+    "privacy": (
+        distance.dcr_5th,
+        distance.dcr_mean,
+        distance.nndr_5th,
+        inference.inference_knn,
+        inference.inference_nb,
+        inference.inference_rf,
+        inference.inference_svm,
+        inference.inference_ensemble,
+        inference.cap,
+        inference.zero_cap,
+        inference.generalised_cap,
+        anonymeter.linkability,
+        anonymeter.singling_out_univariate,
+        anonymeter.singling_out_multivariate,
+        anonymeter.attribute_inference,
+        shadow.privacy_gain,
+    ),
 }
-
-CATALOGUE: dict[str, Metric] = {
-    name: Metric(name, title, family, unit, library, module, screening=name in SCREENING)
-    for (family, module), entries in _ENTRIES.items()
-    for name, title, unit, library in entries
-}
+CATALOGUE = {f.__name__: Metric(family, f) for family in _FUNCTIONS for f in _FUNCTIONS[family]}
+# These read the table as the gate's attacks encode it, so they are best measured beside those.
+ANONYMETER = tuple(n for n, m in CATALOGUE.items() if m.function.__module__ == anonymeter.__name__)
 
 
 def measure(trial: Trial, names: Iterable[str] | None = None) -> tuple[Measurement, ...]:

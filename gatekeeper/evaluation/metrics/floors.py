@@ -9,7 +9,7 @@ import numpy as np
 
 from gatekeeper.core.measurement import Finding
 from gatekeeper.evaluation.attempt import finding_or_miss
-from gatekeeper.evaluation.intervals import placements
+from gatekeeper.evaluation.intervals import auc_influence
 from gatekeeper.evaluation.metrics.agreement import estimates_finding
 from gatekeeper.evaluation.metrics.tables import tables
 from gatekeeper.evaluation.metrics.task import PredictionTask, prediction_task
@@ -111,20 +111,9 @@ def _lift(task: PredictionTask, predicted: Predictions) -> tuple[float, np.ndarr
         unexplained = error.sum() / spread.sum()
         return 1 - unexplained, (unexplained * spread - error) / spread.sum()
     aucs, influences = zip(
-        *(auc_influence(outcome == c, predicted.holdout[:, c]) for c in task.judged), strict=True
+        *(auc_influence(predicted.holdout[:, c], outcome == c) for c in task.judged), strict=True
     )
     return float(np.mean(aucs)) - 0.5, np.mean(influences, axis=0)
-
-
-def auc_influence(positive: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
-    """The AUC and each row's centred placement (DeLong et al. 1988)."""
-    positives, negatives = positive.sum(), (~positive).sum()
-    above = placements(scores[positive], scores[~positive])
-    below = 1 - placements(scores[~positive], scores[positive])
-    auc = float(above.mean())
-    influence = np.empty(len(scores))
-    influence[positive], influence[~positive] = (above - auc) / positives, (below - auc) / negatives
-    return auc, influence
 
 
 def _by_patient(influence: np.ndarray, patients: np.ndarray) -> np.ndarray:
@@ -164,7 +153,7 @@ def _widest_set(values: np.ndarray, real_rows: int, categorical: bool) -> np.nda
     """Flag the values of the set whose real share most exceeds its synthetic share.
 
     Among all sets of labels that excess is the total variation, and among half-lines it is the
-    Kolmogorov-Smirnov distance. A gap is a label of its own, or lies above every number.
+    Kolmogorov-Smirnov distance. A missing value is a label of its own, or lies above every number.
     """
     distinct, codes = np.unique(values, return_inverse=True)
     real, synthetic = (

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from autogluon.tabular.models.lgb.lgb_model import LGBModel
 
 from gatekeeper.evaluation.metrics.tables import LEARNER_LEVELS
 
@@ -26,6 +25,8 @@ def fit_and_predict(
     The model is used without a TabularPredictor, which writes patient rows to disk and unpickles
     them again.
     """
+    from autogluon.tabular.models.lgb.lgb_model import LGBModel
+
     kind = "regression" if classes is None else "binary" if classes == 2 else "multiclass"
     model = LGBModel(
         path=str(scratch),

@@ -1,7 +1,4 @@
-"""The real and synthetic rows as matrices of numbers, so that no library sees a name or a label.
-
-A label becomes its rank by training patients, a date its seconds since 1970, and a gap NaN.
-"""
+"""The rows' values as metrics take them: in their own order, with labels ranked by patients."""
 
 from dataclasses import dataclass
 
@@ -9,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.core.schema import Column
+from gatekeeper.evaluation.encoding import as_values
 from gatekeeper.evaluation.trial import NotApplicable, Split, Trial
 
 MOST_LEVELS = 1000  # bounds a table of two columns at a million cells
@@ -24,6 +22,7 @@ class RealTables:
     common: tuple[int, ...]  # how many labels reach the smallest cell; they come first
     low: np.ndarray  # of each number in training; 0 for a category
     span: np.ndarray  # from there to the highest; 1 for a category or a constant
+    means: np.ndarray  # of each number in training
     target: int  # without one in the request, the column that stands in for it
 
     def scaled(self, rows: np.ndarray) -> np.ndarray:
@@ -35,7 +34,7 @@ class RealTables:
         return np.where(self.categorical, np.minimum(scaled, LEARNER_LEVELS), scaled)
 
     def levels(self, rows: np.ndarray, column: int, most: int = MOST_LEVELS) -> np.ndarray:
-        """A category as whole numbers: 0 for a gap, then the common labels, then all the rest.
+        """A category as whole numbers: 0 if missing, then the common labels, then all the rest.
 
         No file may hold a rare label, so a candidate is not marked down for pooling them.
         """
@@ -56,20 +55,21 @@ def real_tables(split: Split) -> RealTables:
     columns = split.schema.columns
     holders = [_holders(split, column) for column in columns]
     labels = tuple(patients.index for patients in holders)
-    train = _encode(split.train, columns, labels)
-    low, span = np.zeros(len(columns)), np.ones(len(columns))
+    train = as_values(split.train, columns, labels)
+    (low, means), span = np.zeros((2, len(columns))), np.ones(len(columns))
     for index, column in enumerate(columns):
         known = present(train[:, index])
         if len(known) and not column.is_categorical:
-            low[index], span[index] = known.min(), np.ptp(known) or 1
+            low[index], span[index], means[index] = known.min(), np.ptp(known) or 1, known.mean()
     return RealTables(
         train=train,
-        holdout=_encode(split.holdout, columns, labels),
+        holdout=as_values(split.holdout, columns, labels),
         categorical=np.array([column.is_categorical for column in columns]),
         labels=labels,
         common=tuple(int((patients >= split.smallest_cell).sum()) for patients in holders),
         low=low,
         span=span,
+        means=means,
         target=split.schema.names.index(split.schema.focus),
     )
 
@@ -84,7 +84,7 @@ def present(values: np.ndarray) -> np.ndarray:
 
 
 def binned(values: np.ndarray, edges: np.ndarray, right: bool = False) -> np.ndarray:
-    """0 for a gap, otherwise the bin's number from 1. The outer bins are open."""
+    """0 if missing, otherwise the bin's number from 1. The outer bins are open."""
     return np.where(np.isnan(values), 0, np.digitize(values, edges, right=right) + 1)
 
 
@@ -115,7 +115,7 @@ def _synthetic(trial: Trial) -> np.ndarray:
         return real.train
     if trial.rows.empty:
         raise NotApplicable("The candidate has no rows.")
-    return _encode(trial.rows, split.schema.columns, real.labels)
+    return as_values(trial.rows, split.schema.columns, real.labels)
 
 
 def _holders(split: Split, column: Column) -> pd.Series:
@@ -124,20 +124,3 @@ def _holders(split: Split, column: Column) -> pd.Series:
         return pd.Series(dtype=int)
     patients = pd.Series(split.train_patients).groupby(split.train[column.name].to_numpy())
     return patients.nunique().sort_values(ascending=False, kind="stable")
-
-
-def _encode(
-    frame: pd.DataFrame, columns: tuple[Column, ...], labels: tuple[pd.Index, ...]
-) -> np.ndarray:
-    matrix = np.empty((len(frame), len(columns)), order="F")
-    for index, (column, known) in enumerate(zip(columns, labels, strict=True)):
-        cells = frame[column.name]
-        if column.is_categorical:
-            codes = known.get_indexer(cells)
-            values = np.where(codes < 0, len(known), codes)
-        elif column.is_temporal:
-            values = cells.to_numpy("datetime64[s]").astype(np.int64)
-        else:
-            values = cells.to_numpy(float)
-        matrix[:, index] = np.where(cells.isna(), np.nan, values)
-    return matrix

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import f1_score, r2_score, roc_auc_score
+from sklearn.metrics import f1_score, r2_score
 
+from gatekeeper.evaluation.intervals import auc
 from gatekeeper.evaluation.metrics.tables import RealTables, real_tables
 from gatekeeper.evaluation.trial import NotApplicable, Split
 
@@ -88,6 +89,6 @@ def task_scores(
     if task.classes is None:
         return {"r2": float(r2_score(outcome, predicted))}
     held = np.unique(outcome)
-    aucs = [roc_auc_score(outcome == c, predicted[:, c]) for c in np.intersect1d(task.judged, held)]
+    aucs = [auc(predicted[:, c], outcome == c).value for c in np.intersect1d(task.judged, held)]
     f1 = f1_score(outcome, predicted.argmax(axis=1), labels=held, average="macro", zero_division=0)
     return {"auc": float(np.mean(aucs)), "macro_f1": float(f1)}

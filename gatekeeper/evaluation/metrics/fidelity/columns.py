@@ -1,4 +1,4 @@
-"""Fidelity of single columns, by SDMetrics.
+"""Fidelity of single columns, and new rows, by SDMetrics.
 
 Its reports drop a column that they cannot score, which would reward a candidate for leaving one
 empty. So the columns are scored one by one, and such a column scores 0.
@@ -6,19 +6,14 @@ empty. So the columns are scored one by one, and such a column scores 0.
 
 import numpy as np
 import pandas as pd
-from sdmetrics.single_column import (
-    BoundaryAdherence,
-    CategoryAdherence,
-    CSTest,
-    KSComplement,
-    TVComplement,
-)
-from sdmetrics.single_table import TableStructure
+from scipy.spatial import KDTree
 
 from gatekeeper.cohort.clean import POOLED
 from gatekeeper.evaluation.metrics.fidelity.pairs import column_pair_trends
 from gatekeeper.evaluation.metrics.tables import present, tables
 from gatekeeper.evaluation.trial import MetricValue, NotApplicable, Trial
+
+_TOLERANCE = 0.01
 
 
 def overall_quality(trial: Trial) -> MetricValue:
@@ -38,12 +33,16 @@ def data_validity(trial: Trial) -> MetricValue:
 
 
 def data_structure(trial: Trial) -> MetricValue:
+    from sdmetrics.single_table import TableStructure
+
     return _mean([TableStructure.compute(trial.split.train, trial.rows)])
 
 
 def chi_squared(trial: Trial) -> MetricValue:
     """The library tests shares, not counts, so its p-value is near 1 for almost any candidate.
     The score is therefore 1 − Cramér's V of the same two sets of shares."""
+    from sdmetrics.single_column import CSTest
+
     real, synthetic = tables(trial)
     p_values, effects = [], []
     for column in np.flatnonzero(real.categorical):
@@ -57,12 +56,37 @@ def chi_squared(trial: Trial) -> MetricValue:
     return MetricValue(float(np.mean(p_values)), max(1 - float(np.mean(effects)), 0))
 
 
+def new_row_synthesis(trial: Trial) -> MetricValue:
+    """Return the share of rows that match no real row: numbers to 1%, and all else exactly.
+
+    |real − synthetic| ≤ t·|synthetic| holds when the signs agree and the difference of the
+    logarithms lies between ln(1 − t) and ln(1 + t), which is a box around each synthetic row.
+    """
+    real, synthetic = tables(trial)
+    numeric = np.array([c.type in ("integer", "number") for c in trial.split.schema.columns])
+    both = np.vstack([real.train, synthetic])
+    exact = pd.DataFrame(np.where(numeric, np.sign(both), both))
+    groups = exact.groupby(list(exact), dropna=False, sort=False).ngroup().to_numpy()
+    sizes = np.abs(both[:, numeric])
+    logs = np.log(np.where(sizes > 0, sizes, 1))
+    below, above = np.log1p(-_TOLERANCE), np.log1p(_TOLERANCE)
+    logs[len(real.train) :] += (below + above) / 2
+    # Groups lie far apart, so that the tree divides by them first.
+    known, asked = np.split(np.column_stack([groups * 1e4, logs]), [len(real.train)])
+    tree = KDTree(pd.DataFrame(known).drop_duplicates().to_numpy())
+    distances, _ = tree.query(asked, p=np.inf, distance_upper_bound=(above - below) / 2 + 1e-12)
+    new = float(np.isinf(distances).mean())
+    return MetricValue(new, new)
+
+
 def _mean(scores: list[float]) -> MetricValue:
     value = float(np.clip(np.mean(scores), 0, 1))
     return MetricValue(value, value)
 
 
 def _shapes(trial: Trial) -> list[float]:
+    from sdmetrics.single_column import KSComplement, TVComplement
+
     real, synthetic = tables(trial)
     sides = [real.scaled(rows) for rows in (real.train, synthetic)]
     scores = []
@@ -79,6 +103,8 @@ def _shapes(trial: Trial) -> list[float]:
 
 
 def _validities(trial: Trial) -> list[float]:
+    from sdmetrics.single_column import BoundaryAdherence, CategoryAdherence
+
     real, synthetic = tables(trial)
     scores = []
     for index, column in enumerate(trial.split.schema.columns):

@@ -84,8 +84,8 @@ def relations(trial: Trial) -> tuple[Correlation, ...]:
 def _agreement(found: tuple[Correlation, ...], why_none: str) -> MetricValue:
     if not found:
         raise NotApplicable(why_none)
-    gap = float(np.mean([abs(each.real - each.synthetic) for each in found]))
-    return MetricValue(gap, max(1 - gap, 0))
+    error = float(np.mean([abs(each.real - each.synthetic) for each in found]))
+    return MetricValue(error, max(1 - error, 0))
 
 
 def _steps(histories: Cohort, summary: Summary) -> pd.DataFrame:

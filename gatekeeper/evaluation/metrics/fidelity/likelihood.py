@@ -56,13 +56,11 @@ def bn_log_likelihood(trial: Trial) -> MetricValue:
 
 
 def mixture_input(real: RealTables, rows: np.ndarray) -> np.ndarray:
-    """The numeric columns on the training range, with gaps filled by the training mean."""
+    """The numeric columns on the training range, with the training mean for missing values."""
     numeric = ~real.categorical & ~np.isnan(real.train).all(axis=0)
     if not numeric.any():
         raise NotApplicable("The table has no numeric column.")
-    means = np.nanmean(real.scaled(real.train)[:, numeric], axis=0)
-    numbers = real.scaled(rows)[:, numeric]
-    return np.where(np.isnan(numbers), means, numbers)
+    return real.scaled(np.where(np.isnan(rows), real.means, rows))[:, numeric]
 
 
 def _sides(real: RealTables, synthetic: np.ndarray) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """Fidelity of pairs of columns, by SDMetrics's definitions, counted with NumPy over every row.
 
 Unlike the library's defaults: no pair is skipped for being weakly related, both tables are cut at
-the real bins, a gap is a bin of its own, and a value out of range falls in an outer bin.
+the real bins, missing values are a bin, and a value out of range falls in an outer bin.
 """
 
 from dataclasses import dataclass, field

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
 
+from gatekeeper.evaluation.intervals import auc
 from gatekeeper.evaluation.metrics.learner import fit_and_predict
 from gatekeeper.evaluation.metrics.tables import library_seed, pick, sampled, tables
 from gatekeeper.evaluation.trial import MetricValue, NotApplicable, Trial
@@ -95,12 +95,12 @@ def detection(trial: Trial, classify: Classifier, most: int) -> MetricValue:
     random = np.random.default_rng(split.seed)
     folds = np.r_[random.permutation(len(distinct))[patients], random.permutation(size)] % FOLDS
     aucs = [
-        roc_auc_score(labels[tested], classify(rows[~tested], labels[~tested], rows[tested]))
+        auc(classify(rows[~tested], labels[~tested], rows[tested]), labels[tested] == 1).value
         for tested in (folds == fold for fold in range(FOLDS))
     ]
-    auc = float(np.mean(aucs))
+    mean = float(np.mean(aucs))
     cut = sampled(size, len(real.holdout), len(synthetic))
-    return MetricValue(auc, min(2 * (1 - auc), 1), sampled_rows=cut)
+    return MetricValue(mean, min(2 * (1 - mean), 1), sampled_rows=cut)
 
 
 def _leaf(rows: np.ndarray) -> int:

@@ -1,17 +1,15 @@
 """Distance to the closest record (DCR) and nearest-neighbour distance ratio (NNDR).
 
-The distance is Euclidean. Numbers are scaled to the training range; a different label, or a gap
-against a value, adds 1 to its square.
+The distance is Euclidean. Numbers are scaled to the training range; a different label, or a
+missing value against a known one, adds 1 to its square.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from gatekeeper.evaluation.metrics.tables import (
     RealTables,
     pick,
-    present,
     real_tables,
     sampled,
     tables,
@@ -19,15 +17,8 @@ from gatekeeper.evaluation.metrics.tables import (
 from gatekeeper.evaluation.trial import MetricValue, NotApplicable, Split, Trial
 
 QUERIES = 2000  # each is compared with every row of the other table
-ONE_HOT_LEVELS = 48  # a column with more labels is compared code by code, to bound memory
-BLOCK_CELLS = 4_000_000
-
-
-@dataclass(frozen=True)
-class _Points:
-    coordinates: np.ndarray
-    codes: np.ndarray
-    owners: np.ndarray
+_AXES = 32  # of a column's labels
+_SHORTLIST = 8
 
 
 def dcr_5th(trial: Trial) -> MetricValue:
@@ -66,62 +57,56 @@ def _searches(trial: Trial) -> list[np.ndarray]:
     real, rows = tables(trial)
     if min(len(rows), len(np.unique(split.train_patients))) < 3:
         raise NotApplicable("There are too few rows to have two neighbours.")
-    points = _points(real, rows, np.arange(len(rows)))
+    own = np.arange(len(rows))
     return [
-        _two_nearest(points, split.cached(_real_points), split.seed),
+        _two_nearest(split, rows, real.train),
         split.cached(_real_search),
-        _two_nearest(points, points, split.seed),
+        _two_nearest(split, rows, rows, own),
     ]
 
 
-def _real_points(split: Split) -> _Points:
-    real = split.cached(real_tables)
-    return _points(real, real.train, split.train_patients)
-
-
 def _real_search(split: Split) -> np.ndarray:
-    points = split.cached(_real_points)
-    return _two_nearest(points, points, split.seed)
+    train = split.cached(real_tables).train
+    return _two_nearest(split, train, train, split.train_patients)
 
 
-def _points(real: RealTables, rows: np.ndarray, owners: np.ndarray) -> _Points:
-    parts, codes = [np.zeros((len(rows), 1), np.float32)], []
-    for column, values in enumerate(real.scaled(rows).T):
-        gaps, size = np.isnan(values), len(real.labels[column]) + 2
-        if not real.categorical[column]:
-            known = present(real.train[:, column])
-            centre = (known.mean() - real.low[column]) / real.span[column] if len(known) else 0
-            part = np.column_stack([np.where(gaps, 0, np.clip(values - centre, -10, 10)), gaps])
-            parts.append(part.astype(np.float32))
-        elif size > ONE_HOT_LEVELS:
-            codes.append(np.where(gaps, -1, values))
+def _two_nearest(
+    split: Split, rows: np.ndarray, among: np.ndarray, owners: np.ndarray | None = None
+) -> np.ndarray:
+    """Within one table, which has `owners`, a row's own patient is no neighbour."""
+    real, asked = split.cached(real_tables), pick(len(rows), QUERIES, split.seed)
+    count = _SHORTLIST + (0 if owners is None else np.bincount(owners).max())
+    search = NearestNeighbors(n_neighbors=min(count, len(among)), algorithm="brute")
+    found = search.fit(_points(real, among)).kneighbors(_points(real, rows[asked]))[1]
+    # The points only shortlist the rows: they are too coarse to give a copy exactly 0.
+    squares = np.zeros(found.shape)
+    for column, categorical in enumerate(real.categorical):
+        ours = _centred(real, column, rows[asked, column])[:, None]
+        theirs = _centred(real, column, among[found, column])
+        apart = np.nan_to_num(ours) - np.nan_to_num(theirs)
+        missing = np.isnan(ours) != np.isnan(theirs)
+        squares += (apart != 0) | missing if categorical else apart**2 + missing
+    if owners is not None:
+        squares[owners[asked, None] == owners[found]] = np.inf
+    return np.sqrt(np.sort(squares, axis=1)[:, :2])
+
+
+def _centred(real: RealTables, column: int, values: np.ndarray) -> np.ndarray:
+    if real.categorical[column]:
+        return values
+    return np.clip((values - real.means[column]) / real.span[column], -10, 10)
+
+
+def _points(real: RealTables, rows: np.ndarray) -> np.ndarray:
+    """Each label gets an axis or, among many, a random direction, which is nearly as distinct."""
+    parts = []
+    for column in range(rows.shape[1]):
+        values = _centred(real, column, rows[:, column])
+        missing, size = np.isnan(values), len(real.labels[column]) + 2
+        if real.categorical[column]:
+            signs = np.random.default_rng(0).choice([-1, 1], (size, _AXES)) / np.sqrt(_AXES)
+            corners = np.sqrt(0.5) * (np.eye(size) if size <= _AXES else signs)
+            parts.append(corners.astype(np.float32)[np.where(missing, -1, values).astype(int)])
         else:
-            corners = np.eye(size, dtype=np.float32) * np.float32(np.sqrt(0.5))
-            parts.append(corners[np.where(gaps, -1, values).astype(int)])
-    return _Points(np.hstack(parts), np.array(codes, np.int32).reshape(-1, len(rows)), owners)
-
-
-def _two_nearest(queries: _Points, among: _Points, seed: int) -> np.ndarray:
-    """Within one table, a row's own patient is no neighbour."""
-    chosen = pick(len(queries.owners), QUERIES, seed)
-    norms = np.einsum("ij,ij->i", among.coordinates, among.coordinates)
-    blocks = min(len(chosen), 1 + len(chosen) * len(norms) // BLOCK_CELLS)
-    found = []
-    for block in np.array_split(chosen, blocks):
-        asked = queries.coordinates[block]
-        order = (-2 * asked) @ among.coordinates.T
-        order += norms
-        for ours, theirs in zip(queries.codes, among.codes, strict=True):
-            order += ours[block, None] != theirs
-        if queries is among:
-            order[queries.owners[block, None] == among.owners] = np.inf
-        distances = []
-        for _ in range(2):
-            nearest = order.argmin(axis=1)
-            order[np.arange(len(block)), nearest] = np.inf
-            # The product above only orders the rows: it is too coarse to give a copy exactly 0.
-            squares = np.square(asked - among.coordinates[nearest], dtype=float).sum(axis=1)
-            squares += (queries.codes[:, block] != among.codes[:, nearest]).sum(axis=0)
-            distances.append(np.sqrt(squares))
-        found.append(np.sort(np.column_stack(distances), axis=1))
-    return np.vstack(found)
+            parts.append(np.column_stack([np.nan_to_num(values), missing]).astype(np.float32))
+    return np.hstack(parts)

@@ -6,11 +6,10 @@ safe. So numbers are binned, and the attacker replaces an unseen value by the co
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sdmetrics.single_table.privacy import categorical_sklearn as attackers
-from sdmetrics.single_table.privacy.util import majority
 
 from gatekeeper.evaluation.metrics.tables import library_seed, pick, sampled, tables
 from gatekeeper.evaluation.trial import MetricValue, NotApplicable, Trial
@@ -21,13 +20,6 @@ LOOKUP_ROWS = 50_000
 KEY_BINS, KEY_LEVELS = 10, 50
 SECRET_BINS, SECRET_LEVELS = 5, 20
 
-ATTACKERS = {
-    "knn": attackers.CategoricalKNNAttacker,
-    "nb": attackers.CategoricalNBAttacker,
-    "rf": attackers.CategoricalRFAttacker,
-    "svm": attackers.CategoricalSVMAttacker,
-}
-
 
 @dataclass(frozen=True)
 class Known:
@@ -36,23 +28,25 @@ class Known:
 
 
 def inference_knn(trial: Trial) -> MetricValue:
-    return _missed(trial, trial.cached(_knn))
+    return _missed(trial, trial.cached(_guesses)["knn"])
 
 
 def inference_nb(trial: Trial) -> MetricValue:
-    return _missed(trial, trial.cached(_nb))
+    return _missed(trial, trial.cached(_guesses)["nb"])
 
 
 def inference_rf(trial: Trial) -> MetricValue:
-    return _missed(trial, trial.cached(_rf))
+    return _missed(trial, trial.cached(_guesses)["rf"])
 
 
 def inference_svm(trial: Trial) -> MetricValue:
-    return _missed(trial, trial.cached(_svm))
+    return _missed(trial, trial.cached(_guesses)["svm"])
 
 
 def inference_ensemble(trial: Trial) -> MetricValue:
-    votes = [map(tuple, trial.cached(guess).tolist()) for guess in (_knn, _nb, _rf, _svm)]
+    from sdmetrics.single_table.privacy.util import majority
+
+    votes = [map(tuple, guesses.tolist()) for guesses in trial.cached(_guesses).values()]
     return _missed(trial, np.array([majority(row) for row in zip(*votes, strict=True)]))
 
 
@@ -97,23 +91,18 @@ def sides(trial: Trial) -> tuple[Known, Known]:
     return victims, published
 
 
-def _knn(trial: Trial) -> np.ndarray:
-    return _guesses(trial, "knn")
+def _guesses(trial: Trial) -> dict[str, np.ndarray]:
+    from sdmetrics.single_table.privacy import categorical_sklearn as library
+
+    knn, forest = library.CategoricalKNNAttacker(), library.CategoricalRFAttacker()
+    knn.predictor.set_params(n_neighbors=min(knn.predictor.n_neighbors, len(trial.rows)))
+    forest.predictor.set_params(random_state=library_seed(trial.split))
+    bayes, svm = library.CategoricalNBAttacker(), library.CategoricalSVMAttacker()
+    attackers = {"knn": knn, "nb": bayes, "rf": forest, "svm": svm}
+    return {name: _guessed_by(attacker, trial) for name, attacker in attackers.items()}
 
 
-def _nb(trial: Trial) -> np.ndarray:
-    return _guesses(trial, "nb")
-
-
-def _rf(trial: Trial) -> np.ndarray:
-    return _guesses(trial, "rf")
-
-
-def _svm(trial: Trial) -> np.ndarray:
-    return _guesses(trial, "svm")
-
-
-def _guesses(trial: Trial, kind: str) -> np.ndarray:
+def _guessed_by(attacker: Any, trial: Trial) -> np.ndarray:
     """The library's attacker, with its own encoders and learner, fed all rows at once."""
     victims, published = trial.cached(sides)
     keys, secrets = published.keys[:LEARNER_ROWS], published.secrets[:LEARNER_ROWS]
@@ -123,11 +112,6 @@ def _guesses(trial: Trial, kind: str) -> np.ndarray:
         return guesses
     if not np.ptp(keys, axis=0).any():  # nothing tells the rows apart, so guess the commonest
         return np.tile([np.bincount(column).argmax() for column in secrets.T], (len(guesses), 1))
-    attacker = ATTACKERS[kind]()
-    if kind == "rf":
-        attacker.predictor.set_params(random_state=library_seed(trial.split))
-    if kind == "knn":
-        attacker.predictor.set_params(n_neighbors=min(attacker.predictor.n_neighbors, len(keys)))
     asked = pd.DataFrame(victims.keys)
     for column, seen in enumerate(keys.T):
         asked[column] = asked[column].where(asked[column].isin(seen), np.bincount(seen).argmax())

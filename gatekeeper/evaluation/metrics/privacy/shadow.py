@@ -8,8 +8,6 @@ tries to tell training patients from holdout patients by the victim's answers.
 from typing import Self
 
 import numpy as np
-from art.attacks.inference.membership_inference import MembershipInferenceBlackBox, ShadowModels
-from art.estimators.classification.scikitlearn import ScikitlearnClassifier
 from sklearn.ensemble import RandomForestClassifier
 
 from gatekeeper.evaluation.metrics.tables import library_seed, pick, sampled, tables
@@ -37,6 +35,9 @@ class _Forest(RandomForestClassifier):
 
 
 def privacy_gain(trial: Trial) -> MetricValue:
+    from art.attacks.inference.membership_inference import MembershipInferenceBlackBox, ShadowModels
+    from art.estimators.classification.scikitlearn import ScikitlearnClassifier
+
     real, synthetic = tables(trial)
     seed = library_seed(trial.split)
     if min(len(synthetic), len(real.holdout)) < 10 or synthetic.shape[1] < 2:

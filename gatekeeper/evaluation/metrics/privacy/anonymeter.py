@@ -8,12 +8,10 @@ breaks its queries and its warnings can quote values.
 import logging
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
-from anonymeter.neighbors import mixed_types_kneighbors
-from anonymeter.stats.confidence import EvaluationResults
 
 from gatekeeper.evaluation.attacks import attack_targets, views
 from gatekeeper.evaluation.attacks.linkability import splits
@@ -41,6 +39,8 @@ class _Tables:
 
 def linkability(trial: Trial) -> MetricValue:
     """Between two equally telling halves of a record."""
+    from anonymeter.evaluators import LinkabilityEvaluator
+
     tables = trial.cached(_tables)
     half = tables.members.columns[splits(trial.cached(views.released).cohort)["halves"]]
     parts = list(half), list(tables.members.columns.difference(half))
@@ -49,12 +49,14 @@ def linkability(trial: Trial) -> MetricValue:
 
 def attribute_inference(trial: Trial) -> MetricValue:
     """The worst of a few secrets: the sensitive columns first, and the hardest to guess."""
+    from anonymeter.evaluators import InferenceEvaluator
+
     tables, cohort = trial.cached(_tables), trial.cached(views.released).cohort
     if len(cohort.scales) < 2:
         raise NotApplicable("A single column leaves nothing to infer it from.")
     columns, names = [scale.column for scale in cohort.scales], list(tables.members)
     ranked = sorted(
-        range(len(names)), key=lambda j: (columns[j].role != "sensitive", cohort.shares(j).max())
+        range(len(names)), key=lambda j: (columns[j].role != "sensitive", cohort.shares[j].max())
     )
     evaluators = [
         InferenceEvaluator(
@@ -89,9 +91,7 @@ def singling_out_multivariate(trial: Trial) -> MetricValue:
     return _singled_out(trial, "multivariate", trial.cached(_tables).synthetic, _QUERIES)
 
 
-def _searched(
-    trial: Trial, evaluators: list[InferenceEvaluator] | list[LinkabilityEvaluator]
-) -> MetricValue:
+def _searched(trial: Trial, evaluators: list[Any]) -> MetricValue:
     """The risk of the attack that is furthest ahead of its control."""
     _compile_once()
     results = [evaluator.evaluate(n_jobs=1).results() for evaluator in evaluators]
@@ -104,13 +104,15 @@ def _singled_out(trial: Trial, mode: str, synthetic: pd.DataFrame, queries: int)
 
     The library's correction for a smaller control is biased, so each fold has the control's size.
     """
+    from anonymeter.evaluators import SinglingOutEvaluator
+
     tables = trial.cached(_tables)
     folds = int(np.clip(round(len(tables.members) / len(tables.control)), 1, _FOLDS))
     sides = [tables.control, *(tables.members[fold::folds] for fold in range(folds))]
     sides = [side.head(_FOLD_PATIENTS).drop_duplicates() for side in sides]
     control, *members = (side.head(min(map(len, sides))) for side in sides)
 
-    def evaluated(real: pd.DataFrame, control: pd.DataFrame | None) -> EvaluationResults:
+    def evaluated(real: pd.DataFrame, control: pd.DataFrame | None) -> Any:
         evaluator = SinglingOutEvaluator(
             ori=real,
             syn=synthetic,
@@ -129,7 +131,7 @@ def _singled_out(trial: Trial, mode: str, synthetic: pd.DataFrame, queries: int)
     return _summed(trial, results)
 
 
-def _summed(trial: Trial, results: list[EvaluationResults]) -> MetricValue:
+def _summed(trial: Trial, results: list[Any]) -> MetricValue:
     risk = min(float(sum(found.risk().value for found in results)), 1)
     rates = {
         "attack": float(np.mean([found.attack_rate.value for found in results])),
@@ -160,7 +162,7 @@ def _tables(trial: Trial) -> _Tables:
         if scale.column.is_categorical:
             columns[f"c{j}"] = cells.fillna(-2).astype(int).astype(str)
         else:
-            # To the library two gaps differ, and any negative guess is right.
+            # To the library two missing values differ, and any negative guess is right.
             cells -= cells.min() if scale.column.is_temporal else min(cells.min(), 0)
             columns[f"c{j}"] = cells.fillna(np.nan_to_num(1.5 * cells.max()) + 1)
     real, synthetic = (
@@ -171,5 +173,7 @@ def _tables(trial: Trial) -> _Tables:
 
 @cache
 def _compile_once() -> None:
-    """Lets a run's workers share the compiled search, through numba's cache folder."""
+    """Let workers and later runs share the compiled search, through numba's cache."""
+    from anonymeter.neighbors import mixed_types_kneighbors
+
     mixed_types_kneighbors._nearest_neighbors.enable_caching()

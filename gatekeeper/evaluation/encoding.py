@@ -1,11 +1,13 @@
-"""Tables as small integers, in an order that depends on their content alone.
+"""Tables as numbers, so that no metric or attack sees a name or a label.
 
-Rows, columns and labels are sorted by hashes of values and frequencies. So nothing that follows
-can depend on how a file was ordered, or on how its columns and labels were spelled.
+A cell's *value* is a number, a date's seconds since 1970, a label's position, or NaN if missing.
+The attacks also give it a *level*, a small integer, and sort rows, columns and labels by hashes of
+values and frequencies. So no verdict depends on how a file was ordered or spelled.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from gatekeeper.cohort.row_keys import unrepeatable
 from gatekeeper.core.schema import Column
 from gatekeeper.evaluation.trial import Caching, Split
 
-GAP = 0  # the level of an empty cell
+MISSING = 0  # the level of a missing value
 UNSEEN = 1  # the level of a label that no real row holds
 FIRST = 2  # the first level that stands for a real value
 _QUANTILES, _EVEN_STEPS = 192, 64
@@ -24,8 +26,22 @@ _MOST_LABELS = 1024  # rarer ones share levels
 _SURPLUS_WEIGHT = 0.01  # not 0, since every real value needs a share
 
 
+def as_values(
+    frame: pd.DataFrame, columns: Sequence[Column], labels: Sequence[pd.Index]
+) -> np.ndarray:
+    """Return rows × columns. A label that is not among its column's `labels` comes after them."""
+    matrix = np.empty((len(frame), len(columns)), order="F")
+    for j, (column, known) in enumerate(zip(columns, labels, strict=True)):
+        if column.is_categorical:
+            codes, found = _factorize(frame[column.name])
+            matrix[:, j] = np.append(known.get_indexer(found) % (len(known) + 1), np.nan)[codes]
+        else:
+            matrix[:, j] = _numbers(frame[column.name])
+    return matrix
+
+
 @dataclass(frozen=True, eq=False)
-class LevelScale:
+class Scale:
     """How one column's cells map to levels."""
 
     column: Column
@@ -36,21 +52,14 @@ class LevelScale:
     def size(self) -> int:
         return FIRST + len(self.points) + min(len(self.labels), _MOST_LABELS)
 
-    def values(self, cells: pd.Series) -> np.ndarray:
-        """Numbers as they are, and labels by their position, or -1. A gap is NaN."""
-        if not self.column.is_categorical:
-            return _numbers(cells)
-        codes, labels = _factorize(cells)
-        return np.append(self.labels.get_indexer(labels), np.nan)[codes]
-
     def levels(self, values: np.ndarray) -> np.ndarray:
         if self.column.is_categorical:
-            known = np.where(values < 0, UNSEEN, FIRST + values % _MOST_LABELS)
+            known = np.where(values == len(self.labels), UNSEEN, FIRST + values % _MOST_LABELS)
         elif len(self.points):
             known = FIRST + np.searchsorted(self.points[1:] / 2 + self.points[:-1] / 2, values)
         else:
             known = np.full(len(values), UNSEEN)
-        return np.where(np.isnan(values), GAP, known)
+        return np.where(np.isnan(values), MISSING, known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +85,7 @@ class Rows:
 class EncodedCohort(Caching):
     """Training and holdout rows together. Scores treat them alike; only the tests see `member`."""
 
-    scales: tuple[LevelScale, ...]
+    scales: tuple[Scale, ...]
     rows: Rows
     patients: np.ndarray  # by row: 0, 1, ... in random order
     member: np.ndarray  # by patient
@@ -93,26 +102,42 @@ class EncodedCohort(Caching):
         """By patient. A patient's rows lie together, in random order."""
         return np.flatnonzero(np.diff(self.patients, prepend=-1))
 
-    def shares(self, position: int) -> np.ndarray:
-        """The share of real rows at each level of a column, with each patient's weight bounded."""
+    @cached_property
+    def shares(self) -> list[np.ndarray]:
+        """By column, the share of real rows at each level, with each patient's weight bounded."""
         weights = np.where(self.counted, 1, _SURPLUS_WEIGHT)
-        counts = np.bincount(self.rows.levels[:, position], weights, self.scales[position].size)
-        return counts / weights.sum()
+        columns = zip(self.rows.levels.T, self.scales, strict=True)
+        return [
+            np.bincount(levels, weights, scale.size) / weights.sum() for levels, scale in columns
+        ]
+
+    def ranks(self, position: int) -> np.ndarray:
+        """Return, for each level of a number, the share of the real numbers below its middle."""
+        ordered = self.shares[position][FIRST:]
+        return (np.cumsum(ordered) - ordered / 2) / ordered.sum()
+
+    def bands(self, position: int, count: float, shift: float = 0) -> np.ndarray:
+        """Return each level's band: labels as they are, numbers in so many equally filled ones."""
+        bands = np.arange(self.scales[position].size)
+        if len(self.scales[position].points):
+            bands[FIRST:] = FIRST + (self.ranks(position) * count + shift).astype(int)
+        return bands
 
     def encode(self, frame: pd.DataFrame) -> Rows:
-        rows = _encode(self.scales, frame)
+        rows = encode_rows(self.scales, frame)
         return rows.take(np.argsort(rows.fingerprints()))
 
 
 def encode_cohort(split: Split, real: pd.DataFrame) -> EncodedCohort:
     """`real` is the training rows and then the holdout rows, in any of the schema's columns."""
     columns = [split.schema.column(name) for name in real.columns]
-    cells = np.column_stack([_cell_keys(real[column.name], column) for column in columns])
-    row_keys = _mix(cells.sum(axis=1))
-    by_content = np.argsort(_mix(cells + row_keys[:, None]).sum(axis=0), kind="stable")
+    cells = [_cell_keys(real[column.name], column) for column in columns]
+    row_keys = _mix(reduce(np.add, cells))
+    column_keys = [_mix(cells.pop(0) + row_keys).sum() for _ in columns]
+    by_content = np.argsort(column_keys, kind="stable")
     scales = tuple(_scale(real[columns[j].name], columns[j], row_keys) for j in by_content)
 
-    rows = _encode(scales, real)
+    rows = encode_rows(scales, real)
     numbers = np.concatenate([split.train_patients, split.holdout_patients])
     owners = _people(numbers, rows)
     member_count = owners[: len(split.train_patients)].max(initial=-1) + 1
@@ -149,18 +174,18 @@ def _people(patients: np.ndarray, rows: Rows) -> np.ndarray:
     return pd.factorize(np.where(unusual, firsts[same], np.arange(len(records)))[owners])[0]
 
 
-def _encode(scales: tuple[LevelScale, ...], frame: pd.DataFrame) -> Rows:
-    values = [scale.values(frame[scale.column.name]) for scale in scales]
-    levels = [scale.levels(v).astype(np.int16) for scale, v in zip(scales, values, strict=True)]
-    return Rows(np.column_stack(values), np.column_stack(levels))
+def encode_rows(scales: tuple[Scale, ...], frame: pd.DataFrame) -> Rows:
+    values = as_values(frame, [s.column for s in scales], [s.labels for s in scales])
+    levels = [scale.levels(v).astype(np.int16) for scale, v in zip(scales, values.T, strict=True)]
+    return Rows(values, np.column_stack(levels))
 
 
-def _scale(cells: pd.Series, column: Column, row_keys: np.ndarray) -> LevelScale:
+def _scale(cells: pd.Series, column: Column, row_keys: np.ndarray) -> Scale:
     if column.is_categorical:
         codes, labels = _factorize(cells)
         held = codes >= 0
         order = np.lexsort((_sums(codes[held], row_keys[held]), -np.bincount(codes[held])))
-        return LevelScale(column, labels[order], np.empty(0))
+        return Scale(column, labels[order], np.empty(0))
     numbers = _numbers(cells)
     numbers = numbers[~np.isnan(numbers)]
     points = np.unique(numbers)
@@ -168,7 +193,7 @@ def _scale(cells: pd.Series, column: Column, row_keys: np.ndarray) -> LevelScale
         # Quantiles resolve the crowd, and even steps the tails.
         crowd = np.quantile(numbers, np.linspace(0, 1, _QUANTILES), method="nearest")
         points = np.union1d(crowd, np.linspace(points[0], points[-1], _EVEN_STEPS))
-    return LevelScale(column, pd.Index([]), points)
+    return Scale(column, pd.Index([]), points)
 
 
 def _cell_keys(cells: pd.Series, column: Column) -> np.ndarray:
