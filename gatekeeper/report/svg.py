@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from gatekeeper.report.fonts import printable
+from gatekeeper.report.fonts import printable, width
 
 # Apart in lightness as well as hue, so that every plot survives a black-and-white printer.
 INK, ACCENT, MUTED, REAL, ZONE, RULE = (
@@ -47,10 +47,13 @@ class Canvas:
         )
 
     def text(self, x: float, y: float, text: str, anchor: str = "start", fill: str = MUTED) -> None:
+        """Place the text by its own width. For `text-anchor`, WeasyPrint makes an object that every
+        page refers to, and checking a signature then walks all of those paths.
+        """
+        text = printable(text)
+        left = x - {"start": 0, "middle": 0.5, "end": 1}[anchor] * width(text) * TEXT
         self.elements.append(
-            Markup('<text x="{:.1f}" y="{:.1f}" text-anchor="{}" fill="{}">{}</text>').format(
-                x, y, anchor, fill, printable(text)
-            )
+            Markup('<text x="{:.1f}" y="{:.1f}" fill="{}">{}</text>').format(left, y, fill, text)
         )
 
     def image(self) -> Markup:

@@ -5,7 +5,8 @@ from datetime import date
 
 from gatekeeper.core import record as r
 from gatekeeper.core import usefulness as u
-from gatekeeper.core.measurement import Finding, Measurement
+from gatekeeper.core.measurement import DetectionLimit, Finding, Measurement
+from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.request import Request
 from gatekeeper.evaluation.metrics.catalogue import CATALOGUE
 from tests.records import LEAK, candidate, caught_control, make_record, shipped_policy
@@ -57,6 +58,7 @@ def with_columns(names, status="released", **overrides):
     best, *others = base.candidates
     if status != "refused":
         best = candidate("boosted", 0.95, top_ranked=(0.9, 16.9, 168), copies=(-0.101, 0, 0.102))
+        best = with_limits(best, exact=1200)
     screened = {m.metric for m in best.measurements}
     rest = tuple(m for m in all_metrics() if m.metric not in screened)
     fields = {
@@ -66,6 +68,16 @@ def with_columns(names, status="released", **overrides):
         "baseline": all_metrics(1),
     }
     return make_record(status, **fields | overrides)
+
+
+def with_limits(found, **fewest):
+    """The candidate, with how few copies would be found and how its most exposed patients fare."""
+    limit = {"detection_limit": DetectionLimit(**fewest)}
+    findings = tuple(
+        f.model_copy(update=limit) if f.rule == "copies" else f for f in found.findings
+    )
+    rehearsal = Rehearsal(references=2, worst_off=0.58, worst_off_upper=0.66)
+    return found.model_copy(update={"findings": findings, "rehearsal": rehearsal})
 
 
 def _distribution(column, i, draw):

@@ -3,10 +3,12 @@
 import shutil
 import subprocess
 from functools import partial
+from io import BytesIO
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from pyhanko.pdf_utils.reader import PdfFileReader
 
 from gatekeeper.core.shareable import cut
 from gatekeeper.report.pdf import render
@@ -31,7 +33,10 @@ def pages_of(pdf):
 
 @pytest.mark.parametrize("case", CASES)
 def test_no_word_leaves_the_page_or_covers_another(case):
-    pages = list(pages_of(render(CASES[case]())))
+    pdf = render(CASES[case]())
+    # Every page would refer to each such object, and checking a signature walks all those paths.
+    assert not PdfFileReader(BytesIO(pdf)).root["/Pages"]["/Kids"][0]["/Resources"]["/XObject"]
+    pages = list(pages_of(pdf))
     for number, (words, boxes, width) in enumerate(pages, 1):
         left, top, right, bottom = boxes.T
         outside = (left < MARGIN) | (right > width - MARGIN)

@@ -162,6 +162,15 @@ def test_a_silent_alarm_reassures_no_further_than_its_figures(figures, verdict, 
         assert meaning in text_of(edition) and "no clear sign" not in text_of(edition)
 
 
+@pytest.mark.parametrize(
+    ("exact", "said"), [(15, "copies of 15 patients would"), (None, "cannot be told from chance")]
+)
+def test_page_1_says_what_could_go_unnoticed_and_who_is_worst_off(exact, said):
+    record = make_record(candidates=(specimens.with_limits(candidate("boosted"), exact=exact),))
+    for edition in (record, cut(record)):
+        assert said in page_1(edition) and "tenth, the membership figure is 0.58" in page_1(edition)
+
+
 def test_page_1_says_how_to_sign():
     assert "gatekeeper approve" in page_1(make_record("awaiting_signoff"))
 
