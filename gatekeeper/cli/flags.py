@@ -38,6 +38,7 @@ training = together(
     option("--models", callback=_names, metavar="A,B", help="Default: all."),
     option("--ranking", type=Choice(["auto", "full"]), help="With full, every metric on all."),
     option("--full-budgets", is_flag=True, help="No race: train every model in full."),
+    option("--fresh", is_flag=True, help="Train anew, although an approved file could serve."),
     option("--device", type=Choice(["cpu", "cuda"]), help="For the neural models (default: cpu)."),
 )
 working = together(

@@ -8,6 +8,7 @@ from gatekeeper.cli.advice import advise
 from gatekeeper.cli.reply import Reply
 from gatekeeper.core.advice import circumstances_of
 from gatekeeper.core.record import Candidate, Record
+from gatekeeper.pipeline.reuse.extension import Deferred
 from gatekeeper.pipeline.run import Run
 from gatekeeper.selection.next_step import nearest_miss
 
@@ -31,14 +32,32 @@ _BARS = {
 }
 
 
-def summarise(run: Run, site: Path) -> Reply:
+def summarise(run: Run | Deferred, site: Path) -> Reply:
+    if isinstance(run, Deferred):
+        return _deferred(run)
     return Reply(document(run), _text(run, site), 3 if run.status in ("refused", "rejected") else 0)
+
+
+def _deferred(run: Deferred) -> Reply:
+    said = (
+        f"Deferred: {run.newcomers:,} new patients are too few to extend the approved file of the "
+        f"run {run.builds_on}. {run.patients_needed:,} more are needed. To send that file as it "
+        "is, ask for its own patients only."
+    )
+    keys = {"status", "builds_on", "newcomers", "patients_needed", "unchanged"}
+    nothing = dict.fromkeys(("selected", "run_id", "report", "file", "rows"))
+    empty: dict[str, Any] = {key: [] for key in ("candidates", "files", "signoff", "obstacles")}
+    facts = {key: getattr(run, key) for key in sorted(keys)} | nothing | empty
+    return Reply(facts | {"basis": "extension", "folder": str(run.folder), "advice": [said]}, said)
 
 
 def document(run: Run) -> dict[str, Any]:
     record, decision = run.record, run.record.decision
     return {
         "status": run.status,
+        "basis": record.basis,
+        "builds_on": record.reuse.builds_on if record.reuse else None,
+        "rows": record.file.rows if record.file else None,
         "selected": decision.selected,
         "ranking": record.ranking.model_dump(include={"method", "reason"}, exclude_none=True),
         "candidates": [
@@ -74,6 +93,8 @@ def _text(run: Run, site: Path) -> str:
     if len(record.candidates) > 1:
         by = "the first principal component" if record.ranking.method == "pc1" else "all metrics"
         lines.append(f"\nRanked by {by}. {record.ranking.reason or ''}".rstrip())
+    if record.reuse:
+        lines.append(f"\nThis is the {record.basis} of the run {record.reuse.builds_on}.")
     policy = record.policy.name
     if run.status == "refused":
         lines += [f"\nRefused: nothing may be released under the policy {policy}."]

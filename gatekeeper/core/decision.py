@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from gatekeeper.core.gate import Outcome, judge, overall
 from gatekeeper.core.policy import Policy
+from gatekeeper.core.pooling import bound_so_far
 from gatekeeper.core.record import (
     Assessment,
     Candidate,
@@ -69,7 +70,7 @@ def decide(
         selected=selected,
         assessments=assessments,
         control=control_outcomes,
-        obstacles=tuple(obstacles),
+        obstacles=tuple(dict.fromkeys(obstacles)),
         patients_needed=None if selected else patients_needed,
     )
 
@@ -81,6 +82,8 @@ def reached_caps(policy: Policy, history: History) -> tuple[Obstacle, ...]:
         reached.append("release_cap")
     if policy.caps.attempts is not None and history.attempts >= policy.caps.attempts:
         reached.append("attempt_cap")
+    if history.releases and bound_so_far(history) >= policy.privacy.membership.limit:
+        reached.append("earlier_releases")
     return tuple(reached)
 
 
@@ -125,14 +128,14 @@ def assess(
 
 def replay(record: Record) -> list[str]:
     """Where the recorded decision differs from the one that its own measurements give."""
-    recorded = record.decision
+    recorded, rules = record.decision, rule_set(record.version, record.unasked)
     replayed = decide(
         record.candidates,
         record.ranking.order,
         record.control,
         record.policy,
-        record.history,
-        rules=rule_set(record.version, record.unasked),
+        History() if record.basis == "reissue" else record.history,  # it adds to no cap
+        rules=rules,
         has_holdout=record.cohort.holdout_rows > 0,
     )
     differences = []
@@ -144,6 +147,8 @@ def replay(record: Record) -> list[str]:
     for name in sorted(replayed.assessments.keys() | recorded.assessments.keys()):
         if _essence(replayed.assessments.get(name)) != _essence(recorded.assessments.get(name)):
             differences.append(f"The verdicts on {name} do not follow from its measurements.")
+    if record.reuse and record.file and record.reuse.misses(record.policy, rules):
+        differences.append("The file's earlier rows do not meet the record's policy.")
     if (record.file is None) != (replayed.selected is None):
         differences.append("The record names a file exactly when it should not.")
     if record.files and record.files[0] != record.file:

@@ -96,6 +96,13 @@ class Caps(Frozen):
     epsilon: float | None = Field(default=None, gt=0)
 
 
+class ReuseLimits(Frozen):
+    """When an approved file may go out again, or be extended."""
+
+    most_changed: Share = 0.25  # of its patients, whose records have changed since
+    after_opt_out: bool = False
+
+
 class Policy(Frozen):
     version: Literal[1] = 1
     name: str = Field(min_length=1)
@@ -109,6 +116,7 @@ class Policy(Frozen):
     # The share of the patients that the planted leak copies. A gate that misses it passes nothing.
     control_share: float = Field(default=0.1, ge=0.001, le=0.1)
     caps: Caps = Caps()
+    reuse: ReuseLimits = ReuseLimits()
     signoff: tuple[SignoffRole, ...] = ()
     valid_days: int = Field(default=365, ge=1, le=36500)
 

@@ -41,25 +41,45 @@ def bound_so_far(history: History) -> float:
     return pooled_auc(worst_group(history, [r.membership_upper or 0.5 for r in history.releases]))
 
 
+def bound_behind(history: History, signed: Sequence[float]) -> float:
+    """Return the bound for the patients behind a file, given those signed for its parts.
+
+    A release without a bound on record was rehearsed for a signed one, and is what that one leaves.
+    """
+    recorded = [release.membership_upper for release in history.releases]
+    implied = headroom(max(signed), [min(filter(None, recorded), default=0.5)])
+    pooled = pooled_auc(worst_group(history, [bound or implied for bound in recorded]))
+    return max(*signed, round(pooled - 1e-9, 9))
+
+
+def auc_of_figures(figures: int, patients: int) -> float:
+    """Return the most that exact figures tell: k about n patients give d² = k / n."""
+    return NormalDist().cdf(math.sqrt(figures / (2 * patients)))
+
+
 def is_crowded(history: History, limit: float) -> bool:
     """Whether one more file like the earlier ones would hardly keep the limit. Only a forecast."""
     bounds = [release.membership_upper or 0.5 for release in history.releases]
     return bool(bounds) and headroom(limit, [bound_so_far(history)]) < max(bounds) + _NOISE
 
 
-def with_earlier(alone: Finding, earlier: list[float], limit: float) -> Finding:
-    """Earlier releases count at their upper bounds, so they cannot raise the lower one."""
-    if not earlier or alone.value is None or alone.upper is None:
+def pooled_with(alone: Finding, others: Sequence[float]) -> Finding:
+    """Other evidence counts at its upper bound, so it cannot raise the lower one."""
+    if not others or alone.value is None or alone.upper is None:
         return alone
-    upper = max(pooled_auc([alone.upper, *earlier]), alone.upper)
-    value = min(max(pooled_auc([alone.value, *earlier]), alone.value), upper)
-    reason = None
-    if alone.upper <= limit < upper:
+    upper = max(pooled_auc([alone.upper, *others]), alone.upper)
+    value = min(max(pooled_auc([alone.value, *others]), alone.value), upper)
+    return alone.model_copy(update={"value": value, "upper": upper})
+
+
+def with_earlier(alone: Finding, earlier: list[float], limit: float) -> Finding:
+    pooled, reason = pooled_with(alone, earlier), alone.reason
+    if alone.upper and pooled.upper and alone.upper <= limit < pooled.upper:
         reason = (
             "The file alone is within the limit, but not once it is pooled with the earlier "
             "releases of these patients."
         )
-    return alone.model_copy(update={"value": value, "upper": upper, "reason": reason})
+    return pooled.model_copy(update={"reason": reason})
 
 
 def rows_for(wanted: float, measured: float, rows: int, training_rows: int) -> float:

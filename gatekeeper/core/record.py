@@ -14,13 +14,12 @@ from gatekeeper.core.measurement import DetectionLimit, Finding, Measurement
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.request import Effort, Language, Request
+from gatekeeper.core.reuse import Basis, Reuse
 from gatekeeper.core.schema import ColumnType, Role, TaskKind
 from gatekeeper.core.usefulness import Usefulness
 
 Verdict = Literal["pass", "fail", "inconclusive", "error", "not_assessed"]
 RunStatus = Literal["released", "awaiting_signoff", "refused"]
-# A new file, an approved one once more, or an approved one with rows for new patients added.
-Basis = Literal["new", "reissue", "extension"]
 # Reasons for which no candidate may be released, however it measures.
 Obstacle = Literal[
     "control_not_caught",
@@ -235,6 +234,7 @@ class Record(Frozen):
     seed: int | None  # None in the shareable edition
     cohort: CohortFacts
     history: History = History()
+    reuse: Reuse | None = None  # with an extension, the cohort and candidates are the newcomers'
     candidates_tried: int
     alpha: float  # the error rate of each bound: 5% shared among the candidates the run may try
     baseline: tuple[Measurement, ...] = ()  # real rows, scored as if synthetic
@@ -249,6 +249,10 @@ class Record(Frozen):
     codebook: Codebook | None = None
     seconds: dict[str, float] = {}
     versions: dict[str, str] = {}
+
+    @property
+    def basis(self) -> Basis:
+        return self.reuse.basis if self.reuse else "new"
 
     @property
     def data_files(self) -> tuple[ReleasedFile, ...]:

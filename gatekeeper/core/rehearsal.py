@@ -17,6 +17,7 @@ class Rehearsal(Frozen):
     alone_upper: float | None = None
     worst_off: float | None = None  # the calibrated AUC among the most exposed tenth
     worst_off_upper: float | None = None
+    printed: int = 0  # real estimates in the report, which the membership finding allows for
     pooled: int = 0  # earlier releases within the membership finding
     remade: int = 0  # of them, those without a recorded bound, whose model was rehearsed instead
 

@@ -14,6 +14,7 @@ from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.rehearsal import Rehearsal
+from gatekeeper.core.reuse import Part, Reuse
 from gatekeeper.core.rules import rule_named
 
 DECIMALS = 2
@@ -42,6 +43,7 @@ def cut(record: r.Record) -> r.Record:
         seed=None,
         cohort=_cohort(record.cohort, cell),
         history=_history(record.history, cell),
+        reuse=record.reuse and _reuse(record.reuse, policy),
         candidates_tried=record.candidates_tried,
         alpha=record.alpha,
         baseline=_measurements(record.baseline) if selected else (),
@@ -142,6 +144,34 @@ def _history(history: r.History, cell: int) -> r.History:
     )
 
 
+def _reuse(reuse: Reuse, policy: Policy) -> Reuse:
+    cell = policy.privacy.smallest_cell.limit
+    parts = (
+        Part(
+            run_id="",
+            date=part.date,
+            rows=part.rows,
+            synthetic=part.synthetic,
+            patients=about(part.patients, cell),
+            members=about(part.members, cell),
+            changed=at_most(part.changed, cell),
+            model=part.model,
+            epsilon=part.epsilon,
+            findings=_findings(part.findings, policy),
+        )
+        for part in reuse.parts
+    )
+    return Reuse(
+        basis=reuse.basis,
+        builds_on="",
+        parts=tuple(parts),
+        departed=at_most(reuse.departed, cell),
+        opted_out=at_most(reuse.opted_out, cell),
+        retested=reuse.retested,
+        figures=reuse.figures,
+    )
+
+
 def _control(control: r.Control, policy: Policy) -> r.Control:
     findings = _findings(control.findings, policy)
     return r.Control(leak=control.leak, share=round(control.share, DECIMALS), findings=findings)
@@ -178,6 +208,7 @@ def _rehearsal(rehearsal: Rehearsal) -> Rehearsal:
         worst_off_upper=rehearsal.worst_off_upper
         and math.ceil(100 * rehearsal.worst_off_upper) / 100,
         pooled=rehearsal.pooled,
+        printed=rehearsal.printed,
         remade=rehearsal.remade,
     )
 

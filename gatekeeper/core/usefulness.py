@@ -64,6 +64,10 @@ class AnalysisResult(Frozen):
     levels_withheld: bool = False  # some levels or terms have too few patients to show
     error_factor: float  # the recipient multiplies these estimates' standard errors by it
 
+    @property
+    def label(self) -> str:
+        return f"{self.kind}: {self.formula}"
+
 
 class Shrinkage(Frozen):
     """The share of their strength that undeclared associations keep in the file."""
@@ -126,3 +130,8 @@ class Usefulness(Frozen):
     row_counts: tuple[str, ...] = ()  # the distributions that count a patient's rows in a table
     carry_over: tuple[Correlation, ...] = ()
     table_relations: tuple[Correlation, ...] = ()
+
+    def without_real_figures(self) -> "Usefulness":
+        """Leave out the many exact figures about real patients that nobody declared."""
+        tables = ("effects", "distributions", "row_counts", "carry_over", "table_relations")
+        return self.model_copy(update=dict.fromkeys(tables, ()) | {"associations": None})

@@ -20,6 +20,7 @@ class Options(Frozen):
     models: tuple[str, ...] | None = None  # None is all that the policy allows
     ranking: Literal["auto", "full"] = "auto"
     full_budgets: bool = False  # no race: every model is trained at `effort` from the start
+    fresh: bool = False  # train anew, even if an approved file could serve
     seed: int = Field(default=0, ge=0, lt=2**31)
     device: Literal["cpu", "cuda"] = "cpu"
     keep_work: bool = False

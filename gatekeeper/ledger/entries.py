@@ -9,7 +9,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from gatekeeper.core.frozen import Frozen
-from gatekeeper.core.record import Basis, RunStatus
+from gatekeeper.core.record import RunStatus
+from gatekeeper.core.reuse import Basis
 
 Status = RunStatus | Literal["rejected", "withdrawn"]
 _LEADS_TO: dict[str, Status] = {
@@ -23,7 +24,7 @@ _LEADS_TO: dict[str, Status] = {
 class Entry:
     number: int
     time: datetime
-    kind: str  # run, signature, release, rejection, withdrawal, deferral, or a note such as purge
+    kind: str  # run, signature, release, rejection, withdrawal, deferral, copy or purge
     run_id: str
     text: str  # its details as JSON, parsed only when they are needed
 
@@ -99,7 +100,8 @@ class RunFacts(Frozen):
     basis: Basis = "new"
     builds_on: str | None = None
     parts: tuple[str, ...] = ()  # the runs that made its file's rows, oldest first
-    copy_sha256: str | None = None  # of the list of the site's copies
+    copy_sha256: str | None = None  # of its record, in the site's copy
+    analyses: tuple[str, ...] = ()  # those whose real estimates a reissue printed
     expires: date | None = None
     signoff: tuple[str, ...] = ()
     reasons: tuple[str, ...] = ()  # of a refusal: its obstacles, and the rules that were missed
@@ -164,6 +166,8 @@ def runs(entries: Iterable[Entry]) -> dict[str, Run]:
             continue
         elif entry.kind == "signature":
             run = run.model_copy(update={"signed": (*run.signed, entry.details["role"])})
+        elif entry.kind == "copy":
+            run = run.model_copy(update={"facts": run.facts.model_copy(update=entry.details)})
         elif entry.kind in _LEADS_TO:
             run = run.model_copy(update={"status": _LEADS_TO[entry.kind]})
         found[entry.run_id] = run

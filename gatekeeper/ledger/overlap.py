@@ -28,6 +28,7 @@ class Overlap:
     changed: np.ndarray
     comparable: bool  # a patient in common would have been noticed, even under another id
     sure: bool  # the values bear the match out
+    same_ids: bool
     # From today's table and column to the run's.
     columns: dict[tuple[str, str], tuple[str, str]] = field(default_factory=dict)
 
@@ -69,6 +70,7 @@ def _by_snapshot(ledger: Ledger, run: Run, marks: Marks, today: Today) -> Overla
         changed=pairing.changed(today.members.released) if known.any() else known,
         comparable=pairing.tells_patients_apart,
         sure=bool(shown.any() and np.array_equal(shown, known)),
+        same_ids=not renumbered,
         columns={
             (link.aligner.ours.name, our): (link.aligner.theirs.name, their)
             for link in pairing.links
@@ -108,7 +110,8 @@ def _by_lists(ledger: Ledger, run: Run, today: Today) -> Overlap:
     else:
         held_out = None
     partners = np.where(same_ids, ids.partners, NOBODY)
-    return Overlap(known, partners, held_out, changed & known, comparable, bool(columns), columns)
+    sure, by_id = bool(columns), bool(2 * same_ids.sum() > known.sum())
+    return Overlap(known, partners, held_out, changed & known, comparable, sure, by_id, columns)
 
 
 def _follows(equal_rows: np.ndarray, equal_ids: np.ndarray) -> bool:

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gatekeeper.core.decision import reached_caps
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import History, Record
@@ -17,7 +15,12 @@ if TYPE_CHECKING:
 
 
 def enter(
-    ledger: Ledger, record: Record, patients: "Recognition", folder: Path, inputs_digest: str
+    ledger: Ledger,
+    record: Record,
+    patients: "Recognition",
+    folder: Path,
+    inputs_digest: str,
+    copy_sha256: str | None = None,
 ) -> None:
     """Entering the same run again changes nothing."""
     status, selected, policy = record.decision.status, record.decision.selected, record.policy
@@ -29,11 +32,16 @@ def enter(
                 "Start a new run in another folder.",
             )
         return
-    read = np.ones(len(patients.members.keys), bool)
     patients.update(ledger)
-    budget = record.candidate(selected).budget if selected else None
+    reuse, reissued = record.reuse, record.basis == "reissue"
+    parts = tuple(part.run_id for part in reuse.parts) if reuse else ()
+    read = ~patients.read_by(parts)
+    budget = record.candidate(selected).budget if selected and not reissued else None
     if selected:
-        _require_account_unchanged(record, patients.history(read))
+        _require_still_released(ledger, [part for part in parts if part != record.run_id])
+        _require_account_unchanged(record, patients.history(None if reissued else read))
+    analyses = record.usefulness.analyses if record.usefulness and reuse and reuse.figures else ()
+    read |= bool(analyses)
     facts = RunFacts(
         status=status,
         folder=str(folder.resolve()),
@@ -45,6 +53,11 @@ def enter(
         epsilon=budget.epsilon if budget else None,
         file_sha256=digest,
         file=file_facts(record),
+        basis=record.basis,
+        builds_on=reuse.builds_on if reuse else None,
+        parts=parts if selected else (),
+        copy_sha256=copy_sha256,
+        analyses=tuple(result.label for result in analyses),
         expires=record.expires,
         signoff=policy.signoff,
         reasons=_reasons(record),
@@ -55,13 +68,20 @@ def enter(
     ledger.append("run", record.run_id, facts.model_dump(mode="json"))
 
 
+def _require_still_released(ledger: Ledger, parts: list[str]) -> None:
+    if any(ledger.runs()[part].status != "released" for part in parts):
+        raise InputError(
+            "Meanwhile the file that this run builds on was withdrawn. Nothing was released.",
+            "Run the command again.",
+        )
+
+
 def _require_account_unchanged(record: Record, now: History) -> None:
     """Another run may have been entered since this one read the ledger."""
     assert record.decision.selected
     selected, cap = record.candidate(record.decision.selected), record.policy.caps.epsilon
-    if reached_caps(record.policy, now) or (
-        selected.budget and cap is not None and now.epsilon + selected.budget.epsilon > cap
-    ):
+    overdrawn = selected.budget and cap is not None and now.epsilon + selected.budget.epsilon > cap
+    if record.basis != "reissue" and (overdrawn or reached_caps(record.policy, now)):
         raise InputError(
             "Meanwhile another run has used up what the policy allows for these patients. "
             "Nothing was released.",

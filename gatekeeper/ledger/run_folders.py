@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gatekeeper.core.pooling import auc_of_figures
 from gatekeeper.core.record import Record
 from gatekeeper.ledger.entries import FileFacts, Run
 
@@ -10,6 +11,9 @@ def file_facts(record: Record) -> FileFacts | None:
     if not record.file or not record.decision.selected:
         return None
     selected = record.candidate(record.decision.selected)
+    if record.reuse and record.basis == "reissue":  # only its report's real estimates are new
+        figures = auc_of_figures(record.reuse.figures, record.reuse.members)
+        return FileFacts(rows=record.file.rows, model=selected.model, membership_upper=figures)
     # The signed bound would not do: it is pooled with earlier files, or from a weaker attack.
     rehearsal = getattr(selected, "rehearsal", None)
     return FileFacts(

@@ -12,6 +12,7 @@ from gatekeeper.files import lock
 from gatekeeper.pipeline import repeats
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.inputs import Inputs, inputs_to_generate
+from gatekeeper.pipeline.reuse.extension import Deferred
 from gatekeeper.pipeline.run import Run, conclude
 from gatekeeper.release import publish
 
@@ -23,7 +24,7 @@ def run_all(
     options: Options,
     listener: Listener,
     dated: bool,
-) -> Iterator[tuple[Path, Run | GatekeeperError]]:
+) -> Iterator[tuple[Path, Run | Deferred | GatekeeperError]]:
     """Run each request in `out/NAME`, or in `out/DATE/NAME`, where NAME is its file's stem."""
     if len({request.stem for request in requests}) < len(requests):
         raise InputError(

@@ -56,6 +56,9 @@ class Inputs:
     members: Extract
     non_members: Extract
     received: Cohort | None = None  # an audit's outside file
+    # Of an extension: which of the ledger's patients it reads, and the rows that it learns from.
+    read: np.ndarray | None = None
+    released: Cohort | None = None
 
     @property
     def smallest_cell(self) -> int:
@@ -80,7 +83,7 @@ class Inputs:
                 exclude={**no_path, "policy": True, "tables": {"__all__": no_path}}
             ),
             self.policy.model_dump_json(),
-            self.options.model_dump_json(include={"ranking", "seed", "full_budgets"}),
+            self.options.model_dump_json(include={"ranking", "seed", "full_budgets", "fresh"}),
             *(recipe.model_dump_json() for recipe in self.recipes),
             *(side.cohort.digest() for side in (self.members, self.non_members)),
             pd.util.hash_array(self.members.keys).tobytes().hex(),
@@ -89,8 +92,11 @@ class Inputs:
 
 
 def inputs_to_generate(request: Path, site: Path, options: Options) -> Inputs:
+    return split(gather(request, site, options), options)
+
+
+def split(checked: Checked, options: Options) -> Inputs:
     """Hold out a fifth of the patients. Whom the ledger knows stays on their side."""
-    checked = gather(request, site, options)
     assert checked.site
     extract, known = checked.extract, publish.recognise(checked.site, checked.extract.source)
     held = known.held_out

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.linked.writing import ReleasedTable, released_tables
 from gatekeeper.cohort.storing import read_cohort
 from gatekeeper.core.codebook import Codebook
@@ -31,16 +32,24 @@ def write_and_check(
     """Write the audited rows. Files that fail, or cannot be checked, are deleted."""
     members, private = inputs.members, candidate.budget is not None
     made = read_cohort(work.candidate(candidate.name), members.cohort.tables, audited_digest)
-    parts = released_tables(made, members, inputs.identifiers)
-    files, entries, tables = zip(
-        *(_write_table(part, inputs.request, work, private) for part in parts), strict=True
-    )
+    files, entries, tables = write_files(inputs, work, made, private)
     finding = _check(inputs, list(files))
     if finding.upper == 0:
         return Approved(entries, build_codebook(tables, inputs.request.output))
     for file in files:
         file.path.unlink()
     return finding
+
+
+def write_files(
+    inputs: Inputs, work: Workspace, made: Cohort, private: bool
+) -> tuple[tuple[WrittenFile, ...], tuple[ReleasedFile, ...], tuple[WrittenTable, ...]]:
+    """Return the files as the last check, the record and the codebook each describe them."""
+    parts = released_tables(made, inputs.members, inputs.identifiers)
+    files, entries, tables = zip(
+        *(_write_table(part, inputs.request, work, private) for part in parts), strict=True
+    )
+    return files, entries, tables
 
 
 def _write_table(

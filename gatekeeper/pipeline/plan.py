@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gatekeeper.analyses.figures import aimed_at
 from gatekeeper.cohort.clean import clean, learn_domains
 from gatekeeper.cohort.cohort import PATIENT, Cohort
 from gatekeeper.cohort.extract import Extract
@@ -11,6 +12,7 @@ from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.record import CohortFacts, ColumnTreatment, History, TableFacts
 from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.reuse import Reuse
 from gatekeeper.core.rules import RuleSet, planned_for
 from gatekeeper.pipeline.inputs import Inputs
 from gatekeeper.pipeline.recipes import shared_alpha
@@ -23,6 +25,8 @@ class Plan:
     rules: RuleSet
     alpha: float  # the error rate of each bound
     patients_needed: int | None  # set if the cohort is too small for even a safe file to pass
+    printed: int  # the declared analyses' real estimates
+    reuse: Reuse | None = None
 
 
 def plan_run(inputs: Inputs) -> Plan:
@@ -31,12 +35,14 @@ def plan_run(inputs: Inputs) -> Plan:
     too_small = cohort.holdout_rows and not can_pass(
         cohort.train_patients, cohort.holdout_patients, policy, alpha, rehearsed
     )
+    declared = aimed_at(inputs.members.cohort, inputs.smallest_cell, 0).declared
     return Plan(
         cohort=cohort,
-        history=inputs.known.history(),
+        history=inputs.known.history(inputs.read),
         rules=planned_for(inputs.request),
         alpha=alpha,
         patients_needed=patients_needed(policy, alpha, rehearsed) if too_small else None,
+        printed=sum(int(real.answers.sum()) for real in declared),
     )
 
 

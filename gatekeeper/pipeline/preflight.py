@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from typing import Literal
 
 from gatekeeper.analyses.declaring import analysis_warnings
 from gatekeeper.cohort.cohort import Cohort
@@ -16,23 +17,29 @@ from gatekeeper.core.policy import Policy
 from gatekeeper.core.pooling import bound_so_far, is_crowded
 from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
 from gatekeeper.core.record import History, Obstacle
+from gatekeeper.core.reuse import Basis
 from gatekeeper.core.rules import MORE_ROWS, Circumstances
 from gatekeeper.drafting.column_outlook import column_warnings
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.reading.cells import counted
-from gatekeeper.pipeline.inputs import Checked, gather
+from gatekeeper.pipeline.inputs import Checked, gather, split
 from gatekeeper.pipeline.recipes import expected_seconds, first_heat, shared_alpha
-from gatekeeper.release import publish
+from gatekeeper.pipeline.reuse.choice import NewFile, Reusing, choose
 from gatekeeper.site.readiness import signing_warnings
 
 # For each cell of the history tables: to fit the event model, and to draw and screen one candidate.
 _FIT_SECONDS = {"quick": 2e-5, "standard": 1e-4, "full": 3e-4}
 _DRAW_SECONDS = 3e-5
+_REISSUE_SECONDS = 10
 
 
 class Outlook(Frozen):
     """What `check` says of a request that has no problems."""
 
+    status: Literal["ok", "deferred"]
+    basis: Basis
+    builds_on: str | None
+    newcomers: int | None  # beyond the patients of that run's file
     policy: str
     rows: int
     patients: int
@@ -40,7 +47,7 @@ class Outlook(Frozen):
     candidates: int
     expected_seconds: int
     cohort_large_enough: bool
-    patients_needed: int
+    patients_needed: int  # in all; for a deferred run, how many more
     history: History  # of these patients, in the site's ledger
     obstacles: tuple[Obstacle, ...]  # for which a refusal is to be expected
     warnings: tuple[Problem, ...]
@@ -54,21 +61,31 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
     alpha, cell = shared_alpha(checked.recipes, policy), policy.privacy.smallest_cell.limit
     patients, needed = cohort.patient_count, patients_needed(policy, alpha)
     records = replace(extract.main, rows=cohort.records, patient_keys=cohort.record_patients)
-    known = checked.site and publish.recognise(checked.site, extract.source)
-    history = known.history() if known else History()
-    caps = reached_caps(policy, history)
-    crowded = is_crowded(history, policy.privacy.membership.limit)
+    inputs = split(checked, options) if checked.site else None
+    chosen = choose(inputs) if inputs else NewFile()
+    read = chosen.newcomers if isinstance(chosen, Reusing) else None
+    account = inputs.known.history(read) if inputs else History()
+    obstacles = list(reached_caps(policy, account))
+    if is_crowded(account, policy.privacy.membership.limit) and "earlier_releases" not in obstacles:
+        obstacles.append("earlier_releases")
+    trained = checked if read is None else replace(checked, extract=extract.of(read))
     return Outlook(
+        status="deferred" if chosen.patients_needed else "ok",
+        basis=chosen.basis,
+        builds_on=chosen.builds_on,
+        newcomers=None if read is None else int(read.sum()),
         policy=policy.name,
         rows=sum(len(table.rows) for table in extract.tables.values()),
         patients=patients,
         columns=sum(len(table.schema.columns) for table in extract.tables.values()),
         candidates=len(checked.recipes),
-        expected_seconds=round(_run_seconds(checked, alpha, options)),
+        expected_seconds=round(_run_seconds(trained, alpha, options))
+        if len(trained.extract.keys)
+        else _REISSUE_SECONDS,
         cohort_large_enough=patients >= needed,
-        patients_needed=needed,
-        history=history,
-        obstacles=(*caps, "earlier_releases") if crowded else caps,
+        patients_needed=chosen.patients_needed or needed,
+        history=inputs.known.history() if inputs else account,
+        obstacles=tuple(obstacles),
         warnings=(
             *extract.warnings,
             *analysis_warnings(cohort, cell, all(recipe.budget for recipe in checked.recipes)),
@@ -76,7 +93,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
             *_history_warnings(cohort, cell),
             *_request_warnings(checked, needed),
             *_site_warnings(checked),
-            *_ledger_warnings(history, policy),
+            *_ledger_warnings(account, policy, chosen),
         ),
     )
 
@@ -135,8 +152,13 @@ def _site_warnings(checked: Checked) -> Iterator[Problem]:
     yield from signing_warnings(site, policy)
 
 
-def _ledger_warnings(history: History, policy: Policy) -> Iterator[Problem]:
+def _ledger_warnings(
+    history: History, policy: Policy, chosen: NewFile | Reusing
+) -> Iterator[Problem]:
+    """`history` is that of the patients whose records the run would read."""
     limit = policy.privacy.membership.limit
+    if isinstance(chosen, NewFile) and chosen.why:
+        yield Problem(cause=chosen.why, fix="A new file is judged together with the earlier ones.")
     if history.unknown:
         yield Problem(
             cause=f"Of {counted(history.unknown, 'earlier file')}, the ledger cannot tell whether "
@@ -151,7 +173,7 @@ def _ledger_warnings(history: History, policy: Policy) -> Iterator[Problem]:
             fix="Ask for the patients and columns of an approved file, without --fresh. "
             "`gatekeeper ledger list` shows the releases.",
         )
-    if reached_caps(policy, history):
+    if set(reached_caps(policy, history)) - {"earlier_releases"}:
         yield Problem(
             cause=f"Some of these patients have reached a cap of the policy {policy.name}, so "
             "a run will be refused.",

@@ -7,7 +7,7 @@ from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import lock
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import open_ledger
-from gatekeeper.release import publish
+from gatekeeper.release import copies, publish
 from gatekeeper.release.status import record_of, summary
 from gatekeeper.release.verify import digests
 from gatekeeper.site.folder import Site
@@ -41,7 +41,7 @@ def purge_ended(site: Site, only: Path | None = None) -> dict[str, int]:
     deleted = {}
     for run in runs:
         folder = only or Path(run.facts.folder)
-        if files := _clear(run, folder):
+        if files := _clear(run, folder) + copies.discard(site, run.run_id):
             publish.note(site, "purge", run.run_id, {"folder": str(folder), "files": files})
             deleted[run.run_id] = files
     return deleted

@@ -9,6 +9,7 @@ from platform import python_version
 from gatekeeper.analyses.guidance import with_guidance
 from gatekeeper.cohort.rules import describe
 from gatekeeper.core.clinical_rules import form_of
+from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.measurement import Measurement
 from gatekeeper.core.record import (
     Candidate,
@@ -50,19 +51,15 @@ class Conclusion:
     usefulness: Usefulness | None = None  # of that candidate
     seconds: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def is_private(self) -> bool:
+        return any(c.budget for c in self.candidates if c.name == self.shown)
+
 
 def assemble_record(inputs: Inputs, plan: Plan, conclusion: Conclusion) -> Record:
     request, policy, usefulness = inputs.request, inputs.policy, conclusion.usefulness
-    private = any(c.budget for c in conclusion.candidates if c.name == conclusion.shown)
-    approved = conclusion.approved
-    files, codebook = (approved.files, approved.codebook) if approved else ((), None)
-    if codebook:
-        results = usefulness.analyses if usefulness else ()
-        cell = policy.privacy.smallest_cell.limit
-        patients = (
-            None if private or plan.cohort.tables else about(plan.cohort.train_patients, cell)
-        )
-        codebook = with_guidance(codebook, results, files[0].rows, patients)
+    approved, private = conclusion.approved, conclusion.is_private
+    files = approved.files if approved else ()
     created = datetime.now(UTC).replace(microsecond=0)
     return Record(
         kind="audit" if inputs.received else "run",
@@ -81,6 +78,7 @@ def assemble_record(inputs: Inputs, plan: Plan, conclusion: Conclusion) -> Recor
         seed=inputs.options.seed,
         cohort=_with_public_facts(plan.cohort, request) if private else plan.cohort,
         history=plan.history,
+        reuse=plan.reuse,
         candidates_tried=len(conclusion.candidates),
         alpha=plan.alpha,
         baseline=conclusion.baseline,
@@ -92,11 +90,20 @@ def assemble_record(inputs: Inputs, plan: Plan, conclusion: Conclusion) -> Recor
         usefulness_of=conclusion.shown if usefulness else None,
         file=files[0] if files else None,
         files=files,
-        codebook=codebook,
+        codebook=guided(approved, inputs, plan, conclusion) if approved else None,
         seconds=conclusion.seconds,
         versions={"gatekeeper": __version__, "python": python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES.split()},
     )
+
+
+def guided(approved: Approved, inputs: Inputs, plan: Plan, conclusion: Conclusion) -> Codebook:
+    """Return the files' codebook with its advice on standard errors."""
+    results = conclusion.usefulness.analyses if conclusion.usefulness else ()
+    members = plan.reuse.members if plan.reuse else plan.cohort.train_patients
+    unstated = conclusion.is_private or plan.cohort.tables
+    patients = None if unstated else about(members, inputs.smallest_cell)
+    return with_guidance(approved.codebook, results, approved.files[0].rows, patients)
 
 
 def _with_public_facts(cohort: CohortFacts, request: Request) -> CohortFacts:

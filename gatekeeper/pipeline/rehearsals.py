@@ -44,6 +44,7 @@ class Rehearser:
     history: History
     alpha: float
     listener: Listener
+    printed: int = 0  # real estimates that the report will show
     _rehearsed: set[str] = field(default_factory=set)
     cut_short: set[str] = field(default_factory=set)
 
@@ -66,7 +67,9 @@ class Rehearser:
         """The membership AUC at which a file would pass beside the earlier releases."""
         if isinstance(self._earlier, str):
             return 0.5
-        room = pooling.headroom(self.policy.privacy.membership.limit, self._earlier)
+        room = pooling.headroom(
+            self.policy.privacy.membership.limit, [*self._earlier, *self._printed]
+        )
         return room - 1.2 * membership_reach(self.cohort.patients, self.rounds, self.alpha)
 
     def test(self, name: str, to_the_end: bool = False) -> None:
@@ -153,7 +156,8 @@ class Rehearser:
                 findings[rehearsed.rule] = rehearsed.model_copy(
                     update=described | {"patients": patients}
                 )
-        alone, limit = findings["membership"], self.policy.privacy.membership.limit
+        alone = pooling.pooled_with(findings["membership"], self._printed)
+        limit = self.policy.privacy.membership.limit
         findings["membership"] = pooling.with_earlier(alone, self._earlier, limit)
         return findings, result.rehearsal.model_copy(
             update={
@@ -162,10 +166,16 @@ class Rehearser:
                 "contradicted": tuple(contradicted),
                 "alone_value": alone.value,
                 "alone_upper": alone.upper,
+                "printed": self.printed,
                 "pooled": len(self.history.releases),
                 "remade": sum(r.membership_upper is None for r in self.history.releases),
             }
         )
+
+    @property
+    def _printed(self) -> list[float]:
+        members = self.cohort.train_patients
+        return [pooling.auc_of_figures(self.printed, members)] if self.printed else []
 
     @cached_property
     def _earlier(self) -> list[float] | str:

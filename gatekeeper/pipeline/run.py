@@ -2,6 +2,7 @@
 
 read → split → plan → train → select → write and check the files → record → seal and publish
 
+Where an approved file can serve, `reuse` skips the training, or confines it to the newcomers.
 Until the last stage, everything stays inside `work/`.
 """
 
@@ -27,10 +28,14 @@ from gatekeeper.pipeline.plan import Plan, plan_run
 from gatekeeper.pipeline.recipes import expected_seconds, first_heat
 from gatekeeper.pipeline.record import Conclusion, assemble_record
 from gatekeeper.pipeline.rehearsals import Rehearser
+from gatekeeper.pipeline.reuse.choice import NewFile, Reusing, choose
+from gatekeeper.pipeline.reuse.earlier_file import Unfit
+from gatekeeper.pipeline.reuse.extension import Deferred, defer, extended, newcomers_only
+from gatekeeper.pipeline.reuse.reissue import reissue
 from gatekeeper.pipeline.selection import Selection
 from gatekeeper.pipeline.steps import Baseline, Context, Describe, PlantLeak
 from gatekeeper.pipeline.stored_split import store_split
-from gatekeeper.release import publish
+from gatekeeper.release import copies, publish
 from gatekeeper.selection.next_step import nearest_miss
 
 _UNRANKED = Ranking(method="full", cause="too_few_candidates", reason="Nothing was measured.")
@@ -63,7 +68,7 @@ def run(
     site: Path | str,
     options: Options | None = None,
     listener: Listener = ignore,
-) -> Run:
+) -> Run | Deferred:
     """Train, attack and rank candidates, and publish the decision in `out`. Resumes if it can."""
     listener(Event("read", "Reading the request and its data"))
     inputs = inputs_to_generate(Path(request), Path(site), options or Options())
@@ -83,10 +88,12 @@ def audit(
     listener(Event("read", "Reading the request, its data and the file"))
     held = Path(holdout) if holdout else None
     inputs = inputs_to_audit(Path(request), Path(synthetic), held, Path(site), options or Options())
-    return conclude(inputs, Path(out), listener)
+    result = conclude(inputs, Path(out), listener)
+    assert isinstance(result, Run)
+    return result
 
 
-def conclude(inputs: Inputs, folder: Path, listener: Listener) -> Run:
+def conclude(inputs: Inputs, folder: Path, listener: Listener) -> Run | Deferred:
     """Decide and publish, unless the folder already holds the answer for these inputs."""
     for warning in inputs.extract.warnings:
         listener(Event("read", str(warning), level="warning"))
@@ -103,9 +110,14 @@ def conclude(inputs: Inputs, folder: Path, listener: Listener) -> Run:
             result = Run(folder, status, record, unchanged=True)
         elif status in (None, "refused"):  # a new attempt moves a refusal's dossier aside
             work.create()
-            record = _decided_record(work, digest) or _decide(inputs, work, listener)
-            _publish(inputs, folder, record, listener)
-            result = Run(folder, record.decision.status, record)
+            decided = _decided_record(work, digest) or _decide(inputs, work, listener)
+            if isinstance(decided, Deferred):
+                work.remove()
+                if not any(folder.iterdir()):
+                    folder.rmdir()
+                return replace(decided, folder=folder)
+            _publish(inputs, folder, decided, listener)
+            result = Run(folder, decided.decision.status, decided)
         else:
             what = "a run that was rejected" if status == "rejected" else "an approved file"
             raise InputError(
@@ -117,17 +129,37 @@ def conclude(inputs: Inputs, folder: Path, listener: Listener) -> Run:
     return result
 
 
-def _decide(inputs: Inputs, work: Workspace, listener: Listener) -> Record:
+def _decide(inputs: Inputs, work: Workspace, listener: Listener) -> Record | Deferred:
+    chosen, record = choose(inputs), None
+    if isinstance(chosen, Reusing):
+        copies.secure(inputs.site, chosen.run, chosen.file.copy)
+        if chosen.patients_needed:
+            return defer(inputs, chosen, work.folder.parent)
+        listener(Event("read", f"This run is the {chosen.basis} of the run {chosen.builds_on}"))
+        if chosen.basis == "extension":
+            newcomers = newcomers_only(inputs, chosen)
+            record = extended(newcomers, chosen, *_make(newcomers, work, listener), work)
+        else:
+            try:
+                record = reissue(inputs, chosen, work)
+            except Unfit as reason:
+                chosen = NewFile.since(chosen.run, reason)
+    if isinstance(chosen, NewFile) and chosen.why:
+        listener(Event("read", chosen.why, level="warning"))
+    record = record or assemble_record(inputs, *_make(inputs, work, listener))
+    # From here on a resumed run publishes this very record, which the ledger may already know.
+    write_atomically(work.record, record.model_dump_json().encode())
+    return record
+
+
+def _make(inputs: Inputs, work: Workspace, listener: Listener) -> tuple[Plan, Conclusion]:
     plan = plan_run(inputs)
     if plan.cohort.holdout_rows and not reached_caps(inputs.policy, plan.history):
         conclusion = _try_candidates(inputs, plan, work, listener)
     else:
         conclusion = _refuse_untried(inputs, plan)
     work.keep_only([candidate.name for candidate in conclusion.candidates])
-    record = assemble_record(inputs, plan, conclusion)
-    # From here on a resumed run publishes this very record, which the ledger may already know.
-    write_atomically(work.record, record.model_dump_json().encode())
-    return record
+    return plan, conclusion
 
 
 def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Listener) -> Conclusion:
@@ -172,7 +204,9 @@ def _select(
     policy = inputs.policy
     selection = Selection(
         runner,
-        Rehearser(runner, plan.cohort, policy, plan.history, plan.alpha, runner.listener),
+        Rehearser(
+            runner, plan.cohort, policy, plan.history, plan.alpha, runner.listener, plan.printed
+        ),
         policy,
         plan.history,
         plan.rules,

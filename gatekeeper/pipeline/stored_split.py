@@ -26,7 +26,7 @@ class _Contents(Frozen):
     smallest_cell: int
     effort: Effort
     identifiers: tuple[str, ...]
-    digests: dict[str, str]  # of train, holdout and, in an audit, received
+    digests: dict[str, str]  # of train, holdout, an audit's received and an extension's released
 
 
 def store_split(inputs: Inputs, work: Workspace) -> str:
@@ -35,8 +35,9 @@ def store_split(inputs: Inputs, work: Workspace) -> str:
     for name, side in (("train", members), ("holdout", inputs.non_members)):
         ids = dict.fromkeys(filter(None, [inputs.request.patient_id]), side.keys)
         digests[name] = write_cohort(side.cohort, work.folder / f"{name}.parquet", ids)
-    if inputs.received:
-        digests["received"] = write_cohort(inputs.received, work.folder / "received.parquet")
+    for name, synthetic in (("received", inputs.received), ("released", inputs.released)):
+        if synthetic:
+            digests[name] = write_cohort(synthetic, work.folder / f"{name}.parquet")
     contents = _Contents(
         tables=members.cohort.tables,
         record_schema=with_summaries(members.cohort, cell),
@@ -69,8 +70,13 @@ class StoredSplit:
     def received(self) -> Cohort | None:
         return self._read("received") if "received" in self.contents.digests else None
 
+    @cached_property
+    def released(self) -> Cohort | None:
+        return self._read("released") if "released" in self.contents.digests else None
+
     def training_on(self, members: Cohort) -> TrainingSet:
-        return TrainingSet(members, self.contents.smallest_cell, self.contents.effort)
+        contents = self.contents
+        return TrainingSet(members, contents.smallest_cell, contents.effort, self.released)
 
     def split(self, seed: int, alpha: float) -> Split:
         members, contents = self.training.cohort, self.contents

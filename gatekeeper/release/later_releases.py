@@ -4,7 +4,7 @@ Each of them was judged with the waiting file, but under its own policy, which m
 """
 
 from gatekeeper.core.errors import InputError
-from gatekeeper.core.pooling import pooled_auc
+from gatekeeper.core.pooling import bound_so_far, pooled_auc
 from gatekeeper.core.record import History, Record
 from gatekeeper.ledger.patients import history_of_run
 from gatekeeper.ledger.store import Ledger
@@ -15,8 +15,9 @@ def recheck(record: Record, ledger: Ledger) -> None:
 
     The answer holds only until the ledger is closed, so a release is entered before that.
     """
-    run = ledger.runs()[record.run_id]
-    if run.status != "released" and not _within_limits(record, history_of_run(ledger, run)):
+    run, names = ledger.runs()[record.run_id], list(ledger.runs())
+    since = names[names.index(record.run_id) + 1 :]
+    if run.status != "released" and not _within_limits(record, history_of_run(ledger, run), since):
         raise InputError(
             "Since this report was sealed, another file about these patients was approved. "
             f"Together they could tell more about them than the policy {record.policy.name} "
@@ -26,21 +27,20 @@ def recheck(record: Record, ledger: Ledger) -> None:
         )
 
 
-def _within_limits(record: Record, now: History) -> bool:
+def _within_limits(record: Record, now: History, since: list[str]) -> bool:
     """Judge the caps and the pooled bound on membership. `now` includes the run itself."""
     assert record.decision.selected
     selected, caps = record.candidate(record.decision.selected), record.policy.caps
-    known = {record.run_id, *(release.run_id for release in record.history.releases)}
-    later = [release.membership_upper for release in now.releases if release.run_id not in known]
+    later = [release.membership_upper for release in now.releases if release.run_id in since]
     if not later:
         return True
-    if caps.releases and now.release_count > caps.releases:
+    if caps.releases and now.release_count > caps.releases and record.basis != "reissue":
         return False
     if caps.epsilon and selected.budget and now.epsilon > caps.epsilon:
         return False
-    bounds = sorted((bound for bound in later if bound is not None), reverse=True)
+    limit = record.policy.privacy.membership.limit
+    if all(release.membership_upper for release in now.releases):
+        return bound_so_far(now) <= limit
+    # The signed bound stands for the older releases that have none of their own.
     signed = next(finding.upper for finding in selected.findings if finding.rule == "membership")
-    if signed is None or len(bounds) < len(later):
-        return False
-    pooled = pooled_auc([signed, *bounds[: now.release_count - 1]])
-    return pooled <= record.policy.privacy.membership.limit
+    return pooled_auc(bound or 1 for bound in (signed, *later)) <= limit

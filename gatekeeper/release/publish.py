@@ -1,8 +1,8 @@
 """From a finished record to a sealed report, a ledger entry and, if it passed, a release.
 
 The order is what makes a kill harmless. Everything is first built and verified in a staging folder;
-then come the ledger entry, `audit/`, and last one rename that makes `release/` or `pending/`
-appear. Publishing the same run again repeats only what is missing.
+then come the site's copy, the ledger entry, `audit/`, and last one rename that makes `release/` or
+`pending/` appear. Publishing the same run again repeats only what is missing.
 """
 
 import os
@@ -18,6 +18,7 @@ from gatekeeper.files import rename_durably, write_atomically
 from gatekeeper.ledger import recording
 from gatekeeper.ledger.members import Members
 from gatekeeper.ledger.store import open_ledger
+from gatekeeper.release import copies
 from gatekeeper.site.folder import Site
 
 if TYPE_CHECKING:
@@ -104,8 +105,14 @@ def publish(
     staging = run / _STAGING
     _stage(staging, record, file, site)
 
+    copy = None
+    if record.file and record.basis != "reissue":
+        files = {f.name: (staging / "out" / f.name).read_bytes() for f in record.data_files}
+        copy = copies.Copy(record, (staging / _RECORD).read_bytes(), files)
     with open_ledger(site.ledger_path, site.secret) as ledger:
-        recording.enter(ledger, record, patients, run, inputs_digest)
+        recording.enter(ledger, record, patients, run, inputs_digest, copy.sha256 if copy else None)
+        if copy:  # before the entry is committed, so that no entry lacks its copy
+            copies.keep(site, copy)
 
     if earlier and earlier.run_id != record.run_id:
         _keep_earlier_dossier(run, earlier.run_id)

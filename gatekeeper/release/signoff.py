@@ -18,7 +18,7 @@ from gatekeeper.files import lock, rename_durably, write_atomically
 from gatekeeper.ledger import queries
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import Ledger, open_ledger
-from gatekeeper.release import later_releases, notices, publish
+from gatekeeper.release import copies, later_releases, notices, publish
 from gatekeeper.release.signed_elsewhere import handed_in
 from gatekeeper.release.verify import REPORT, Signed, check_folder, digests, has_expired
 from gatekeeper.signing import fields, sign
@@ -133,6 +133,7 @@ def reject(
             write_atomically(run / publish.REJECTION, json.dumps(marker, indent=1).encode())
         elif not (run / "pending").exists() and check_folder(run / "audit", site.trust()).covered:
             raise _not_awaiting("rejected")
+        copies.discard(site, record.run_id)
         if (run / "pending").exists():
             shutil.rmtree(run / "pending")
         try:
@@ -234,9 +235,9 @@ def _opt_outs(record: Record, site: Site) -> list[Problem]:
     with open_ledger(site.ledger_path, site.secret) as ledger:
         run = queries.find(ledger, record.run_id)
         found = optout.match(lines, lambda keys: queries.among(ledger, run, keys))
-    if found.keys:
+    if since := max(len(found.keys) - (record.reuse.opted_out if record.reuse else 0), 0):
         raise InputError(
-            f"Since this run, {len(found.keys)} of its patients opted out.",
+            f"Since this run, {since} of its patients opted out.",
             "Reject it, and start a new run, which leaves them out.",
             code="opted_out",
         )

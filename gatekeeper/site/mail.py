@@ -29,7 +29,7 @@ _SECONDS = 15
 
 
 def announce(
-    site: Site, request: Path, end: tuple[Path, Record] | GatekeeperError
+    site: Site, request: Path, end: tuple[Path, Record] | GatekeeperError | None
 ) -> list[Problem]:
     """Write the mail about a run's folder and record, or its error, and send all that is unsent.
 
@@ -44,7 +44,7 @@ def announce(
         with lock(outbox, 4 * _SECONDS):
             if isinstance(end, GatekeeperError):
                 _failed(site, request.absolute(), end)
-            else:
+            elif end:
                 _decided(site, request.absolute(), *end)
             return _send(site, site.settings.mail)
     except (OSError, UnicodeError, InputError) as error:  # smtplib's and ssl's are OSErrors

@@ -22,7 +22,7 @@ from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.request import Effort
 from gatekeeper.core.schema import Domain, Schema
 from gatekeeper.core.shareable import about
-from gatekeeper.synthesis import steering
+from gatekeeper.synthesis import extension, steering
 from gatekeeper.synthesis.histories import (
     TrainingHistories,
     adopt_histories,
@@ -41,6 +41,7 @@ class TrainingSet:
     cohort: Cohort
     smallest_cell: int
     effort: Effort = "standard"  # the run's, whatever a candidate's own
+    released: Cohort | None = None  # synthetic patients who are already out, in an extension
 
     @property
     def schema(self) -> Schema:
@@ -65,6 +66,13 @@ class TrainingSet:
     @cached_property
     def domains(self) -> dict[str, Domain]:
         return learn_domains(self.rows, self.patients, self.schema, self.smallest_cell)
+
+    @cached_property
+    def with_released(self) -> "TrainingSet":
+        """What a model learns from."""
+        if self.released is None:
+            return self
+        return replace(self, cohort=extension.flagged(self.released, self.cohort), released=None)
 
     @cached_property
     def bounded(self) -> "TrainingSet":
@@ -127,16 +135,20 @@ def adopt(received: Cohort, recipe: Recipe, training: TrainingSet, seed: int) ->
     return made.within(adopt_histories(training.histories, received, made.rows, seed))
 
 
-def _draw(recipe: Recipe, training: TrainingSet, count: int | None, seed: int) -> Synthetic:
+def _draw(recipe: Recipe, members: TrainingSet, count: int | None, seed: int) -> Synthetic:
     """Draw patients from the recipe's model, and then each one's history from the event model."""
+    training, released, draws = members.with_released, members.released, count
     private, rows = recipe.budget is not None, training.rows
+    if released and count:  # a private model may not know how many the members are
+        share = count if private else len(members.rows)
+        draws = extension.rows_to_draw(count, len(released.record_patients), share)
     if not private:
         rows = clean(rows, training.schema, training.domains).rows
     job = Job(
         schema=training.schema,
         train=rows.copy(),
         patients=training.patients,
-        rows=count,
+        rows=draws,
         seed=seed,
         effort=recipe.effort,
         smallest_cell=training.smallest_cell,
@@ -149,8 +161,14 @@ def _draw(recipe: Recipe, training: TrainingSet, count: int | None, seed: int) -
         raise GatekeeperError(f"It returned {len(sample.rows)} rows instead of {job.rows}.")
     domains = sample.domains if private else training.domains
     assert domains is not None
-    made = _finish(sample.rows, recipe, training, domains, seed)
-    return made.within(draw_histories(training.histories, made.rows, recipe.rung, seed))
+    kept = extension.newcomers_of(sample.rows, count) if released else sample.rows
+    made = _finish(kept, recipe, training, domains, seed)
+    drawn = made.within(draw_histories(training.histories, made.rows, recipe.rung, seed))
+    if not released:
+        return drawn
+    own = extension.unflagged(drawn.cohort, members.cohort)
+    # No label or extreme may belong to a few of the members, whatever the released rows show.
+    return replace(drawn, cohort=own) if private else adopt(own, recipe, members, seed)
 
 
 def _finish(

@@ -214,6 +214,18 @@ def withdraw(
     return Reply(document, "\n".join(lines))
 
 
+@ledger.command()
+@argument("folders", nargs=-1, required=True, type=flags.PATH, metavar="FOLDER...")
+@flags.site
+def restore(folders: tuple[Path, ...], site: Path | None) -> Reply:
+    """Give the site its copy of an approved file, from the run's dossier and release."""
+    from gatekeeper.release import copies
+    from gatekeeper.site.folder import open_site
+
+    run = copies.restore(open_site(flags.site_folder()), folders)
+    return Reply(_document(run), f"The site now has the file of {run.run_id}, and can reuse it.")
+
+
 def _document(run: "Run") -> dict[str, Any]:
     facts = run.facts.model_dump(mode="json", exclude={"marks"})
     return facts | run.model_dump(mode="json", exclude={"facts"})

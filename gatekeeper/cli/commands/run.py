@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gatekeeper.core.errors import GatekeeperError
     from gatekeeper.execution.options import Options
     from gatekeeper.pipeline.events import Listener
+    from gatekeeper.pipeline.reuse.extension import Deferred
     from gatekeeper.pipeline.run import Run
 
 
@@ -47,14 +48,13 @@ def _run_all(
     from gatekeeper.cli.summary import summarise
     from gatekeeper.pipeline.batch import run_all
     from gatekeeper.pipeline.events import Event
-    from gatekeeper.pipeline.run import Run
 
     site = flags.site_folder()
     documents, lines = [], []
     with watching(log) as listener:
         for request, end in run_all(requests, out, site, options, listener, dated):
             _announce(request, end, listener)
-            if isinstance(end, Run):
+            if not isinstance(end, Exception):
                 reply = summarise(end, site)
                 document = reply.document | {"exit_code": reply.exit_code}
                 unchanged = " (unchanged, skipped)" if end.unchanged else ""
@@ -88,7 +88,9 @@ def audit(
     return _run_one(request, log, partial(audit, request, synthetic, holdout, out, site, options))
 
 
-def _run_one(request: Path, log: Path | None, job: Callable[["Listener"], "Run"]) -> Reply:
+def _run_one(
+    request: Path, log: Path | None, job: Callable[["Listener"], "Run | Deferred"]
+) -> Reply:
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
     from gatekeeper.core.errors import explain
@@ -103,7 +105,7 @@ def _run_one(request: Path, log: Path | None, job: Callable[["Listener"], "Run"]
         return summarise(end, flags.site_folder())
 
 
-def _announce(request: Path, end: "Run | GatekeeperError", listener: "Listener") -> None:
+def _announce(request: Path, end: "Run | Deferred | GatekeeperError", listener: "Listener") -> None:
     from gatekeeper.core.errors import GatekeeperError
     from gatekeeper.pipeline.events import Event
     from gatekeeper.site import mail
@@ -113,6 +115,12 @@ def _announce(request: Path, end: "Run | GatekeeperError", listener: "Listener")
         site = open_site(flags.site_folder())
     except GatekeeperError:
         return  # the run has said so
-    news = end if isinstance(end, GatekeeperError) else (end.folder, end.record)
+    news = (
+        end
+        if isinstance(end, GatekeeperError)
+        else (end.folder, end.record)
+        if end.record
+        else None
+    )
     for problem in mail.announce(site, request, news):
         listener(Event("report", str(problem), level="warning"))

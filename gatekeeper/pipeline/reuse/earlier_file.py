@@ -1,0 +1,231 @@
+"""An approved file under today's names, cut to the tables and columns that are asked for."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.cohort.cohort import Cohort, Layout
+from gatekeeper.cohort.extract import read_outside_file
+from gatekeeper.cohort.linked.writing import stem_of
+from gatekeeper.core.codebook import Codebook, Resource
+from gatekeeper.core.record import Candidate, Record, ReleasedFile
+from gatekeeper.core.request import MAIN_TABLE, ChildTable, ColumnSpec, Request
+from gatekeeper.core.schema import RELEASED_ROLES
+from gatekeeper.execution.workspace import Workspace
+from gatekeeper.files import sha256_of
+from gatekeeper.formats import released
+from gatekeeper.formats.codebook import build_codebook
+from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.write import csv_dialect, require_room
+from gatekeeper.pipeline.inputs import Inputs
+from gatekeeper.pipeline.last_check import Approved, write_files
+from gatekeeper.release.copies import Copy
+
+
+class Unfit(Exception):
+    """The file cannot serve this request. The message ends the sentence "It is not reused: …"."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The earlier table that one of today's comes from."""
+
+    table: str
+    columns: dict[str, str]  # from today's names to the earlier ones
+
+
+def sources_of(inputs: Inputs, found: dict[tuple[str, str], tuple[str, str]]) -> dict[str, Source]:
+    """Return each table's source. `found` is what the ledger knows of today's columns."""
+    sources = {}
+    for table in _files(inputs):
+        wanted = _released(inputs.request, table.name)
+        if lacking := [name for name in wanted if (table.name, name) not in found]:
+            raise Unfit(f"it lacks the column `{lacking[0]}`")
+        pairs = {name: found[table.name, name] for name in wanted}
+        earlier = next((name for name, _ in pairs.values()), table.name)
+        sources[table.name] = Source(earlier, {now: then for now, (_, then) in pairs.items()})
+    return sources
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierFile:
+    copy: Copy
+    inputs: Inputs
+    sources: dict[str, Source]  # by today's table
+
+    @property
+    def record(self) -> Record:
+        return self.copy.record
+
+    @property
+    def request(self) -> Request:
+        assert self.record.request
+        return self.record.request
+
+    @property
+    def candidate(self) -> Candidate:
+        assert self.record.decision.selected
+        return self.record.candidate(self.record.decision.selected)
+
+    @cached_property
+    def specs(self) -> dict[str, tuple[ColumnSpec, ColumnSpec]]:
+        """Each column as today's request has it, and as the earlier one had."""
+        specs = {}
+        for table, source in self.sources.items():
+            if source.table not in (MAIN_TABLE, *self.request.tables):
+                raise Unfit(f"it lacks the table `{table}`")
+            now, then = _table(self.inputs.request, table), _table(self.request, source.table)
+            if (now.time and source.columns[now.time]) != then.time:
+                raise Unfit("its rows are ordered by another time")
+            for name, earlier in source.columns.items():
+                if earlier not in _released(self.request, source.table):
+                    raise Unfit(f"it lacks the column `{name}`")
+                specs[f"{table}.{name}"] = now.columns[name], then.columns[earlier]
+        return specs
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all its columns go out, under the same names."""
+        then = {name: _released(self.request, name) for name in (MAIN_TABLE, *self.request.tables)}
+        return {name: {c: c for c in columns} for name, columns in then.items()} == {
+            name: source.columns for name, source in self.sources.items()
+        }
+
+    @property
+    def answers_alike(self) -> bool:
+        """Whether what was measured of its usefulness is what this request would measure."""
+        return self.is_whole and self.inputs.request.target in (None, self.request.target)
+
+    @property
+    def has_new_roles(self) -> bool:
+        """Whether this request would have it attacked through or for a further column."""
+        return any(now.role not in ("other", then.role) for now, then in self.specs.values())
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        """Its synthetic patients, read like an outside file."""
+        format = self.request.output.format
+        with tempfile.TemporaryDirectory() as folder:
+            for name, source in self.sources.items():
+                resource = self._resource(source.table)
+                cells = self._cut(name, released.with_iso_dates(self._cells(resource), resource))
+                dialect = Dialect(delimiter=resource.dialect.delimiter if resource.dialect else ",")
+                released.write_cells(cells, Path(folder, f"{stem_of(name)}.{format}"), dialect)
+            main = Path(folder, f"{stem_of(MAIN_TABLE)}.{format}")
+            return read_outside_file(self.inputs.request, main, self.inputs.extract)[0]
+
+    def write(self, work: Workspace, added: Approved | None = None) -> Approved:
+        """Write its rows as they are spelt, and after them those of an extension's own files."""
+        output, private = self.inputs.request.output, self.candidate.budget is not None
+        more = _read_back(added.codebook, work) if added else {}
+        nobody = self.inputs.members.cohort.of(np.zeros(0, int))
+        *_, tables = write_files(self.inputs, work, nobody, private)
+        if self._is_spelt_as(csv_dialect(output, tables[0].dialect)):
+            cells = {stem_of(name): self._cut(name) for name in self.sources}
+        else:
+            write_files(self.inputs, work, self.cohort, private)
+            cells = _read_back(build_codebook(tables, output), work)
+        ids = {
+            stem_of(table.name): [released.heading(n, output.format) for n in self._ids(table)]
+            for table in _files(self.inputs)
+        }
+        digits = pd.concat([released.id_numbers(cells[stem], ids[stem]) for stem in ids])
+        last, width = max(map(int, digits), default=0), min(map(len, digits), default=0)
+        files, untouched = [], self.is_whole and not added
+        for table in tables:
+            path, rows = table.path, cells[table.path.stem]
+            if added:
+                own = released.renumbered(more[path.stem], ids[path.stem], last, width)
+                rows = released.appended(rows, own)
+            require_room(output, len(rows))
+            if untouched and path.suffix != ".csv" and path.name in self.copy.files:
+                path.write_bytes(self.copy.files[path.name])
+            else:
+                released.write_cells(rows, path, csv_dialect(output, table.dialect))
+            shape = {"rows": len(rows), "columns": len(rows.columns)}
+            files.append(ReleasedFile(name=path.name, sha256=sha256_of(path), **shape))
+        return Approved(tuple(files), build_codebook(tables, output))
+
+    def require_ids(self) -> None:
+        """Raise Unfit unless each of today's id columns has its like in the file."""
+        for table in _files(self.inputs):
+            self._id_names(table)
+
+    def _is_spelt_as(self, dialect: Dialect) -> bool:
+        then, now = self.request.output, self.inputs.request.output
+        fields = self._resource(MAIN_TABLE).table_schema.fields
+        return (then.format, then.dialect) == (now.format, now.dialect) and all(
+            field.decimal_char in (None, dialect.decimal)
+            and (field.format or "%Y%m%d").startswith((dialect.date_format, "%Y%m%d"))
+            for field in fields
+        )
+
+    def _cut(self, name: str, cells: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Return the wanted columns under today's names, in the file's own order."""
+        source, format = self.sources[name], self.request.output.format
+        cells = self._cells(self._resource(source.table)) if cells is None else cells
+        pairs = source.columns | self._id_names(self.inputs.extract.cohort.table(name))
+        names = {released.heading(b, format): released.heading(a, format) for a, b in pairs.items()}
+        return cells[[column for column in cells if column in names]].rename(columns=names)
+
+    def _ids(self, table: Layout) -> list[str]:
+        """Return a table's columns of synthetic ids. A link may hold a time too, which is none."""
+        cohort, own = self.inputs.extract.cohort, _released(self.inputs.request, table.name)
+        time = cohort.table(table.parent).time if table.parent else None
+        return [n for n in table.header if n not in own and table.link.get(n, "") != time]
+
+    def _id_names(self, table: Layout) -> dict[str, str]:
+        """Pair the columns of ids and links by their part in the request."""
+        source, request = self.sources[table.name], self.inputs.request
+        now, then = _keys(request, table.name), _keys(self.request, source.table)
+        pairs = {name: then[part] for part, name in now.items() if part in then}
+        held = {field.name for field in self._resource(source.table).table_schema.fields}
+        wanted = [name for name in table.header if name not in source.columns]
+        if any(pairs.get(name, name) not in held for name in wanted):
+            raise Unfit(f"its table `{table.name}` is linked otherwise")
+        return {name: pairs.get(name, name) for name in wanted}
+
+    def _cells(self, resource: Resource) -> pd.DataFrame:
+        return released.read_cells(self.copy.files[resource.path], resource)
+
+    def _resource(self, table: str) -> Resource:
+        assert self.record.codebook
+        resources = self.record.codebook.package.resources
+        return next(found for found in resources if Path(found.path).stem == stem_of(table))
+
+
+def _read_back(codebook: Codebook, work: Workspace) -> dict[str, pd.DataFrame]:
+    return {
+        Path(found.path).stem: released.read_cells((work.folder / found.path).read_bytes(), found)
+        for found in codebook.package.resources
+    }
+
+
+def _files(inputs: Inputs) -> list[Layout]:
+    return [table for table in inputs.extract.cohort.tables if table.name == table.file]
+
+
+def _table(request: Request, name: str) -> Request | ChildTable:
+    return request if name == MAIN_TABLE else request.tables[name]
+
+
+def _released(request: Request, name: str) -> list[str]:
+    table, keys = _table(request, name), set(_keys(request, name).values())
+    specs = table.columns.items()
+    return [n for n, spec in specs if spec.role in RELEASED_ROLES and n not in keys - {table.time}]
+
+
+def _keys(request: Request, name: str) -> dict[tuple[str, int], str]:
+    """Return a table's patient id, its link, and the columns that other tables point to."""
+    table = _table(request, name)
+    pointed = (key for c in request.tables.values() if c.link.to == name for key in c.link.keys)
+    parts = {
+        "patient": [n for n, spec in table.columns.items() if spec.role == "patient_id"],
+        "link": table.link.columns if isinstance(table, ChildTable) else (),
+        "key": dict.fromkeys(pointed),
+    }
+    return {(part, i): n for part, names in parts.items() for i, n in enumerate(names)}

@@ -1,0 +1,191 @@
+"""A cohort's life after its first release, through the real commands."""
+
+import shutil
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.commands import edited, gatekeeper, text_of
+from tests.ledger.conftest import FIRST, Hospital, admissions
+from tests.records import shipped_policy
+
+
+def bound(record):
+    findings = record.candidate(record.decision.selected).findings
+    return next(finding.upper for finding in findings if finding.rule == "membership")
+
+
+def verifies(hospital, name):
+    folder = hospital.folder / name / "run/release"
+    return gatekeeper("verify", folder, "--trust", hospital.site / "trust/ca.pem")
+
+
+def policy_file(hospital, membership=0.6, **changes):
+    policy = shipped_policy("controlled-research").model_dump(mode="json") | changes
+    policy["privacy"]["membership"]["limit"] = membership
+    path = hospital.folder / "policy.yaml"
+    path.write_text(yaml.safe_dump(policy))
+    return str(path)
+
+
+def foreseen(hospital, rows, *flags, **changes):
+    shutil.rmtree(hospital.folder / "asked", ignore_errors=True)
+    return hospital.command("check", hospital.request("asked", rows, **changes), *flags)
+
+
+def test_a_second_recipient_gets_the_same_file_under_their_own_sign_off(hospital):
+    first = hospital.record("first")
+    policy = policy_file(hospital, signoff=["dpo"], caps={"releases": 1})
+    request = hospital.request("second", admissions(FIRST), policy=policy)
+    reply = hospital.run(request)
+    assert (reply["status"], reply["basis"]) == ("awaiting_signoff", "reissue")
+    assert (reply["builds_on"], reply["rows"]) == (first.run_id, first.file.rows)
+    hospital.command("approve", request.parent / "run", "--role", "dpo")
+    assert hospital.file("second").read_bytes() == hospital.file("first").read_bytes()
+    assert verifies(hospital, "second") and bound(hospital.record("second")) == bound(first)
+    report = text_of(request.parent / "run/release/report.pdf")
+    assert (
+        "Reissue of a file" in report and "Group second" in report and "Group first" not in report
+    )
+
+    history = foreseen(hospital, admissions(FIRST))["history"]
+    assert (history["release_count"], history["attempts"]) == (1, 1)
+    assert len(hospital.command("ledger", "patient", "H70000007")["releases"]) == 2
+    withdrawn = hospital.command("ledger", "withdraw", first.run_id, "--reason", "An error")
+    assert [each["recipient"] for each in withdrawn["recipients"]] == [
+        "Group first",
+        "Group second",
+    ]
+    after = foreseen(hospital, admissions(FIRST))
+    assert after["basis"] == "new" and "was withdrawn" in after.text
+
+
+def test_some_columns_go_out_under_new_names_with_a_new_analysis(hospital):
+    rows = admissions(FIRST).drop(columns=["hb", "ward"]).rename(columns={"crp": "marker"})
+    rows["patient_id"] = [f"X{90_000_000 - n}" for n in range(FIRST)]
+    analysis = {"formula": "logistic: died ~ age + marker", "required": False}
+    assert hospital.run(hospital.request("some", rows, analyses=[analysis]))["basis"] == "reissue"
+    earlier, now = (pd.read_csv(hospital.file(name), dtype=str) for name in ("first", "some"))
+    assert now.equals(earlier.rename(columns={"crp": "marker"})[list(rows)[1:]])
+    record = hospital.record("some")
+    assert verifies(hospital, "some") and record.reuse.retested and record.reuse.figures == 2
+    assert all(contrast.synthetic for contrast in record.usefulness.analyses[0].contrasts)
+    assert bound(hospital.record("first")) < bound(record) < 0.6
+    history = foreseen(hospital, admissions(FIRST))["history"]
+    assert [r["basis"] for r in history["releases"]] == ["new", "reissue"]
+    assert history["release_count"] == 1
+
+
+def changed(rows, count):
+    return rows.assign(hb=rows["hb"] + (rows.index < count))
+
+
+NOT_REUSED = {
+    "a subgroup": (admissions(FIRST).query("age > 50"), {}, "are not in this cohort"),
+    "another column": (admissions(FIRST).assign(k=lambda r: r.index % 9), {}, "lacks the column"),
+    "stale rows": (changed(admissions(FIRST), 600), {}, "600 of its patients have changed"),
+    "a stricter policy": (admissions(FIRST), {"policy": "public-dp"}, "does not meet the policy"),
+    "a required analysis": (admissions(FIRST), {"analyses": ["logistic: died ~ age"]}, "required"),
+}
+
+
+@pytest.mark.parametrize("case", NOT_REUSED)
+def test_a_file_is_reused_only_where_it_stands_for_the_request(first_release, case):
+    rows, changes, reason = NOT_REUSED[case]
+    reply = foreseen(first_release, rows, **changes)
+    assert (reply["basis"], reply["builds_on"]) == ("new", None) and reason in reply.text
+    assert reply["history"]["release_count"] == 1
+
+
+def test_an_opt_out_ends_reuse_unless_the_policy_allows_it(hospital):
+    (hospital.folder / "out.txt").write_text("H70000007\n")
+    listed = {"opt_out": {"path": str(hospital.folder / "out.txt")}}
+    renamed = admissions(FIRST)[2:].assign(patient_id=lambda rows: "N" + rows["patient_id"])
+    for rows in (admissions(FIRST), admissions(FIRST)[2:], renamed):
+        reply = foreseen(hospital, rows, **listed)
+        assert reply["basis"] == "new" and "opted out since" in reply.text
+    policy = policy_file(hospital, reuse={"after_opt_out": True}, signoff=["dpo"])
+    request = hospital.request("allowed", admissions(FIRST), policy=policy, **listed)
+    assert hospital.run(request)["basis"] == "reissue"
+    hospital.command("approve", request.parent / "run", "--role", "dpo")
+    assert "have opted out since" in text_of(request.parent / "run/release/report.pdf")
+
+
+def test_a_refusal_that_earlier_releases_cause_is_foreseen_and_named(hospital):
+    policy = policy_file(hospital, membership=round(bound(hospital.record("first")) - 0.002, 3))
+    request = hospital.request("again", admissions(FIRST), policy=policy)
+    assert hospital.command("check", request, "--fresh")["obstacles"] == ["earlier_releases"]
+    reply = hospital.run(request, code=3)
+    assert reply["obstacles"] == ["earlier_releases"] and "Earlier releases" in reply["advice"][0]
+    assert "leave too little room" in text_of(request.parent / "run/audit/report.pdf")[:1500]
+
+
+def test_a_damaged_copy_is_never_reused_and_can_be_restored(hospital, first_release, monkeypatch):
+    (copy,) = hospital.site.glob("files/*/synthetic.csv")
+    copy.write_bytes(copy.read_bytes()[:-20])
+    assert foreseen(hospital, admissions(FIRST))["basis"] == "reissue"  # from the run's own folder
+    made_in = first_release.folder / "first/run"
+    away = made_in.rename(made_in.with_name("away"))
+    try:
+        request = hospital.request("second", admissions(FIRST))
+        assert "ledger restore" in hospital.run(request, code=2).text
+        assert len(hospital.command("ledger", "list")["runs"]) == 1
+        hospital.command("ledger", "restore", hospital.folder / "first/run")
+    finally:
+        away.rename(made_in)
+    assert copy.read_bytes() == hospital.file("first").read_bytes()
+
+
+def test_too_few_newcomers_are_deferred(hospital):
+    request = hospital.request("soon", admissions(FIRST + 40))
+    outlook, reply = (
+        hospital.command("check", request, "--models", "boosted"),
+        hospital.run(request),
+    )
+    assert outlook["status"] == reply["status"] == "deferred"
+    assert 100 < reply["patients_needed"] == outlook["patients_needed"] < 300
+    assert hospital.run(request)["unchanged"] and not (request.parent / "run").exists()
+    assert len(hospital.command("status")["deferred"]) == 1
+    assert len(hospital.command("ledger", "list")["runs"]) == 1
+
+
+@pytest.fixture(scope="module")
+def extended(first_release, tmp_path_factory):
+    """The newcomers have a new ward, and twenty earlier records were corrected."""
+    hospital = Hospital(tmp_path_factory.mktemp("extended") / "hospital")
+    shutil.copytree(first_release.folder, hospital.folder)
+    rows = changed(admissions(FIRST + 1500), 20)
+    rows.loc[(rows.index >= FIRST) & (rows["ward"] == "east"), "ward"] = "west"
+    policy = policy_file(hospital, membership=0.65, caps={"releases": 1})
+    return hospital, hospital.run(hospital.request("grown", rows, policy=policy), "--keep-work")
+
+
+def test_an_extension_adds_rows_for_the_newcomers_and_reads_nobody_else(extended):
+    hospital, reply = extended
+    first, record = hospital.record("first"), hospital.record("grown")
+    assert (reply["status"], reply["basis"]) == ("released", "extension")
+    assert reply["builds_on"] == first.run_id and verifies(hospital, "grown")
+    assert hospital.file("grown").read_bytes().startswith(hospital.file("first").read_bytes())
+    added = pd.read_csv(hospital.file("grown"))[first.file.rows :]
+    assert reply["rows"] == first.file.rows + len(added) and 1100 <= len(added) <= 1300
+    assert 0.28 < (added["ward"] == "west").mean() < 0.39 and "east" not in set(added["ward"])
+    work = hospital.folder / "grown/run/work"
+    read = pd.concat(pd.read_parquet(work / f"{side}.parquet") for side in ("train", "holdout"))
+    assert set(read["patient_id"]) == set(admissions(3000)["patient_id"][FIRST:].str.lower())
+    assert [(part.patients, part.changed) for part in record.reuse.parts] == [
+        (FIRST, 20),
+        (1500, 0),
+    ]
+    assert bound(record) >= bound(first) and not record.usefulness.distributions
+
+
+def test_an_extended_file_is_reissued_whole_and_counts_once_for_each_patient(extended):
+    hospital, grown = extended
+    request = edited(hospital.folder / "grown/request.yaml", recipient="Another group")
+    reply = hospital.command("run", request, "--out", hospital.folder / "third/run")
+    assert (reply["basis"], reply["builds_on"]) == ("reissue", grown["run_id"])
+    assert hospital.file("third").read_bytes() == hospital.file("grown").read_bytes()
+    history = hospital.record("third").history
+    assert (history.release_count, history.groups) == (1, ((0,), (1,)))
+    assert bound(hospital.record("third")) == bound(hospital.record("grown"))
