@@ -2,20 +2,20 @@
 
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 
 from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from cryptography import x509
 
-from gatekeeper.core.errors import GatekeeperError, InputError
+from gatekeeper.core.errors import InputError
 from gatekeeper.desk.app import create_app
 from gatekeeper.desk.guard import MOST_UPLOAD_BYTES, Guard
-from gatekeeper.desk.inbox import lists
+from gatekeeper.desk.inbox import keep_ready
 from gatekeeper.signing.certificates import load_certificates, to_pem
 from gatekeeper.site.folder import Site, open_site
 
@@ -45,8 +45,6 @@ def serving(
             f"Other machines could reach the desk on {host}, so it needs TLS.",
             "Give --tls-certificate and --tls-key, or leave out --host.",
         )
-    with suppress(GatekeeperError):  # the inbox will say what is wrong
-        lists(site)  # so that the first visitor does not wait for a long ledger
     names = _names_in(tls.certificate) if tls else [_in_url(address), "localhost"]
     server = wsgi.Server((str(address), port), None, server_name="gatekeeper")
     server.max_request_header_size = 2**16
@@ -63,14 +61,19 @@ def serving(
     port = server.socket.getsockname()[1]
     guard = Guard(names, port, tls=bool(tls))
     server.wsgi_app = create_app(site.folder, guard)
-    thread = Thread(target=server.serve, daemon=True)
-    thread.start()
+    stop = Event()
+    threads = (Thread(target=server.serve), Thread(target=keep_ready, args=(site, stop)))
+    for thread in threads:
+        thread.daemon = True
+        thread.start()
     try:
         query = f"?secret={guard.secret}" if guard.secret else ""
         yield f"{guard.scheme}://{names[0]}:{port}/{query}"
     finally:
+        stop.set()
         server.stop()
-        thread.join()
+        for thread in threads:
+            thread.join()
 
 
 def _adapter(tls: Tls, site: Site) -> BuiltinSSLAdapter:

@@ -14,6 +14,7 @@ from gatekeeper.report.language import Formats
 from gatekeeper.selection.next_step import nearest_miss
 
 MOST_PLOTS = 48
+_LITTLE = 0.2  # of the way from no leak to a complete one: all that the shipped policies allow
 _VERDICTS = ("pass", "not_assessed", "inconclusive", "fail", "error")
 
 
@@ -49,6 +50,13 @@ class RuleResult:
         """Whether the interval excludes what a file that leaks nothing would measure."""
         lower = self.finding.lower if self.finding else None
         return lower is not None and lower > rule_named(self.rule).ideal
+
+    @property
+    def may_be_large(self) -> bool:
+        """Whether the bound is too high for the rule's reassuring words, as under a lax policy."""
+        upper, ideal = self.finding.upper if self.finding else None, rule_named(self.rule).ideal
+        is_bounded = (self.outcome.kind, self.outcome.test) == ("privacy", "ceiling")
+        return is_bounded and upper is not None and upper > ideal + _LITTLE * (1 - ideal)
 
     @property
     def met(self) -> bool:

@@ -12,6 +12,7 @@ from PIL import Image
 from gatekeeper.core import rules
 from gatekeeper.core.decision import replay
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Record
 from gatekeeper.core.request import Request
 from gatekeeper.core.shareable import cut
@@ -169,6 +170,14 @@ def test_page_1_says_what_could_go_unnoticed_and_who_is_worst_off(exact, said):
     record = make_record(candidates=(specimens.with_limits(candidate("boosted"), exact=exact),))
     for edition in (record, cut(record)):
         assert said in page_1(edition) and "tenth, the membership figure is 0.58" in page_1(edition)
+
+
+def test_a_pass_under_a_lax_policy_is_not_called_harmless():
+    lax = make_record().policy.model_dump()
+    lax["privacy"]["membership"]["limit"] = 0.9
+    leaking = (candidate("boosted", membership=(0.8, 0.82, 0.85)),)
+    said = text_of(make_record(candidates=leaking, policy=Policy.model_validate(lax)))
+    assert "may be large: as much as 0.85" in said and "little better than by guessing" not in said
 
 
 def test_page_1_says_how_to_sign():
