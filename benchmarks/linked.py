@@ -14,7 +14,7 @@ from scipy.stats import ks_2samp
 
 from benchmarks import harness
 from benchmarks.calibration_leaks import Population
-from benchmarks.copied_histories import Tables, with_copies
+from benchmarks.copied_histories import DISGUISES, with_runs
 from benchmarks.dp_curve import quality
 from benchmarks.harness import GATEKEEPER
 from benchmarks.releases import run_request
@@ -22,6 +22,8 @@ from gatekeeper.core.schema import Column, Schema
 from gatekeeper.demo.kidney_clinic import write_linked_demo
 from gatekeeper.evaluation.attacks.findings import screen
 from gatekeeper.evaluation.trial import Split
+
+Tables = dict[str, pd.DataFrame]  # the patients first
 
 # What follows `init`, with {} for the folder of the public tables.
 DRAFTS = {
@@ -133,7 +135,7 @@ def _carry_over(labs: pd.DataFrame) -> float:
 
 
 def copies(data: Path, folder: Path) -> dict[str, Any]:
-    """Audits of 4,000 fresh patients of nafld, with and without 1% of the training histories."""
+    """Audits of 4,000 fresh patients of nafld, with and without runs of 1% of the members."""
     rng, whole = np.random.default_rng(0), _nafld(data)
     ids = rng.permutation(whole["patients"]["id"].astype(str))
     train, held, fresh = (_of(whole, part) for part in np.split(ids, [4000, 6000, 10_000])[:3])
@@ -145,10 +147,9 @@ def copies(data: Path, folder: Path) -> dict[str, Any]:
 
     children = [f"--table={name}={folder}/real{_STEMS[name]}.csv" for name in ("labs", "diagnoses")]
     request = drafted([str(written("real", train)), *children, "--target", "status"], folder)
-    files = {
-        "fresh": fresh,
-        "whole": with_copies(fresh, train, "id", "days", 0.01, False, rng),
-        "shifted and jittered": with_copies(fresh, train, "id", "days", 0.01, True, rng),
+    files = {"fresh": fresh} | {
+        way: fresh | {"labs": with_runs(fresh["labs"], train["labs"], ("id", "days"), 40, way, rng)}
+        for way in DISGUISES
     }
     result = {}
     for name, tables in files.items():

@@ -7,6 +7,7 @@ its owner by position. A row's owner is its patient, or a row of another table, 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from pydantic import Field
 from gatekeeper.cohort.roles import traits_of
 from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.history_rules import Bound, HistoryRule
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Schema
 
@@ -36,8 +38,8 @@ class Layout(Frozen):
     kind: str | None = None  # the column that says what a row is, such as the name of a test
     constant: tuple[str, ...] = ()  # the same in all rows of an owner
     inherited: tuple[str, ...] = ()  # those of them that repeat a column of the owner
-    after: tuple[str, ...] = ()
-    until: tuple[str, ...] = ()
+    history_rules: tuple[HistoryRule, ...] = ()  # a bound has one side, a reference its table
+    code_parents: dict[str, dict[str, str]] = Field(default_factory=dict, repr=False)  # by column
 
     patient_id: str | None = None
     parent: str | None = None  # the table that `link` points into
@@ -50,6 +52,21 @@ class Layout(Frozen):
         """The columns that are drawn anew for each row, apart from its time and kind."""
         fixed = (self.time, self.kind, *self.constant)
         return [name for name in self.table_schema.names if name not in fixed]
+
+    @property
+    def time_bounds(self) -> list[Bound]:
+        return [r for r in self.history_rules if isinstance(r, Bound) and r.column == self.time]
+
+    def time_limits(self, side: str) -> tuple[str, ...]:
+        """The columns that bound the time on one side, `after` or `until`, without their tables."""
+        named = filter(None, (getattr(rule, side) for rule in self.time_bounds))
+        return tuple(reference.partition(".")[2] for reference in named)
+
+    @property
+    def needs(self) -> set[str]:
+        """The tables that are drawn before it: its owner, and those that bound it."""
+        named = {r.partition(".")[0] for rule in self.history_rules for r in rule.references}
+        return {*named, self.owner or MAIN_TABLE} - {self.name}
 
     @property
     def own_schema(self) -> Schema:
@@ -134,6 +151,15 @@ class Cohort:
     def counts(self, name: str) -> np.ndarray:
         """By patient, their rows in a table."""
         return np.bincount(self.rows[name][PATIENT], minlength=len(self.first_rows))
+
+    def longest(self, name: str, smallest_cell: int) -> int:
+        """The number of rows in a table that a whole cell of patients reaches."""
+        return int(np.sort(self.counts(name))[-smallest_cell:][0])
+
+    def drawing_order(self) -> list[Layout]:
+        """The tables, each after those that it needs. Raises CycleError."""
+        order = TopologicalSorter({table.name: sorted(table.needs) for table in self.tables})
+        return [self.table(name) for name in order.static_order()]
 
     def owners(self, name: str | None) -> pd.DataFrame:
         """A table's rows, or the patients, with the further columns of all that they belong to."""

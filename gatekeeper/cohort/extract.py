@@ -10,8 +10,9 @@ import pandas as pd
 from gatekeeper.cohort.cohort import PATIENT, Cohort
 from gatekeeper.cohort.external_file import read_like, read_synthetic, require_other_patients
 from gatekeeper.cohort.linked.joining import Joined, join
-from gatekeeper.cohort.linked.shape import shaped, timing_problems
-from gatekeeper.cohort.linked.tables import about, naming, table_requests
+from gatekeeper.cohort.linked.rules import breaches
+from gatekeeper.cohort.linked.shape import shaped
+from gatekeeper.cohort.linked.tables import about, table_requests
 from gatekeeper.cohort.optout import read_opt_outs
 from gatekeeper.cohort.optout_list import Line
 from gatekeeper.cohort.roles import id_warnings
@@ -88,6 +89,8 @@ def read_outside_file(
     notes = ("Its ids were replaced, and only the request's released columns were assessed.",)
     if shared := len(set(made.keys) & set(real.keys)):
         notes += (f"{counted(shared, 'id')} in it equal real ones: do not pass on the original.",)
+    if broken := sum(found.rows.sum() for found in breaches(made.cohort, made.cohort.tables)):
+        notes += (f"History rules were broken {counted(broken, 'time')} in it as it came.",)
     return made.cohort, (*notes, *(warning.cause for warning in made.warnings))
 
 
@@ -115,26 +118,16 @@ def _read_linked(request: Request) -> Extract:
             problems += [about(name, problem) for problem in error.problems]
     InputError.raise_if_any(problems)
     joined = join(request, read)
-    tables = list(joined.tables)
-    for place, table in enumerate(tables):
-        said = requests[table.file]
-        with naming(table.file):
-            if joined.rows[table.name].empty:
-                raise InputError("None of its rows belongs to a patient.", "Check its `link`.")
-            tables[place] = shaped(table, said, Cohort(tuple(tables), joined.rows))
-            if table.name == table.file:
-                so_far = Cohort(tuple(tables), joined.rows)
-                InputError.raise_if_any(timing_problems(tables[place], said, so_far))
-    cohort = Cohort(tuple(tables), joined.rows)
+    cohort = shaped(Cohort(joined.tables, joined.rows), requests)
     doubts = [
         about(table.file, doubt)
-        for table in tables[1:]
+        for table in cohort.tables[1:]
         for rows in [joined.rows[table.name]]
         for doubt in id_warnings(
             cohort.with_traits(rows, table.own_schema.names), rows[PATIENT].to_numpy()
         )
     ]
-    return _linked(Joined(tuple(tables), joined.rows, (*joined.warnings, *doubts)), read)
+    return _linked(Joined(cohort.tables, joined.rows, (*joined.warnings, *doubts)), read)
 
 
 def _read_outside(

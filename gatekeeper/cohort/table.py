@@ -43,14 +43,14 @@ class Table:
 
 def load_cohort(request: Request) -> Table:
     """Raises InputError with every problem of the request and its data at once."""
-    table = load_table(request)
+    table = load_table(request, fewest_columns=2)
     doubts = roles.role_warnings(table.rows, table.patient_keys, table.schema)
     return replace(table, warnings=(*table.warnings, *doubts))
 
 
-def load_table(request: Request) -> Table:
+def load_table(request: Request, fewest_columns: int = 1) -> Table:
     """Without the doubts about roles, which depend on knowing each row's patient."""
-    problems = list(_request_problems(request))
+    problems = list(_request_problems(request, fewest_columns))
     opt_outs = None
     try:
         opt_outs = optout.read_opt_outs(request)
@@ -175,7 +175,7 @@ def _schema(request: Request, names: list[str], parsed: Parsed) -> Schema:
     return Schema(columns=columns, target=target, task=task, analyses=request.analyses)
 
 
-def _request_problems(request: Request) -> Iterator[Problem]:
+def _request_problems(request: Request, fewest_columns: int) -> Iterator[Problem]:
     specs = request.columns
     released = {name: spec for name, spec in specs.items() if spec.role in RELEASED_ROLES}
     if len(ids := [name for name, spec in specs.items() if spec.role == "patient_id"]) > 1:
@@ -203,10 +203,9 @@ def _request_problems(request: Request) -> Iterator[Problem]:
             )
     yield from declaring.column_problems(request)
     if request.target is None:
-        if len(released) < 2:
-            yield Problem(
-                cause="Fewer than two columns would be released.", fix="Release further columns."
-            )
+        if len(released) < fewest_columns:
+            few = "Fewer than two columns" if released else "No column"
+            yield Problem(cause=f"{few} would be released.", fix="Release further columns.")
     elif request.target not in released:
         yield Problem(
             cause=f"The target `{request.target}` is not among the released columns.",

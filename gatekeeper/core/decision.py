@@ -43,7 +43,7 @@ def decide(
     obstacles = list(reached_caps(policy, history))
     if not has_holdout:
         obstacles.append("no_holdout")
-    elif not any(o.kind == "privacy" and o.verdict == "fail" for o in control_outcomes):
+    elif not is_caught(control, policy, rules):
         if assessments:
             obstacles.append("control_not_caught")
         # A gate that missed the planted leak has not shown that anything passes.
@@ -72,6 +72,17 @@ def decide(
         control=control_outcomes,
         obstacles=tuple(dict.fromkeys(obstacles)),
         patients_needed=None if selected else patients_needed,
+    )
+
+
+def is_caught(control: Control | None, policy: Policy, rules: RuleSet = EVERY_RULE) -> bool:
+    """Whether the planted records fail a privacy rule, and the planted histories too."""
+    if control is None:
+        return False
+    leaks = [control.findings, *([(control.histories.finding,)] if control.histories else [])]
+    return all(
+        any(o.kind == "privacy" and o.verdict == "fail" for o in judge(findings, policy, rules))
+        for findings in leaks
     )
 
 

@@ -72,6 +72,7 @@ class TableFacts(Frozen):
     constant: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     until: tuple[str, ...] = ()
+    history_rules: tuple[RuleForm, ...] = ()
 
 
 class CohortFacts(Frozen):
@@ -130,12 +131,20 @@ class Candidate(Frozen):
         return next((f.detection_limit for f in self.findings if f.detection_limit), None)
 
 
+class PlantedRuns(Frozen):
+    """Runs of members' rows that were planted in the history tables, and what the search found."""
+
+    marked: bool  # with made-up measurements, since the runs did not stand out without
+    finding: Finding
+
+
 class Control(Frozen):
     """A leak planted in this very table, which the gate has to catch."""
 
     leak: str
     share: float  # of the training patients that it exposes
     findings: tuple[Finding, ...]
+    histories: PlantedRuns | None = None  # has to be caught as well
 
 
 class TrustCheck(Frozen):

@@ -9,6 +9,7 @@ from gatekeeper.core.analysis import MOST_ANALYSES, Analysis, with_analyses_read
 from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text, on_released
 from gatekeeper.core.forms import PERIODS, PLAIN, Form, form_column, number_columns
 from gatekeeper.core.frozen import Frozen
+from gatekeeper.core.history_rules import HistoryRule
 from gatekeeper.core.kinds import Calendar, Clock, Kind, Quantity
 from gatekeeper.core.schema import Column, ColumnType, Domain, Period, Role
 
@@ -202,6 +203,21 @@ class Timing(Frozen):
     constant: tuple[Text, ...] | None = None  # the same in all rows of a patient, or of a stay
     after: tuple[Text, ...] | None = None  # columns that no time precedes, such as the birth
     until: tuple[Text, ...] | None = None  # columns that no time exceeds, such as the death
+    kind_column: Text | None = None  # the label that says what a row is, such as a test's name
+    history_rules: tuple[HistoryRule, ...] = ()
+
+
+class Hierarchy(Source):
+    """Where a code's parent is found: in a table of codes and parents, or in the code itself."""
+
+    separator: str | None = Field(default=None, min_length=1)  # between the steps of a path
+    prefix: bool = False  # the parent is the code without its last character
+
+    @model_validator(mode="after")
+    def _is_one_way(self) -> Self:
+        if sum(map(bool, (self.path or self.database, self.separator, self.prefix))) != 1:
+            raise ValueError("give exactly one of `path`, `database`, `separator` and `prefix`")
+        return self
 
 
 class ChildTable(Timing):
@@ -209,6 +225,14 @@ class ChildTable(Timing):
     link: Link
     columns: dict[str, ColumnSpec]
     rules: tuple[ClinicalRule, ...] = ()
+    hierarchies: dict[str, Hierarchy] = {}  # by column
+
+    @field_validator("rules")
+    @classmethod
+    def _follow_their_columns(
+        cls, rules: tuple[ClinicalRule, ...], info: ValidationInfo
+    ) -> tuple[ClinicalRule, ...]:
+        return on_released(rules, info.data.get("columns", {}))
 
 
 class Request(Timing):
@@ -235,7 +259,7 @@ class Request(Timing):
     @property
     def is_linked(self) -> bool:
         """Whether patients are released with their histories."""
-        return bool(self.time or self.tables)
+        return bool(self.time or self.tables or self.history_rules)
 
     @model_validator(mode="before")
     @classmethod

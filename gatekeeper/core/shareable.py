@@ -108,6 +108,7 @@ def _cohort(cohort: r.CohortFacts, cell: int) -> r.CohortFacts:
         tables=tuple(
             r.TableFacts(
                 rows=about(table.rows, cell),
+                history_rules=table.history_rules,
                 **table.model_dump(
                     include={"name", "owner", "repeats", "time", "constant", "after", "until"}
                 ),
@@ -174,7 +175,11 @@ def _reuse(reuse: Reuse, policy: Policy) -> Reuse:
 
 def _control(control: r.Control, policy: Policy) -> r.Control:
     findings = _findings(control.findings, policy)
-    return r.Control(leak=control.leak, share=round(control.share, DECIMALS), findings=findings)
+    runs = control.histories and r.PlantedRuns(
+        marked=control.histories.marked, finding=_findings((control.histories.finding,), policy)[0]
+    )
+    share = round(control.share, DECIMALS)
+    return r.Control(leak=control.leak, share=share, findings=findings, histories=runs)
 
 
 def _candidate(candidate: r.Candidate, policy: Policy) -> r.Candidate:
@@ -323,6 +328,7 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
         row_counts=found.row_counts,
         carry_over=found.carry_over,
         table_relations=found.table_relations,
+        unkept_rules=found.unkept_rules,
         analyses=tuple(map(_analysis, found.analyses)),
         shrinkage=tuple(
             u.Shrinkage(

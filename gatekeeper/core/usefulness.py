@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from gatekeeper.core.clinical_rules import RuleForm
 from gatekeeper.core.frozen import Frozen
 
 
@@ -116,6 +117,14 @@ class Implausible(Frozen):
     oddities: tuple[Oddity, ...]
 
 
+class UnkeptRule(Frozen):
+    """A rule that the real histories keep, that the request lacks, and that the file breaks."""
+
+    table: str
+    form: RuleForm
+    patients: int  # synthetic ones
+
+
 class Usefulness(Frozen):
     task: tuple[TaskScore, ...] = ()
     detection_auc: float | None = None
@@ -130,6 +139,7 @@ class Usefulness(Frozen):
     row_counts: tuple[str, ...] = ()  # the distributions that count a patient's rows in a table
     carry_over: tuple[Correlation, ...] = ()
     table_relations: tuple[Correlation, ...] = ()
+    unkept_rules: tuple[UnkeptRule, ...] | None = None  # None if none were sought
 
     def without_real_figures(self) -> "Usefulness":
         """Leave out the many exact figures about real patients that nobody declared."""

@@ -3,14 +3,28 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from gatekeeper.cohort.cohort import PATIENT, Layout
+from gatekeeper.cohort.cohort import PATIENT, Cohort, Layout
 from gatekeeper.cohort.extract import read_extract
+from gatekeeper.cohort.linked.hierarchies import propose_hierarchy
 from gatekeeper.cohort.linked.keys import keys_of
+from gatekeeper.cohort.linked.rule_search import find_rules
+from gatekeeper.cohort.linked.scope import Scope
 from gatekeeper.cohort.linked.tables import naming
 from gatekeeper.core.errors import InputError, Problem
-from gatekeeper.core.request import MAIN_TABLE, ChildTable, Link, Request, Source, TableName
+from gatekeeper.core.history_rules import HistoryRule
+from gatekeeper.core.request import (
+    MAIN_TABLE,
+    ChildTable,
+    Hierarchy,
+    Link,
+    Request,
+    Source,
+    TableName,
+    Timing,
+)
 from gatekeeper.core.schema import RELEASED_ROLES, Role
 from gatekeeper.drafting.compose import Choices, Draft, compose, parse_for_draft, settle
 from gatekeeper.drafting.propose import propose_rules
@@ -64,6 +78,7 @@ def described_links(request: Request) -> Iterator[str]:
             "not before": table.after,
             "not after": table.until,
             "constant:": table.constant,
+            "history rules:": tuple(dict.fromkeys(rule.kind for rule in table.history_rules)),
         }
         if isinstance(table, ChildTable):
             facts = {f"linked to {table.link.to} by": table.link.columns, **facts}
@@ -195,9 +210,9 @@ def _with_roles(
 
 
 def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
-    """With what the joined tables show: constants, bounds, kinds of value and rules."""
+    """With what the joined tables show: constants, kinds of value, hierarchies and rules."""
     table = read_extract(request)
-    histories, children = table.cohort, {}
+    histories, children, found = table.cohort, {}, find_rules(table.cohort)
     for name, child in request.tables.items():
         rows, layout = histories.rows[name], histories.table(name)
         values, patients = rows[layout.table_schema.names], rows[PATIENT].to_numpy()
@@ -207,15 +222,30 @@ def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
                 "link": child.link.model_copy(update={} if orphaned else {"orphans": "refuse"}),
                 "columns": refine_kinds(child.columns, values, patients, [str(child.time)]),
                 "rules": tuple(propose_rules(values, patients, layout.table_schema)),
-                **_timing(layout),
+                **_timing(histories, layout, child, found),
+                "hierarchies": _hierarchies(layout, values) | child.hierarchies,
             }
         )
-    update = {"tables": children, **_timing(histories.tables[0])}
+    update = {"tables": children, **_timing(histories, histories.tables[0], request, found)}
     return request.model_copy(update=update), table.warnings
 
 
-def _timing(table: Layout) -> dict[str, tuple[str, ...]]:
+def _timing(
+    cohort: Cohort, table: Layout, said: Timing, found: dict[str, tuple[HistoryRule, ...]]
+) -> dict[str, object]:
+    """A bound on the time by a lasting column is written in short, under `after` or `until`."""
     if not table.repeats:
         return {}
-    bounds = {"after": table.after, "until": table.until} if table.time else {}
-    return {"constant": table.constant, **bounds}
+    scope = Scope(cohort, table)
+    short = {reference: name for name, reference in (scope.lasting | scope.own_constants).items()}
+    bounds = {
+        side: tuple(short[r] for rule in table.time_bounds if (r := getattr(rule, side)) in short)
+        for side in (("after", "until") if table.time else ())
+    }
+    new = (rule for rule in found[table.name] if rule not in table.history_rules)
+    return {"constant": table.constant, **bounds, "history_rules": (*said.history_rules, *new)}
+
+
+def _hierarchies(table: Layout, rows: pd.DataFrame) -> dict[str, Hierarchy]:
+    labels = (column.name for column in table.own_schema.columns if column.is_categorical)
+    return {name: way for name in labels if (way := propose_hierarchy(rows[name]))}

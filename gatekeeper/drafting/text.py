@@ -9,6 +9,7 @@ import yaml
 
 from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.clinical_rules import ClinicalRule
+from gatekeeper.core.history_rules import HistoryRule
 from gatekeeper.core.request import ChildTable, ColumnSpec, Request, Source, Timing
 from gatekeeper.drafting.compose import Draft
 
@@ -63,6 +64,9 @@ _LINKED = """
 #   after      columns that no time precedes, such as the birth
 #   until      columns that no time exceeds, such as the end of follow-up
 #   link       how a row names its patient or, with `to`, its row of another table
+#   hierarchies     codes that have parents, under which a rare one is released
+#   history_rules   what holds along a history and across tables, and will hold in the release.
+#                   `table.column` is a column of another table. Delete any that is a coincidence.
 """
 _ANALYSES = """\
 # Regressions whose result the file has to keep, listed under the key `analyses`. For example:
@@ -106,16 +110,19 @@ def _columns(columns: dict[str, ColumnSpec], reasons: dict[str, str], prefix: st
 
 def _linked(request: Request, reasons: dict[str, str], folder: Path) -> str:
     def timing(table: Timing) -> str:
-        fields = table.model_dump(include=set(Timing.model_fields), exclude_none=True)
-        return "".join(f"{key}: {_flow(value)}\n" for key, value in fields.items())
+        fields = table.model_dump(include=set(Timing.model_fields), exclude_defaults=True)
+        lines = [f"{key}: {_flow(v)}\n" for key, v in fields.items() if key != "history_rules"]
+        rules = "".join(map(_entry, table.history_rules))
+        return "".join(lines) + (f"history_rules:{rules}\n" if rules else "")
 
     def child(name: str, table: ChildTable) -> str:
+        parents = {column: _place(way, folder) for column, way in table.hierarchies.items()}
         body = (
             f"data: {_flow(_place(table.data, folder))}\n"
             f"link: {_flow(table.link.model_dump(exclude_defaults=True))}\n{timing(table)}"
             f"columns:\n{_columns(table.columns, reasons, f'{name}.')}\n"
             f"rules:{''.join(map(_entry, table.rules)) or ' []'}\n"
-        )
+        ) + (f"hierarchies: {_flow(parents)}\n" if parents else "")
         return indent(f"{_key(name)}:\n{indent(body, '  ')}", "  ")
 
     tables = "".join(child(name, table) for name, table in request.tables.items())
@@ -127,7 +134,7 @@ def _relative(path: str, folder: Path) -> str:
     return os.path.relpath(Path(path).parent.resolve() / Path(path).name, folder.resolve())
 
 
-def _entry(entry: ClinicalRule | Analysis) -> str:
+def _entry(entry: ClinicalRule | HistoryRule | Analysis) -> str:
     fields = {"kind": entry.kind} | entry.model_dump(exclude_defaults=True)
     if len(line := _flow(fields)) <= 96:
         return f"\n  - {line}"

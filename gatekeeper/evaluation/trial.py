@@ -148,7 +148,7 @@ class Trial(Caching):
                 split=split, synthetic=Cohort.flat(split.schema, rows, rows[PATIENT].to_numpy())
             )
             for name, split in self.split.cached(_table_splits).items()
-            if len(rows := self.synthetic.rows[name])
+            if name in self.synthetic.rows and len(rows := self.synthetic.rows[name])
         }
 
 

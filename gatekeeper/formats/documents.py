@@ -57,7 +57,12 @@ def load_request(path: Path | str) -> Request:
         if (place := getattr(request, key)) is not None:
             changes[key] = _placed(place, folder)
     changes["tables"] = {
-        name: table.model_copy(update={"data": _placed(table.data, folder)})
+        name: table.model_copy(
+            update={
+                "data": _placed(table.data, folder),
+                "hierarchies": {c: _placed(way, folder) for c, way in table.hierarchies.items()},
+            }
+        )
         for name, table in request.tables.items()
     }
     if request.policy.lower().endswith((".yaml", ".yml")) or "/" in request.policy:

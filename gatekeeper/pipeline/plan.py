@@ -91,6 +91,11 @@ def _table_facts(cohort: Cohort) -> Iterator[TableFacts]:
     for part in cohort.tables:
         if part.name == part.file and (part.patient_id or part.link):
             rows = sum(len(cohort.rows[t.name]) for t in cohort.tables if t.file == part.file)
-            shared = {"name", "owner", "repeats", "time", "after", "until"}
-            constant = part.constant if part.repeats else ()
-            yield TableFacts(rows=rows, constant=constant, **part.model_dump(include=shared))
+            yield TableFacts(
+                **part.model_dump(include={"name", "owner", "repeats", "time"}),
+                rows=rows,
+                constant=part.constant if part.repeats else (),
+                after=part.time_limits("after"),
+                until=part.time_limits("until"),
+                history_rules=tuple(rule.form for rule in part.history_rules),
+            )

@@ -8,7 +8,7 @@ from typing import Literal
 
 from gatekeeper.analyses.declaring import analysis_warnings
 from gatekeeper.cohort.cohort import Cohort
-from gatekeeper.cohort.linked.limits import in_bounds
+from gatekeeper.cohort.linked.rules import breach
 from gatekeeper.cohort.linked.tables import about
 from gatekeeper.core.decision import reached_caps
 from gatekeeper.core.errors import Problem
@@ -104,14 +104,15 @@ def _history_warnings(cohort: Cohort, smallest_cell: int) -> Iterator[Problem]:
             rows = "such rows" if table.name == table.file else "rows with an empty link"
             cause = f"So few patients have {rows} that none may be released."
             yield about(table.file, Problem(cause=cause, fix="Add patients, or do without them."))
-        if strays := int((~in_bounds(cohort, table)).sum()):
-            bounds = ", ".join(f"`{name}`" for name in (*table.after, *table.until))
-            problem = Problem(
-                cause=f"In {counted(strays, 'row')}, `{table.time}` lies outside the bounds "
-                f"{bounds}. No released row will.",
-                fix="If such rows are right, take the column out of `after` or `until`.",
-            )
-            yield about(table.file, problem)
+        for rule in table.history_rules:
+            if strays := int(breach(cohort, table, rule).rows.sum()):
+                names = ", ".join(f"`{name}`" for name in rule.form.names) or "the table"
+                problem = Problem(
+                    cause=f"The history rule `{rule.kind}` on {names} is broken in "
+                    f"{counted(strays, 'row')}. No released row will break it.",
+                    fix="If such rows are right, take the rule out of the request.",
+                )
+                yield about(table.file, problem)
         if (target := table.table_schema.target) and target not in table.constant:
             yield Problem(
                 cause=f"`{target}` changes from visit to visit. As the target, it is judged on "

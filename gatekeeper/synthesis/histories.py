@@ -1,19 +1,26 @@
 """Histories for a synthetic patient table, from an event model that the candidates share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort import rules as clinical
 from gatekeeper.cohort.clean import clean, learn_domains
-from gatekeeper.cohort.cohort import PATIENT, Cohort, Layout
-from gatekeeper.cohort.linked import limits
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout, joined
+from gatekeeper.cohort.linked.hierarchies import broader_codes
+from gatekeeper.cohort.linked.rules import breaches, mended, with_constants
+from gatekeeper.core.history_rules import Total
 from gatekeeper.core.request import MAIN_TABLE, Effort
 from gatekeeper.core.schema import Domain
 from gatekeeper.formats.frames import with_columns
 from gatekeeper.synthesis.models.events import EventModel, fit_events
 from gatekeeper.synthesis.models.events.examples import settings_for
+
+_MENDS = (4, 1, 1, 1)  # passes before each round of leaving out what is still broken
+_MOST_LEFT_OUT = 0.05  # of an outside file's patients
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,76 +46,158 @@ class TrainingHistories:
                 rows, rows[PATIENT].to_numpy(), table.table_schema, self.smallest_cell
             )
             for table in self.real.tables
-            for rows in [self.real.rows[table.name]]
+            for rows in [self._broadened(table, self.real.rows[table.name])]
         }
+
+    @cached_property
+    def _broader(self) -> dict[tuple[str, str], dict[str, str]]:
+        return {
+            (table.name, name): broader_codes(
+                rows[name], rows[PATIENT], parents, self.smallest_cell
+            )
+            for table in self.real.tables
+            for rows in [self.real.rows[table.name]]
+            for name, parents in table.code_parents.items()
+        }
+
+    def _broadened(self, table: Layout, rows: pd.DataFrame) -> pd.DataFrame:
+        codes = {n: rows[n].map(self._broader[table.name, n]) for n in table.code_parents}
+        broader = {name: rows[name].mask(new.notna(), new) for name, new in codes.items()}
+        return with_columns(rows, broader) if broader else rows
 
     def cleaned(self, table: Layout, rows: pd.DataFrame) -> pd.DataFrame:
         """What repeats an owner's column was cleaned with the owner, and has to stay equal."""
-        rows = rows.reset_index(drop=True)
-        confined = clean(rows, table.table_schema, self.domains[table.name]).rows
-        return with_columns(rows, confined.drop(columns=list(table.inherited)))
+        confined = clean(self._broadened(table, rows), table.table_schema, self.domains[table.name])
+        inherited = () if table.name == MAIN_TABLE else table.inherited
+        return with_columns(rows, confined.rows.drop(columns=list(inherited)))
 
-    def finished(self, table: Layout, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-        """A row is left out if only another time, or another constant, makes it keep the rules."""
-        rows, schema = self.cleaned(table, rows), table.table_schema
-        if rows.empty:
-            return rows
-        domains = self.domains[table.name]
-        repaired, _ = clinical.enforce(rows[schema.names], schema, table.rules, domains, seed)
-        fixed = [*filter(None, [table.time]), *table.constant]
-        before, after = rows[fixed], repaired[fixed]
-        unmoved = ((before == after) | (before.isna() & after.isna())).all(axis=1)
-        return with_columns(rows, repaired)[unmoved]
+    def settled(self, made: Cohort, fresh: Sequence[Layout], seed: int) -> Cohort:
+        """Clean the rows of these tables, and make them keep their rules. Totals have to wait."""
+        tables = [
+            table.model_copy(update={"history_rules": rules})
+            for table in fresh
+            for rules in [tuple(r for r in table.history_rules if not isinstance(r, Total))]
+        ]
+        return self.keeping_rules(self._finished(made, fresh, seed), tables, seed)
 
-    def shortened(self, made: Cohort) -> Cohort:
-        return limits.shortened(made, limits.longest(self.real, self.smallest_cell))
+    def keeping_rules(self, made: Cohort, tables: Sequence[Layout], seed: int) -> Cohort:
+        """Mend what breaks a history rule, and leave out the rows that still do.
+
+        A patient's own row always stays, and so may still break one.
+        """
+        rng = np.random.default_rng(seed)
+        for passes in _MENDS:
+            for _ in range(passes):
+                better = mended(made, tables, rng)
+                changed = [t for t in made.tables if better.rows[t.name] is not made.rows[t.name]]
+                if not changed:
+                    break
+                heirs = [t for t in made.history_tables if t.inherited and t not in changed]
+                made = self._finished(better, [*changed, *heirs], seed)
+            kept = {table.name: np.full(len(made.rows[table.name]), True) for table in made.tables}
+            for found in breaches(made, tables):
+                kept[found.table] &= ~found.rows
+            before, made = made, _keeping(made, kept)
+            if made is before:
+                break
+        return made
+
+    def _finished(self, made: Cohort, tables: Sequence[Layout], seed: int) -> Cohort:
+        """Give rows their constants, clean them, and make each keep its table's clinical rules.
+
+        A row is left out if that takes another time or another constant, or if its history is
+        longer than a whole cell of real ones.
+        """
+        made, kept = Cohort(made.tables, dict(made.rows)), {}
+        for table in (table for table in tables if len(made.rows[table.name])):
+            rows = self.cleaned(table, with_constants(made, table))
+            schema, domains = table.table_schema, self.domains[table.name]
+            settled = [*filter(None, [table.time]), *(table.constant if table.repeats else ())]
+            repaired, changes = clinical.enforce(
+                rows[schema.names], schema, table.rules, domains, seed, _firmness(made, table)
+            )
+            most = self.real.longest(table.name, self.smallest_cell)
+            kept[table.name] = rows.groupby(PATIENT).cumcount().to_numpy() < most
+            if changes:
+                before, after = rows[settled], repaired[settled]
+                kept[table.name] &= ((before == after) | (before.isna() & after.isna())).all(axis=1)
+                rows = with_columns(rows, repaired)
+            if table.time:
+                kept[table.name] &= (
+                    rows[table.time] >= rows[table.time].groupby(rows[OWNER]).cummax()
+                )
+            made.rows[table.name] = rows
+        return _keeping(made, kept)
 
 
 def draw_histories(
     training: TrainingHistories, patients: pd.DataFrame, rung: int, seed: int
 ) -> Cohort:
+    """Give each patient a history. One who then still breaks a rule gets another, or gives way."""
     model = training.event_model(rung, seed)
-    drawn = model.draw(patients, lambda table, rows: training.finished(table, rows, seed), seed)
-    made = limits.made_consistent(drawn)
-    # Each step's rows keep the rules among themselves, but two steps may nest a code differently.
-    for table in (table for table in made.history_tables if _breaks(made, table)):
-        made = _with_table_finished(training, made, table, seed)
-    return training.shortened(made)
+
+    def drawn(rows: pd.DataFrame, seed: int) -> Cohort:
+        made = model.draw(rows, lambda so_far, fresh: training.settled(so_far, fresh, seed), seed)
+        return training.keeping_rules(made, made.history_tables, seed)
+
+    made = drawn(patients, seed)
+    if not len(unsound := _unsound(made)):
+        return made
+    spare = np.random.default_rng(seed).integers(len(patients), size=2 * len(unsound) + 10)
+    more = drawn(patients.iloc[np.append(unsound, spare)], seed + 1)
+    sound = ~np.isin(np.arange(more.patient_count), _unsound(more))
+    staying = np.setdiff1d(np.arange(len(patients)), unsound)
+    made = joined([made.of(staying), more.of(np.argsort(~sound, kind="stable")[: len(unsound)])])
+    # Two draws may nest a code differently.
+    disagreeing = [table for table in made.history_tables if _clinical_breaks(made, table)]
+    return training.settled(made, disagreeing, seed)
 
 
 def adopt_histories(
     training: TrainingHistories, received: Cohort, patients: pd.DataFrame, seed: int
 ) -> Cohort:
-    """An outside file's tables, held to all that a drawn one keeps. `patients` are finished."""
-    rows = dict(received.rows)
-    rows[MAIN_TABLE] = rows[MAIN_TABLE].copy()
-    rows[MAIN_TABLE].loc[received.first_rows, patients.columns] = patients.set_axis(
-        received.first_rows
+    """Hold an outside file's tables to all that a drawn one keeps. `patients` are finished."""
+    main, firsts = received.rows[MAIN_TABLE].copy(), received.first_rows
+    main.loc[firsts, patients.columns] = patients.set_axis(firsts)
+    made, tables = (
+        Cohort(received.tables, received.rows | {MAIN_TABLE: main}),
+        received.history_tables,
     )
-    made = limits.made_consistent(Cohort(received.tables, rows))
-    for table in made.history_tables:
-        made = _with_table_finished(training, made, table, seed)
-    return training.shortened(made)
+    made = training.keeping_rules(training.settled(made, tables, seed), tables, seed)
+    if 0 < len(unsound := _unsound(made)) <= _MOST_LEFT_OUT * made.patient_count:
+        return made.of(np.setdiff1d(np.arange(made.patient_count), unsound))
+    return made
 
 
-def rule_breaks(histories: Cohort) -> int:
-    return sum(_breaks(histories, table) for table in histories.history_tables)
+def rule_breaks(cohort: Cohort) -> int:
+    """Count the rows of histories that break a clinical rule or a history rule."""
+    tables = cohort.history_tables
+    within = sum(_clinical_breaks(cohort, table) for table in tables)
+    return within + sum(int(found.rows.sum()) for found in breaches(cohort, tables))
 
 
-def _breaks(histories: Cohort, table: Layout) -> int:
-    rows = histories.rows[table.name]
+def _clinical_breaks(cohort: Cohort, table: Layout) -> int:
+    rows = cohort.rows[table.name]
     return clinical.violations(rows, table.table_schema, table.rules) if len(rows) else 0
 
 
-def _with_table_finished(
-    training: TrainingHistories, made: Cohort, table: Layout, seed: int
-) -> Cohort:
-    """Rows that cannot be mended are left out with what belongs to them, but for a first row."""
-    own = made.rows[table.name]
-    finished = training.finished(table, own, seed)
-    kept = own.index.isin(finished.index)
-    whole = finished if kept.all() else pd.concat([finished, own[~kept]]).sort_index()
-    if table.name == MAIN_TABLE:
-        kept[made.first_rows] = True
-    mended = Cohort(made.tables, made.rows | {table.name: whole})
-    return limits.made_consistent(mended.keeping({table.name: kept}))
+def _unsound(cohort: Cohort) -> np.ndarray:
+    found = [each.patients(cohort) for each in breaches(cohort, cohort.history_tables)]
+    return np.unique(np.concatenate([np.zeros(0, int), *found]))
+
+
+def _firmness(cohort: Cohort, table: Layout) -> dict[str, int]:
+    """Which columns should give way last to a formula: those that history rules have settled."""
+    totals = (r.to for t in cohort.tables for r in t.history_rules if isinstance(r, Total))
+    ruled = [name for own, _, name in (to.partition(".") for to in totals) if own == table.name]
+    ruled += [n for rule in table.history_rules if not isinstance(rule, Total) for n in rule.names]
+    fixed = filter(None, [table.time, *(table.constant if table.repeats else ())])
+    return dict.fromkeys(ruled, 1) | dict.fromkeys(fixed, 10)
+
+
+def _keeping(cohort: Cohort, kept: dict[str, np.ndarray]) -> Cohort:
+    """The same cohort if every row stays. A patient's own row does."""
+    kept = {name: np.array(flags) for name, flags in kept.items()}
+    if MAIN_TABLE in kept:
+        kept[MAIN_TABLE][cohort.first_rows] = True
+    return cohort if all(flags.all() for flags in kept.values()) else cohort.keeping(kept)

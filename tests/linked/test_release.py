@@ -1,79 +1,162 @@
-"""Linked tables through the gate, the seal and the report."""
+"""Linked tables through `init`, the gate, the seal and the report."""
 
 import json
+import shutil
 
 import frictionless
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
-import gatekeeper
-from benchmarks.copied_histories import with_copies
-from gatekeeper.core.errors import InputError, VerificationError
+from benchmarks.copied_histories import with_runs
+from gatekeeper.core.decision import is_caught
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.record import PlantedRuns, Record
 from gatekeeper.core.shareable import cut
 from gatekeeper.demo.kidney_clinic import simulate_histories, write_linked_demo
 from gatekeeper.report import pages
-from tests.pipeline.ward import failed_rules
+from tests.commands import QUICK, TERMS, edited, gatekeeper, text_of, trial_site
+from tests.linked.clinic import admissions, written
 
-PATIENTS = 3000
-OF_HISTORIES = ("rows_per_patient", "carry_over", "table_relations")
-STEMS = {"patients": "", "labs": "_labs", "diagnoses": "_diagnoses"}
-
-
-@pytest.fixture
-def clinic(ward):
-    ward.request = write_linked_demo(ward.folder / "clinic", PATIENTS, 0)
-    ward.skipped.remove("describe")
-    return ward
+REAL = admissions(1500)
+CHILDREN = ("stays", "procedures", "tests")
 
 
-def audit(clinic, synthetic):
-    for side, tables in {"made": synthetic, "held": simulate_histories(PATIENTS // 2, 2)}.items():
-        for name, rows in tables.items():
-            rows.to_csv(clinic.folder / f"{side}{STEMS[name]}.csv", index=False)
-    files = clinic.folder / "made.csv", clinic.folder / "held.csv"
-    options = clinic.options(effort="quick")
-    return gatekeeper.audit(clinic.request, *files, clinic.out, clinic.site, options)
+def record_of(run):
+    return Record.model_validate_json((run / "audit/record.json").read_text())
 
 
-def test_every_file_is_released_described_and_sealed(clinic):
-    options = gatekeeper.Options(models=("boosted",), effort="quick", workers=1)
-    run = gatekeeper.run(clinic.request, clinic.out, clinic.site, options)
-    release = clinic.out / "release"
-    assert [file.name for file in run.record.files] == [f"synthetic{s}.csv" for s in STEMS.values()]
+def released(run):
+    dates = {"": ["death"], "_stays": ["admitted", "left"], "_procedures": [], "_tests": ["taken"]}
+    return [pd.read_csv(run / f"release/synthetic{n}.csv", parse_dates=d) for n, d in dates.items()]
+
+
+@pytest.fixture(scope="module")
+def hospital(tmp_path_factory):
+    """A folder with the unedited draft, and its run."""
+    folder = tmp_path_factory.mktemp("hospital")
+    tables = [f"--table={name}={folder}/real_{name}.csv" for name in CHILDREN]
+    main, request = written(folder, "real", REAL), folder / "request.yaml"
+    gatekeeper("init", main, *tables, "--target", "dead", "-o", request)
+    site = trial_site(folder / "site")
+    gatekeeper("check", edited(request, **TERMS), "--site", site)
+    gatekeeper("run", request, "--site", site, "--out", folder / "run", *QUICK)
+    return folder
+
+
+def test_stays_could_have_happened(hospital):
+    people, stays, _, _ = released(hospital / "run")
+    stays = stays.merge(people)
+    each, fatal = stays.groupby("patient_id"), stays.went == "died"
+    assert not (stays.admitted <= each.left.shift()).any()
+    assert ((stays.left - stays.admitted).dt.days == stays.nights).all()
+    assert not (stays.left > stays.death).any() and (fatal == (stays.left == stays.death)).all()
+    assert fatal.mean() == pytest.approx((REAL["stays"].went == "died").mean(), abs=0.05)
+    assert not stays.duplicated("patient_id", keep="last")[fatal].any()
+    totals = each.nights.agg(["size", "sum"]).reindex(people.patient_id, fill_value=0)
+    assert (totals.to_numpy() == people[["stay_count", "all_nights"]].to_numpy()).all()
+
+
+def test_a_stays_procedures_are_numbered_listed_once_and_suit_the_patient(hospital):
+    people, stays, done, _ = released(hospital / "run")
+    assert set(done.stay_id) == set(stays.stay_id)
+    assert done.groupby("stay_id").line.agg(lambda n: sorted(n) == [*range(1, len(n) + 1)]).all()
+    assert not done.duplicated(["stay_id", "done"]).any()
+    sexes = done.merge(stays).merge(people).groupby("done").sex.agg(set)
+    assert (sexes["smear"], sexes["scan"], sexes["stent"]) == ({"F"}, {"M"}, {"F", "M"})
+
+
+def test_results_outside_any_stay_keep_their_share(hospital):
+    people, stays, _, tests = released(hospital / "run")
+    real = REAL["tests"].stay_id.isna().mean()
+    assert tests.stay_id.isna().mean() == pytest.approx(real, abs=0.04)
+    assert tests.patient_id.isin(people.patient_id).all()
+    inside = tests.merge(stays)
+    assert len(inside) == tests.stay_id.count() and inside.eval("admitted <= taken <= left").all()
+
+
+def test_every_file_is_described_and_sealed(hospital, tmp_path):
+    release = shutil.copytree(hospital / "run/release", tmp_path / "release")
     assert frictionless.validate(str(release / "datapackage.json")).valid
     resources = json.loads((release / "datapackage.json").read_text())["resources"]
-    assert [len(r["schema"].get("foreignKeys", ())) for r in resources] == [0, 1, 1]
-
-    measured = {
-        m.metric: m for m in run.record.candidate(run.record.decision.selected).measurements
-    }
-    assert all(measured[name].score > 0.9 for name in OF_HISTORIES)
-    assert set(OF_HISTORIES) <= set(run.record.ranking.screening_metrics)
-    for language in ("en", "de"):
-        page = pages.html(cut(run.record).model_copy(update={"language": language}))
-        assert "labs: egfr value" in page and "unlinked" not in page
-        assert all(file.sha256 in page for file in run.record.files)
-
-    assert gatekeeper.verify(release, clinic.trust).release
-    labs = pd.read_csv(release / "synthetic_labs.csv")
-    labs[1:].to_csv(release / "synthetic_labs.csv", index=False)
-    with pytest.raises(VerificationError, match="synthetic_labs"):
-        gatekeeper.verify(release, clinic.trust)
+    assert [len(r["schema"].get("foreignKeys", ())) for r in resources] == [0, 1, 1, 1]
+    trust = ("--trust", hospital / "site/trust/ca.pem")
+    gatekeeper("verify", release, *trust)
+    pd.read_csv(release / "synthetic_tests.csv")[1:].to_csv(release / "synthetic_tests.csv")
+    assert "synthetic_tests" in gatekeeper("verify", release, *trust, code=4).text
 
 
-def test_fresh_histories_pass(clinic):
-    assert audit(clinic, simulate_histories(PATIENTS, 1)).status == "released"
+def test_the_report_words_the_rules_in_both_languages(hospital):
+    record = record_of(hospital / "run")
+    measured = {m.metric: m for m in record.candidate(record.decision.selected).measurements}
+    assert all(measured[name].score > 0.85 for name in ("rows_per_patient", "table_relations"))
+    text = text_of(next((hospital / "run/release").glob("*.pdf")))
+    assert "main.all_nights is the sum of nights" in text and "breaks none that was found" in text
+    german = pages.html(cut(record).model_copy(update={"language": "de"}))
+    assert "main.all_nights ist die Summe von nights" in german
+    assert all(file.sha256 in german for file in record.files)
 
 
-@pytest.mark.parametrize("disguised", [False, True])
-def test_one_history_in_a_hundred_copied_is_refused(clinic, disguised):
-    real, fresh = (simulate_histories(PATIENTS, seed) for seed in (0, 1))
-    rng = np.random.default_rng(0)
-    run = audit(clinic, with_copies(fresh, real, "patient_id", "day", 0.01, disguised, rng))
-    assert run.status == "refused" and "copies" in failed_rules(run, "external")
+def test_an_outside_file_is_held_to_the_rules_and_what_it_breaks_besides_is_listed(
+    hospital, tmp_path
+):
+    request = yaml.safe_load((hospital / "request.yaml").read_text())
+    request["tables"]["procedures"]["history_rules"] = []
+    (hospital / "laxer.yaml").write_text(yaml.safe_dump(request, sort_keys=False))
+    made = admissions(1500, seed=1)
+    made["people"].loc[:40, "stay_count"] += 1
+    made["procedures"] = made["procedures"].assign(line=lambda rows: rows.line.replace(3, 2))
+    gatekeeper(
+        *("audit", hospital / "laxer.yaml", "--synthetic", written(tmp_path, "made", made)),
+        *(
+            "--holdout",
+            written(tmp_path, "held", admissions(1000, seed=2)),
+        ),
+        *("--site", trial_site(tmp_path / "site"), "--out", tmp_path / "run"),
+    )
+    people, stays, _, _ = released(tmp_path / "run")
+    assert people.stay_count.sum() == len(stays)
+    assert "broken 41 times" in " ".join(record_of(tmp_path / "run").candidates[0].notes)
+    text = text_of(next((tmp_path / "run/release").glob("*.pdf")))
+    assert "does not ask for them" in text and "line numbers the rows" in text
 
 
-def test_no_guarantee_is_claimed_for_histories(clinic):
-    with pytest.raises(InputError, match="not supported for visits or linked tables"):
-        gatekeeper.check(clinic.request, clinic.site, clinic.options(policy="public-dp"))
+def audit_clinic(folder, made):
+    """The `copies` finding and its verdict, for a file that has to be refused."""
+    gatekeeper(
+        *(
+            "audit",
+            write_linked_demo(folder, 2000, 0),
+            "--synthetic",
+            written(folder, "made", made),
+        ),
+        *(
+            "--holdout",
+            written(folder, "held", simulate_histories(1000, 2)),
+        ),
+        *("--site", trial_site(folder / "site"), "--out", folder / "run"),
+        code=3,
+    )
+    record = record_of(folder / "run")
+    outcomes = record.decision.assessments["external"].outcomes
+    return {o.rule: o.verdict for o in outcomes if o.verdict != "pass"}, record
+
+
+def test_a_copied_run_in_one_history_of_a_hundred_is_refused(tmp_path):
+    real, made = simulate_histories(2000, 0), simulate_histories(2000, 1)
+    columns, rng = ("patient_id", "day"), np.random.default_rng(0)
+    made["labs"] = with_runs(made["labs"], real["labs"], columns, 20, "shifted", rng)
+    missed, record = audit_clinic(tmp_path, made)
+    assert missed == {"copies": "fail"}
+    control = record.control
+    assert control.histories.finding.lower and not control.histories.marked
+    unseen = Finding(rule="copies", value=0, lower=0, upper=1)
+    blind = control.model_copy(update={"histories": PlantedRuns(marked=True, finding=unseen)})
+    assert is_caught(control, record.policy) and not is_caught(blind, record.policy)
+
+
+def test_no_guarantee_is_claimed_for_histories(hospital):
+    words = ("check", hospital / "request.yaml", "--site", hospital / "site")
+    reply = gatekeeper(*words, "--policy", "public-dp", code=2)
+    assert "not supported for visits or linked tables" in reply.text

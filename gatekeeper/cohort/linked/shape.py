@@ -1,77 +1,138 @@
-"""Working out what a request leaves unsaid: constant columns, bounds in time, and kinds of row."""
+"""Completing each table's layout from the request and, where that is silent, from the data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from graphlib import CycleError
 
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.clean import as_numbers
 from gatekeeper.cohort.cohort import OWNER, Cohort, Layout
-from gatekeeper.core.errors import Problem
-from gatekeeper.core.request import MAIN_TABLE, Timing
+from gatekeeper.cohort.linked.hierarchies import code_parents
+from gatekeeper.cohort.linked.rule_problems import qualified, rule_faults
+from gatekeeper.cohort.linked.rule_search import applies, sampled, time_bounds
+from gatekeeper.cohort.linked.scope import Scope
+from gatekeeper.cohort.linked.tables import naming
+from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.history_rules import Bound, HistoryRule
+from gatekeeper.core.request import MAIN_TABLE, Request
+from gatekeeper.core.schema import RELEASED_ROLES
 
 _SLIPS = 0.02  # of the patients: typing errors in a column that is constant all the same
-_STRAYS = 0.005  # of the rows: beyond a bound that holds all the same
+_STRAYS = 0.005  # of the rows: unlike the owner's, in a column that repeats it all the same
 _FEWEST = 5
 _NARROW = 3  # columns that vary
 
 
-def shaped(table: Layout, said: Timing, histories: Cohort) -> Layout:
-    """`histories` holds the table's rows, and the finished tables above it."""
-    rows, is_main = histories.rows[table.name], table.name == MAIN_TABLE
+def shaped(cohort: Cohort, requests: Mapping[str, Request]) -> Cohort:
+    """Add the constants, the kinds of row, the codes' parents and the history rules."""
+    for step in (_with_columns, _with_rules):
+        for place, table in enumerate(cohort.tables):
+            with naming(table.file):
+                table = step(cohort, table, requests)
+            tables = (*cohort.tables[:place], table, *cohort.tables[place + 1 :])
+            cohort = Cohort(tables, cohort.rows)
+    try:
+        cohort.drawing_order()
+    except CycleError:
+        raise InputError(
+            "Two tables bound each other's times, so neither can be drawn first.",
+            "Remove one of the `bound` rules. A table is bounded by none that belongs to it.",
+        ) from None
+    return cohort
+
+
+def _with_columns(cohort: Cohort, table: Layout, requests: Mapping[str, Request]) -> Layout:
+    rows, said = cohort.rows[table.name], requests[table.file]
     others = [name for name in table.table_schema.names if name != table.time]
+    if not any(len(cohort.rows[t.name]) for t in cohort.tables if t.file == table.file):
+        raise InputError("None of its rows belongs to a patient.", "Check its `link`.")
     if not table.repeats:
         return table.model_copy(update={"constant": tuple(others), "inherited": tuple(others)})
-    owners = _lasting_columns(table, histories).iloc[rows[OWNER]].reset_index(drop=True)
-    constant = said.constant
-    if constant is None:
-        constant = tuple(name for name in others if _is_constant(rows[name], rows[OWNER]))
-    inherited = constant if is_main else _inherited(rows[others], owners)
-    constant = tuple(name for name in others if name in (*constant, *inherited))
-    after, until = said.after, said.until
-    if table.time:
-        limits = dict(owners.items()) | {name: rows[name] for name in constant}
-        times = rows[table.time]
-        if after is None:
-            after = tuple(name for name in limits if _bounds(times, limits[name], -1))
-        if until is None:
-            until = tuple(name for name in limits if _bounds(times, limits[name], 1))
-    table = table.model_copy(
-        update={
-            "constant": constant,
-            "inherited": inherited,
-            "after": after or (),
-            "until": until or (),
-        }
+    InputError.raise_if_any(
+        Problem(
+            cause=f"`constant` names `{name}`, which is the time or is not released.",
+            fix="Take it off the list.",
+        )
+        for name in said.constant or ()
+        if name not in others and not _is_withheld(name, said)
     )
-    return table.model_copy(update={"kind": _kind(table, rows)})
+    constant = said.constant
+    # What is constant within a stay is not so for the patient whose rows have no stay.
+    if constant is None or table.name != table.file:
+        constant = tuple(name for name in others if _is_constant(rows[name], rows[OWNER]))
+    inherited = constant if table.name == MAIN_TABLE else _inherited(Scope(cohort, table), others)
+    constant = tuple(name for name in others if name in (*constant, *inherited))
+    table = table.model_copy(update={"constant": constant, "inherited": inherited})
+    labels = [name for name in table.varying if table.table_schema.column(name).is_categorical]
+    child = requests[MAIN_TABLE].tables.get(table.file)
+    hierarchies = child.hierarchies if child else {}
+    InputError.raise_if_any(
+        Problem(
+            cause=f"`kind_column` or `hierarchies` names `{name}`, which holds no released labels.",
+            fix="Name a column of the type category.",
+        )
+        for name in filter(None, [said.kind_column, *hierarchies])
+        if not _is_withheld(name, said)
+        if name not in others or not table.table_schema.column(name).is_categorical
+    )
+    kind = said.kind_column if said.kind_column in labels else _kind(table, rows, labels)
+    parents = {n: code_parents(rows[n], way) for n, way in hierarchies.items() if n in others}
+    return table.model_copy(update={"kind": kind, "code_parents": parents})
 
 
-def timing_problems(table: Layout, said: Timing, histories: Cohort) -> Iterator[Problem]:
-    """Of a table that has been shaped."""
-    rows = histories.rows[table.name]
-    for name in said.constant or ():
-        if name not in table.constant:
-            yield Problem(
-                cause=f"`constant` names `{name}`, which is the time or is not released.",
-                fix="Take it off the list.",
-            )
-    limits = dict(_lasting_columns(table, histories).items())
-    limits |= {name: rows[name] for name in table.constant}
-    for name in (*(said.after or ()), *(said.until or ())):
-        if not table.time or name not in limits or limits[name].dtype != rows[table.time].dtype:
-            yield Problem(
-                cause=f"`{name}` cannot bound the table's times.",
-                fix="Set `time`, and name a released column of the same type that is constant "
-                "or belongs to the linked table.",
-            )
+def _with_rules(cohort: Cohort, table: Layout, requests: Mapping[str, Request]) -> Layout:
+    """`after` and `until` are short for bounds on the time. Each bound is kept with one side."""
+    said, scope = requests[table.file], Scope(cohort, table)
+    if table.name != table.file:
+        whole = cohort.table(table.file)
+        rules = [rule for rule in whole.history_rules if applies(rule, table, cohort)]
+        return table.model_copy(update={"history_rules": tuple(rules)})
+    stated: list[tuple[str, HistoryRule]] = [
+        (f"History rule {number} ({rule.kind})", rule)
+        for number, rule in enumerate(said.history_rules, 1)
+    ]
+    rules = []
+    for side, names in (("after", said.after), ("until", said.until)):
+        if names is None and table.time and table.repeats:
+            sample = sampled(cohort)
+            rules += time_bounds(sample, table, side)
+        for name in names or ():
+            rule = Bound.model_validate({"column": table.time or "time", side: name})
+            stated.append((f"`{side}: {name}`", rule))
+    problems = []
+    for title, whole_rule in stated:
+        if not any(_names_withheld(whole_rule, scope, requests)):
+            for each in _one_sided(qualified(whole_rule, scope)):
+                rules.append(each)
+                problems += [
+                    Problem(cause=f"{title} {fault}.", fix="Correct it or remove it.")
+                    for fault in rule_faults(each, scope)
+                ]
+    InputError.raise_if_any(problems)
+    return table.model_copy(update={"history_rules": tuple(dict.fromkeys(rules))})
 
 
-def _lasting_columns(table: Layout, histories: Cohort) -> pd.DataFrame:
-    """The owners' columns, without what is true of a patient's first visit only."""
-    owners, main = histories.owners(table.owner), histories.tables[0]
-    passing = () if table.owner else set(main.table_schema.names) - set(main.constant)
-    return owners[[name for name in owners if name not in passing and not name.startswith(" ")]]
+def _one_sided(rule: HistoryRule) -> list[HistoryRule]:
+    if isinstance(rule, Bound) and rule.after and rule.until:
+        return [rule.model_copy(update={side: None}) for side in ("until", "after")]
+    return [rule]
+
+
+def _is_withheld(name: str, request: Request) -> bool:
+    return name in request.columns and request.columns[name].role not in RELEASED_ROLES
+
+
+def _names_withheld(
+    rule: HistoryRule, scope: Scope, requests: Mapping[str, Request]
+) -> Iterator[bool]:
+    """A rule goes with a column that is withheld, as a clinical rule does."""
+    yield from (_is_withheld(name, requests[scope.table.file]) for name in rule.names)
+    for reference in qualified(rule, scope).references:
+        table, _, name = reference.partition(".")
+        if table in requests:
+            yield _is_withheld(name, requests[table])
+        else:
+            yield from (_is_withheld(reference, requests[t.file]) for t in scope.ancestors)
 
 
 def _is_constant(values: pd.Series, owners: pd.Series) -> bool:
@@ -79,9 +140,9 @@ def _is_constant(values: pd.Series, owners: pd.Series) -> bool:
     codes = pd.factorize(values.to_numpy())[0]
     shuffled = np.random.default_rng(0).permutation(codes)
     several = int((owners.value_counts() > 1).sum())
-    for gaps_count in (True, False):
+    for missing_counts in (True, False):
         (changed, compared), (by_chance, _) = (
-            _changes(c if gaps_count else np.where(c < 0, np.nan, c), owners)
+            _changes(c if missing_counts else np.where(c < 0, np.nan, c), owners)
             for c in (codes, shuffled)
         )
         enough = compared >= max(_FEWEST, several / 2)
@@ -96,31 +157,24 @@ def _changes(codes: np.ndarray, owners: pd.Series) -> tuple[int, int]:
     return int((each["min"] < each["max"]).sum()), int((each["count"] > 1).sum())
 
 
-def _inherited(rows: pd.DataFrame, owners: pd.DataFrame) -> tuple[str, ...]:
-    def agreement(name: str) -> float:
-        own, theirs = rows[name], owners[name]
+def _inherited(scope: Scope, names: list[str]) -> tuple[str, ...]:
+    """The columns that repeat an ancestor's of the same name."""
+
+    def repeats(name: str) -> bool:
+        if not (reference := scope.lasting.get(name)) or scope.rows.empty:
+            return False
+        own, theirs = scope.rows[name].to_numpy(), scope.inherited(reference).to_numpy()
+        if own.dtype != theirs.dtype:
+            return False
+        theirs = theirs[scope.owners]
         same = np.isclose(own, theirs) if own.dtype.kind == "f" else own == theirs
-        return float((same | (own.isna() & theirs.isna())).mean())
+        return bool((same | (pd.isna(own) & pd.isna(theirs))).mean() >= 1 - _STRAYS)
 
-    shared = [name for name in rows if name in owners and rows[name].dtype == owners[name].dtype]
-    return tuple(name for name in shared if len(rows) and agreement(name) >= 1 - _STRAYS)
-
-
-def _bounds(times: pd.Series, limits: pd.Series, side: int) -> bool:
-    """Whether the times keep to one side of a column, which other patients' times would not."""
-    known = limits.notna().to_numpy()
-    if limits.dtype != times.dtype or known.sum() < 4 * _FEWEST:
-        return False
-    moments, limit = as_numbers(times), as_numbers(limits)[known]
-    others = np.random.default_rng(0).permutation(moments)[known]
-    beyond, by_chance = (np.mean(side * (t - limit) > 0) for t in (moments[known], others))
-    return bool(beyond <= _STRAYS and by_chance >= max(10 * beyond, _STRAYS))
+    return tuple(filter(repeats, names))
 
 
-def _kind(table: Layout, rows: pd.DataFrame) -> str | None:
+def _kind(table: Layout, rows: pd.DataFrame, labels: list[str]) -> str | None:
     """In a list of tests or diagnoses, the most telling label. A table of visits has none."""
-    schema = table.table_schema
-    labels = [name for name in table.varying if schema.column(name).is_categorical]
     crowded = not table.time or rows.duplicated([OWNER, table.time]).mean() > 0.2
     if table.name == MAIN_TABLE and not (table.time and crowded):
         return None

@@ -13,10 +13,10 @@ def table_requests(request: Request) -> dict[str, Request]:
     """The main table first, and each parent before its children. Keys are never released."""
     InputError.raise_if_any(_problems(request))
     main = request.model_copy(update={"columns": _withheld(request, MAIN_TABLE)})
-    requests = {MAIN_TABLE: main}
+    requests, shared = {MAIN_TABLE: main}, Request.model_fields.keys()
     for name in _parents_first(request):
         child = request.tables[name]
-        own = {field: getattr(child, field) for field in ChildTable.model_fields if field != "link"}
+        own = {field: getattr(child, field) for field in ChildTable.model_fields.keys() & shared}
         of_patients = {"target": None, "analyses": (), "opt_out": None, "one_row_per_patient": True}
         requests[name] = request.model_copy(
             update=own | of_patients | {"columns": _withheld(request, name), "tables": {}}

@@ -8,6 +8,7 @@ import pandas as pd
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
 from gatekeeper.cohort.extract import Extract
 from gatekeeper.cohort.table import Table
+from gatekeeper.core.history_rules import Step
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.formats.frames import with_columns
@@ -56,8 +57,12 @@ def _whole(
     """A table's rows, together with those of its file that have an empty link."""
     parts = [rows[other.name] for other in tables if other.file == table.file]
     whole = pd.concat([frame for frame in parts if len(frame)] or parts[:1])
-    if len(parts) > 1:
-        whole = whole.sort_values([PATIENT, *filter(None, [table.time])], kind="stable")
+    # Rows of one time are in the order in which the rules read them.
+    steps = [rule.previous or rule.column for rule in table.history_rules if isinstance(rule, Step)]
+    if len(parts) > 1 or steps:
+        sizes = [name for name in filter(None, [table.time, *steps]) if whole[name].dtype != object]
+        owner = PATIENT if len(parts) > 1 else OWNER
+        whole = whole.sort_values([owner, *dict.fromkeys(sizes)], kind="stable")
     return whole.reset_index(drop=True)
 
 

@@ -42,12 +42,17 @@ def enforce(
     rules: Sequence[ClinicalRule],
     domains: Mapping[str, Domain],
     seed: int,
+    firmness: Mapping[str, int] | None = None,
 ) -> tuple[pd.DataFrame, int]:
-    """The same number of rows, keeping every rule and inside `domains`; and the cells changed."""
+    """The same number of rows, keeping every rule and inside `domains`; and the cells changed.
+
+    Where a formula leaves a choice, the columns with the least `firmness` give way.
+    """
     if not (rules := with_forms(rules, schema)):
         return frame, 0
     cells = cells_of(frame, schema, rules)
     mender = _Mender(schema, rules, cells, domains)
+    mender.firmness = firmness or {}
     rng = np.random.default_rng(seed)
     ordered = list(rules)
     for _ in range(_PASSES):
@@ -79,6 +84,8 @@ def enforce(
 
 
 class _Mender(Checker):
+    firmness: Mapping[str, int]
+
     def __init__(
         self,
         schema: Schema,
@@ -225,6 +232,7 @@ class _Mender(Checker):
             options.append(bounded | {name: self._solved(rule, part | bounded, name)})
         for option in options:
             cost = sum(np.abs(option[name] - part[name]) / self._spreads[name] for name in option)
+            cost += 1e6 * sum((option[n] != part[n]) * self.firmness.get(n, 0) for n in option)
             tried = part | option
             better = (cost < least) & ~self.broken(rule, tried)
             better &= ~np.isnan(self.derive(rule, tried))

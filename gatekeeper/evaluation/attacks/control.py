@@ -6,6 +6,7 @@ import pandas as pd
 from gatekeeper.cohort.clean import as_numbers, clean, from_numbers
 from gatekeeper.core.record import Control
 from gatekeeper.core.schema import Column, Schema
+from gatekeeper.evaluation.attacks.copied_histories import planted_runs
 from gatekeeper.evaluation.attacks.copies import JITTER, has_twin, singled_out_despite_jitter
 from gatekeeper.evaluation.attacks.findings import audit
 from gatekeeper.evaluation.attacks.likeness import rarity
@@ -24,6 +25,7 @@ def run_control(split: Split, share: float = 0.1) -> Control:
     The leak is the faintest of three whose copies point to their sources in this table. That is
     settled from the real rows beforehand, and never by what the gate makes of it.
     """
+    histories = planted_runs(split, share)
     rng, cohort = np.random.default_rng(split.seed), split.cached(cleaned_cohort)
     members = np.unique(split.train_patients)
     count = int(np.ceil(share * len(members)))
@@ -39,7 +41,7 @@ def run_control(split: Split, share: float = 0.1) -> Control:
     rows = _planted(split, rng.permutation(members)[:count], rng)
     rows = jittered(rows, split.schema, jitter, rng) if jitter else rows
     trial = Trial.from_rows(split, clean(rows, split.schema, split.cached(domains)).rows)
-    return Control(leak=leak, share=share, findings=audit(trial))
+    return Control(leak=leak, share=share, findings=audit(trial), histories=histories)
 
 
 def jittered(

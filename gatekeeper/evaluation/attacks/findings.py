@@ -19,12 +19,12 @@ from gatekeeper.evaluation.trial import Trial
 def screen(trial: Trial) -> tuple[Finding, ...]:
     """Measure the cheap rules. The audit repeats them, so it cannot pass a file that they fail."""
     found = (finding_or_miss(rule, partial(_MEASURES[rule], trial, False)) for rule in _SCREENED)
-    return with_linked_rows(tuple(found), trial, thorough=False)
+    return with_linked_rows(tuple(found), trial)
 
 
 def audit(trial: Trial) -> tuple[Finding, ...]:
     """Measure every privacy rule, with every attack."""
-    return with_linked_rows(measured(trial, _MEASURES), trial, thorough=True)
+    return with_linked_rows(measured(trial, _MEASURES), trial)
 
 
 def measured(trial: Trial, rules: Iterable[str]) -> tuple[Finding, ...]:

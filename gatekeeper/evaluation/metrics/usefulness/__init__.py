@@ -1,9 +1,11 @@
 """What a file is good for. This goes to the recipient, so it shows only whole cells of patients."""
 
 import warnings
+from collections.abc import Iterator
 
+from gatekeeper.cohort.linked.rule_search import unkept_rules
 from gatekeeper.cohort.plausibility import implausible
-from gatekeeper.core.usefulness import Usefulness
+from gatekeeper.core.usefulness import Implausible, Usefulness
 from gatekeeper.evaluation.metrics.agreement import analysis_results
 from gatekeeper.evaluation.metrics.fidelity.histories import carried, relations
 from gatekeeper.evaluation.metrics.usefulness.effects import effects
@@ -31,7 +33,7 @@ def describe(trial: Trial) -> Usefulness:
             associations=associations(trial),
             analyses=analysis_results(trial),
             shrinkage=shrinkage(trial),
-            implausible=implausible(real.train, trial.rows, real.schema, real.smallest_cell),
+            implausible=tuple(_implausible(trial)),
             row_counts=tuple(
                 column.name
                 for column in real.schema.columns
@@ -39,4 +41,13 @@ def describe(trial: Trial) -> Usefulness:
             ),
             carry_over=carried(trial),
             table_relations=relations(trial),
+            unkept_rules=tuple(unkept_rules(real.members, trial.synthetic)),
         )
+
+
+def _implausible(trial: Trial) -> Iterator[Implausible]:
+    """Of the records, and of each history table, whose columns are named `table.column`."""
+    for prefix, each in {"": trial, **{f"{n}.": t for n, t in trial.tables.items()}}.items():
+        real = each.split
+        for found in implausible(real.train, each.rows, real.schema, real.smallest_cell):
+            yield found.model_copy(update={"column": prefix + found.column})

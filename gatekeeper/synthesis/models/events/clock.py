@@ -33,10 +33,15 @@ def fit_axis(
 
     def scatter(name: str | None) -> float:
         origins = as_numbers(candidates[name])[typical.index] if name else 0
-        offsets = (typical - origins).fillna(np.inf)
-        return float((offsets - offsets.median()).abs().quantile(0.8)) * (1.5 if name else 1)
+        offsets = typical - origins
+        misses = (
+            (offsets - offsets.dropna().median()).abs().fillna(np.inf)
+            if offsets.count()
+            else [np.inf]
+        )
+        return float(np.quantile(misses, 0.8, method="lower")) * (1.5 if name else 1)
 
-    origin = min([None, *candidates], key=lambda name: np.nan_to_num(scatter(name), nan=np.inf))
+    origin = min([None, *candidates], key=scatter)
     usual = np.nanmedian(as_numbers(candidates[origin])) if origin else np.median(times)
     return Axis(step, origin, float(usual) if origin or np.abs(usual) > np.ptp(times) else 0)
 
@@ -51,15 +56,17 @@ class _Interval:
 class Clock:
     way: LabelModel
     intervals: tuple[_Interval | None, _Interval | None]  # from the origin, and from the last visit
+    least_gap: float | None = None  # of rows that last, from the end of one to the next
 
     def next_times(
         self, state: State, owners: np.ndarray, features: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Later than the last visit and within the bounds, or NaN where no time is left."""
-        outlook, last = state.outlook, state.time[owners]
+        outlook, last = state.outlook, state.free[owners]
         first, left = np.isnan(last), outlook.visits[owners] - state.begun[owners]
         pace = max(self.intervals[1].scale.step, 1) if self.intervals[1] else 1
-        low = np.where(first, outlook.earliest[owners], last + pace)
+        gap = pace if self.least_gap is None else self.least_gap
+        low = np.where(first, outlook.earliest[owners], last + gap)
         end = outlook.latest[owners]
         high = np.maximum(end - pace * (left - 1), low)  # room for the visits still to come
         times, start = np.full(len(owners), np.nan), np.nan_to_num(last)
@@ -77,11 +84,13 @@ class Clock:
                     (drawn < least) | (drawn > most), squeezed, drawn
                 )
         at_end = self.way.draw(features, _situation(last, left), rng) == 1
-        times = np.where(at_end & (left == 1), end, times)
+        times = np.where(at_end & (left == 1) & (low <= end), end, times)
         landmark = outlook.landmark[owners]
         due = (low <= landmark) & (landmark <= end) & ((times > landmark) | (left == 1))
         times = np.where(due, landmark, times)
-        return np.where(low <= end, times, np.nan)
+        return np.where(
+            low <= (end if self.least_gap is None else outlook.end[owners]), times, np.nan
+        )
 
 
 def landmark_of(times: pd.Series, smallest_cell: int) -> float:

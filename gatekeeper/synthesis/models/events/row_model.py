@@ -1,6 +1,6 @@
 """The cells of one table's rows, each drawn given the history and the cells before it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,12 +59,13 @@ def row_coding(
     kinds: np.ndarray,
     patients: np.ndarray,
     cell: int,
+    ends: Collection[str] = (),
 ) -> RowCoding:
     """The most varied columns come first, since they tend to settle the others."""
     fields, follows = [], []
     for column in sorted(columns, key=lambda column: -rows[column.name].nunique()):
         cells = rows[column.name]
-        follows.append(bool(time and _follows(column, time, rows)))
+        follows.append(bool(time and (column.name in ends or _follows(column, time, rows))))
         if time and follows[-1]:
             since = pd.Series(as_numbers(cells) - as_numbers(rows[time.name]))
             as_time = column.model_copy(update={"type": "datetime"})  # never taken for labels

@@ -24,11 +24,12 @@ class Outlook:
 class State:
     """An event is a kind of row of one table. A series is one column in the rows of one event."""
 
-    def __init__(self, outlook: Outlook, table_of: np.ndarray, series: int) -> None:
+    def __init__(self, outlook: Outlook, table_of: np.ndarray, series: int, step: float) -> None:
         owners, events = len(outlook.visits), len(table_of) - 1
         self._table_of, self._to_come = table_of, outlook.rows.copy()
-        self.outlook = outlook
+        self.outlook, self.step = outlook, step
         self.time = np.full(owners, np.nan)
+        self.free = np.full(owners, np.nan)  # from when on the next visit may begin
         self.begun = np.zeros(owners, int)  # visits
         self.previous = np.zeros(owners, int)  # the last event, or END between visits
         self.opener = np.zeros(owners, int)  # the first event of the last visit
@@ -47,10 +48,12 @@ class State:
     def features(self, owners: np.ndarray) -> np.ndarray:
         time, begun = self.time[owners], self.begun[owners]
         left = self.outlook.visits[owners] - begun
-        room = self.outlook.latest[owners] - np.fmax(time, self.outlook.earliest[owners])
+        ahead = self.outlook.latest[owners] - np.fmax(
+            self.free[owners], self.outlook.earliest[owners]
+        )
         spans = np.column_stack(
             [
-                *(time, begun, left, room, room / (left + 0.5), time / (left + 0.5)),
+                *(time, begun, left, ahead, ahead / (left + 0.5), time / (left + 0.5)),
                 (time - self._first[owners]) / np.maximum(begun - 1, 1),
                 self.outlook.latest[owners],
                 self.outlook.end[owners] - time,
@@ -71,7 +74,7 @@ class State:
         """Rows × columns × the last value, the time since, its score, the mean score, the count,
         and the first cell of the row just before in this visit."""
         at = (owners[:, None], series)
-        since = self.time[owners, None] - self._at[at]
+        since = (self.time[owners, None] - self._at[at]) * self.step
         parts = (self._value[at], since, self._score[at], self._mean[at], self._values[at])
         before = np.broadcast_to(self._row_before[owners, None], series.shape)
         return np.stack([*parts, before], axis=-1)
@@ -80,7 +83,13 @@ class State:
         self._gaps[owners] = np.column_stack([times - self.time[owners], self._gaps[owners, 0]])
         self._first[owners] = np.fmin(self._first[owners], times)
         self.time[owners], self._row_before[owners] = times, np.nan
+        self.free[owners] = times
         self.begun[owners] += 1
+
+    def note_durations(self, owners: np.ndarray, durations: np.ndarray) -> None:
+        """Of rows that last, in the time column's unit. A patient's own row lies at the origin."""
+        steps = np.ceil(np.fmax(durations, 0) / self.step - 1e-6)
+        self.free[owners] = np.nan_to_num(self.time[owners]) + steps
 
     def note_events(self, owners: np.ndarray, events: np.ndarray) -> None:
         opening = self.previous[owners] == END

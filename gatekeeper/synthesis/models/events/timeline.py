@@ -1,6 +1,6 @@
 """The tables that share their owners and a clock, as one timeline from outset to last visit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,7 @@ class _Frame:
     axis: Axis
     context: Context
     landmark: float = np.nan
+    shortest: float = 0  # time that a row lasts, and so has to begin before its bound
 
     def outlook(self, owners: pd.DataFrame) -> Outlook:
         """The timeline is as wide as the widest of its tables."""
@@ -62,10 +63,16 @@ class _Frame:
             return np.zeros(len(owners)), np.full(len(owners), 1e9)
         column, domain = table.table_schema.column(table.time), self.domains[table.name][table.time]
         low, high = (np.full(len(owners), bound) for bound in bounds_on_grid(column, domain))
-        for name in (*table.after, *[table.time] * (table.name == MAIN_TABLE)):
-            low = np.fmax(low, as_numbers(owners[_held_as(table, name)]))
-        for name in table.until:
-            high = np.fmin(high, as_numbers(owners[_held_as(table, name)]))
+        earliest, latest = (owners[name].to_numpy() for name in limit_names(table))
+        low, high = np.fmax(low, earliest), np.fmin(high, latest - self.shortest)
+        if table.name == MAIN_TABLE:
+            low = np.fmax(low, as_numbers(owners[table.time]))
+        # The table's own constants have only just been drawn.
+        for name in set(table.constant) - set(table.inherited):
+            if name in table.time_limits("after"):
+                low = np.fmax(low, as_numbers(owners[_held_as(table, name)]))
+            if name in table.time_limits("until"):
+                high = np.fmin(high, as_numbers(owners[_held_as(table, name)]))
         return low, high
 
 
@@ -119,6 +126,7 @@ def fit_timeline(
     of = np.concatenate([frame[OWNER].to_numpy() for frame in rows])
     if len(np.unique(patients[of])) < 2 * cell:
         return None
+    tables, rows = [t for t, f in zip(tables, rows, strict=True) if len(f)], list(filter(len, rows))
     tracks = lay_out(tables, rows, cell)
     times = [track.times(frame) for track, frame in zip(tracks.tracks, rows, strict=True)]
     axis = _axis(tables, np.concatenate(times), of, owners, given, cell)
@@ -128,21 +136,28 @@ def fit_timeline(
     visits = np.bincount(moments[OWNER], minlength=len(owners)).astype(float)
     owners = owners.assign(**{_ANY.name: np.minimum(visits, 1), _VISITS.name: visits})
     settled = [_VISITS]
-    for table, frame in zip(tables, rows, strict=True):
+    for table, own in zip(tables, rows, strict=True):
         if len(tables) > 1:
             settled.append(count := _rows_in(table))
             # The longest table's rows follow from the visits, so it needs only a yes or no.
-            most = 1 if len(frame) == max(map(len, rows)) else np.inf
-            owners[count.name] = np.minimum(np.bincount(frame[OWNER], minlength=len(owners)), most)
+            most = 1 if len(own) == max(map(len, rows)) else np.inf
+            owners[count.name] = np.minimum(np.bincount(own[OWNER], minlength=len(owners)), most)
             owners[count.name] = owners[count.name].astype(float)
         for name in (name for name in table.constant if name not in table.inherited):
             held = table.table_schema.column(name).model_copy(
                 update={"name": _held_as(table, name)}
             )
-            owners[held.name] = frame.drop_duplicates(OWNER).set_index(OWNER)[name]
+            owners[held.name] = own.drop_duplicates(OWNER).set_index(OWNER)[name]
             settled.append(held)
-    if all(table.until for table in tables) and _is_irregular(moments):
-        ends = _Frame(tables, domains, axis, context_of([], owners, cell)).outlook(owners).latest
+    frame = _Frame(tables, domains, axis, context_of([], owners, cell))
+    if (
+        tracks.interval
+        and (as_numbers(rows[0][tracks.interval.previous]) == times[0]).mean() < 0.005
+    ):
+        frame = replace(frame, shortest=axis.step)
+    abutting = tracks.interval and tracks.interval.most is not None
+    if all(t.time_limits("until") for t in tables) and not abutting and _is_irregular(moments):
+        ends = frame.outlook(owners).latest
         last = moments.groupby(OWNER)["time"].max().reindex(owners.index)
         owners[_TAIL.name] = np.maximum(ends - last, 0)
         settled.append(_TAIL)
@@ -154,7 +169,7 @@ def fit_timeline(
         fit_owner_columns([_ANY], given, owners, settings),
         fit_owner_columns(settled, given, owners[visits > 0], settings),
     )
-    frame = _Frame(tables, domains, axis, context_of([*given, *settled], owners, cell), landmark)
+    frame = replace(frame, context=context_of([*given, *settled], owners, cell), landmark=landmark)
     walk = fit_walk(tracks, rows, steps, axis.step, frame.outlook(owners), owners, settings)
     return Timeline(frame, outset, walk)
 
@@ -181,6 +196,11 @@ def _axis(
     alike = [name for name in alike if (owners[name].dtype.kind == "M") == temporal]
     axis = fit_axis(times, of, owners[alike], patients, cell)
     return Axis(axis.step, table.time) if table.name == MAIN_TABLE else axis
+
+
+def limit_names(table: Layout) -> tuple[str, str]:
+    """The owners' columns that hold the earliest and the latest time of this table's rows."""
+    return f" {table.name}: earliest", f" {table.name}: latest"
 
 
 def _rows_in(table: Layout) -> Column:

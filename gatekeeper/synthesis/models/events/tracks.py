@@ -7,6 +7,7 @@ import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Layout
+from gatekeeper.core.history_rules import Step
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.synthesis.models.events.fields import Field, field_of
 from gatekeeper.synthesis.models.events.row_model import RowCoding, row_coding
@@ -25,6 +26,30 @@ class Track:
     events: np.ndarray  # by kind
     series: np.ndarray  # kinds × columns
 
+    @property
+    def interval(self) -> Step | None:
+        """The rule, if any, by which a row begins only when the one before has ended."""
+        ends = [
+            f.column.name
+            for f, own in zip(self.coding.fields, self.coding.follows_time, strict=True)
+            if own
+        ]
+        steps = (rule for rule in self.table.history_rules if isinstance(rule, Step))
+        return next((r for r in steps if r.column == self.table.time and r.previous in ends), None)
+
+    def note(
+        self,
+        state: State,
+        owners: np.ndarray,
+        kinds: np.ndarray,
+        values: np.ndarray,
+        scores: np.ndarray,
+    ) -> None:
+        state.note_values(owners, self.series[kinds], values, scores)
+        if self.interval:
+            names = [field.column.name for field in self.coding.fields]
+            state.note_durations(owners, values[:, names.index(str(self.interval.previous))])
+
     def kinds(self, rows: pd.DataFrame) -> np.ndarray:
         return _kinds(self.kind, rows)
 
@@ -41,7 +66,7 @@ class Track:
             times = as_numbers(owners[self.table.time]) if self.table.time else np.zeros(len(kinds))
             values = self.coding.encode(owners, times)
             scores = self.coding.scores(values, kinds)
-            state.note_values(np.arange(len(owners)), self.series[kinds], values, scores)
+            self.note(state, np.arange(len(owners)), kinds, values, scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +75,11 @@ class Tracks:
     track_of: np.ndarray  # by event; -1 for END
     kind_of: np.ndarray
     series: int
+
+    @property
+    def interval(self) -> Step | None:
+        """A table of intervals shares its timeline with no other."""
+        return self.tracks[0].interval
 
 
 def lay_out(tables: list[Layout], rows: list[pd.DataFrame], cell: int) -> Tracks:
@@ -64,7 +94,9 @@ def lay_out(tables: list[Layout], rows: list[pd.DataFrame], cell: int) -> Tracks
         columns = [schema.column(name) for name in table.varying]
         time = schema.column(table.time) if table.time else None
         kind_fields.append(kind)
-        codings.append(row_coding(columns, frame, time, kinds, patients, cell))
+        steps = (r for r in table.history_rules if isinstance(r, Step) and r.column == table.time)
+        ends = [rule.previous for rule in steps if rule.previous]
+        codings.append(row_coding(columns, frame, time, kinds, patients, cell, ends))
         counts.append(np.bincount(kinds, minlength=frame[table.kind].nunique() + 1 if kind else 1))
     track_of = np.repeat(np.arange(len(tables)), [len(count) for count in counts])
     kind_of = np.concatenate([np.arange(len(count)) for count in counts])

@@ -1,7 +1,7 @@
 """Walking along many histories at once: along real ones to learn, and along new ones to draw."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ class Walk:
     longest: int  # events of one owner, the ends of visits included
 
     def draw(self, outlook: Outlook, owners: pd.DataFrame, rng: np.random.Generator) -> list[Drawn]:
-        state, tracks = _start(self.tracks, outlook, owners), self.tracks
+        state, tracks = _start(self.tracks, outlook, owners, self.step), self.tracks
         drawn: dict[int, list[tuple[np.ndarray, ...]]] = defaultdict(list)
         active = np.arange(len(owners))
         for _ in range(self.longest):
@@ -54,9 +54,9 @@ class Walk:
                 if place >= 0 and (model := self.rows[place]):
                     who, kinds = active[rows], tracks.kind_of[events[rows]]
                     series = tracks.tracks[place].series[kinds]
-                    known = _known(features[rows], kinds, state.recall(who, series), self.step)
+                    known = Known(features[rows], kinds, state.recall(who, series))
                     values, scores = model.draw(known, rng)
-                    state.note_values(who, series, values, scores)
+                    tracks.tracks[place].note(state, who, kinds, values, scores)
                     drawn[place].append((who, state.time[who], kinds, values))
             state.note_events(active, events)
         nobody = np.zeros(0, int)
@@ -96,7 +96,7 @@ def fit_walk(
     )
     learnt = bounded(patients[who], settings.smallest_cell, rng)
 
-    state = _start(tracks, outlook, owners)
+    state = _start(tracks, outlook, owners, step)
     visits: list[tuple[np.ndarray, ...]] = []
     steps: list[tuple[np.ndarray, ...]] = []
     cells: dict[int, list[tuple[np.ndarray, ...]]] = defaultdict(list)
@@ -104,7 +104,7 @@ def fit_walk(
         opening = now[state.previous[who[now]] == END]
         noted = who[opening[learnt[opening]]]
         left = outlook.visits[noted] - state.begun[noted]
-        visits.append((opening[learnt[opening]], state.features(noted), state.time[noted], left))
+        visits.append((opening[learnt[opening]], state.features(noted), state.free[noted], left))
         state.begin_visit(who[opening], when[opening])
         noted = who[now[learnt[now]]]
         steps.append((now[learnt[now]], state.features(noted), _after(state, noted, tracks)))
@@ -114,15 +114,16 @@ def fit_walk(
                 series = tracks.tracks[place].series[kinds[place][row[items]]]
                 kept = learnt[items]
                 cells[place].append((items[kept], state.recall(who[items[kept]], series[kept])))
-                state.note_values(
-                    who[items], series, values[place][row[items]], scores[place][row[items]]
-                )
+                own = (part[place][row[items]] for part in (kinds, values, scores))
+                tracks.tracks[place].note(state, who[items], *own)
         state.note_events(who[now], what[now])
 
     items, features, last, left = _gathered(visits)
     examples = Examples(features, patients[who[items]])
     ends, on_landmark = outlook.latest[who[items]], when[items] == outlook.landmark[who[items]]
     clock = fit_clock(when[items], last, left, ends, on_landmark, examples, settings)
+    if tracks.interval:
+        clock = replace(clock, least_gap=float(bool(tracks.interval.least)))
     items, features, after = _gathered(steps)
     examples = Examples(features, patients[who[items]])
     succession = fit_labels(what[items], after, examples, settings, WATCHED_EVENTS + 1)
@@ -132,7 +133,7 @@ def fit_walk(
     for place in cells:
         items, recalled = _gathered(cells[place])
         if len(items):
-            known = _known(features[places[items]], kinds[place][row[items]], recalled, step)
+            known = Known(features[places[items]], kinds[place][row[items]], recalled)
             coding, own = tracks.tracks[place].coding, values[place][row[items]]
             models[place] = fit_rows(coding, own, known, patients[who[items]], settings)
     return Walk(tracks, step, clock, succession, tuple(models), 2 * longest)
@@ -155,8 +156,8 @@ def _sequence(
     return sequence.iloc[np.lexsort((event, event == END, time, owner))]
 
 
-def _start(tracks: Tracks, outlook: Outlook, owners: pd.DataFrame) -> State:
-    state = State(outlook, tracks.track_of, tracks.series)
+def _start(tracks: Tracks, outlook: Outlook, owners: pd.DataFrame, step: float) -> State:
+    state = State(outlook, tracks.track_of, tracks.series, step)
     for track in tracks.tracks:
         track.recall_first_rows(state, owners)
     return state
@@ -172,11 +173,6 @@ def _after(state: State, owners: np.ndarray, tracks: Tracks) -> np.ndarray:
     return np.where(
         previous == END, events + np.where(on_landmark, events, state.opener[owners]), previous
     )
-
-
-def _known(features: np.ndarray, kinds: np.ndarray, recalled: np.ndarray, step: float) -> Known:
-    recalled[:, :, 1] *= step
-    return Known(features, kinds, recalled)
 
 
 def _gathered(parts: list[tuple[np.ndarray, ...]]) -> list[np.ndarray]:

@@ -1,0 +1,317 @@
+"""Finding the history rules that hold in a cohort.
+
+A rule holds if hardly a row breaks it, while many would if one of its columns were shuffled.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, permutations
+
+import numpy as np
+import pandas as pd
+
+from gatekeeper.cohort.clean import as_numbers, decimals_of
+from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
+from gatekeeper.cohort.linked.rules import breach
+from gatekeeper.cohort.linked.scope import Scope, is_first, is_last
+from gatekeeper.core.history_rules import (
+    Agrees,
+    Bound,
+    Ends,
+    FollowsTime,
+    HistoryRule,
+    NotEmpty,
+    Numbered,
+    Once,
+    OnlyFor,
+    Step,
+    Total,
+)
+from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.schema import Column
+from gatekeeper.core.usefulness import UnkeptRule
+
+_SAMPLED_ROWS = 100_000
+_MOST_EXCEPTIONS, _MOST_OF_CHANCE = 0.01, 0.05
+# Patients who would break a rule by chance. It is above every policy's smallest cell, so no rule
+# names a rare label, and it leaves luck a chance of e^-15.
+_EVIDENCE = 15
+_MOST_RESTRICTIONS = 8  # `only_for` rules of one table
+_UNITS = (1, 365.25, 365.25 / 12, 7, 12, 24, 60, 1440, 1 / 24)  # of a time, to one of an age
+
+
+def find_rules(cohort: Cohort) -> dict[str, tuple[HistoryRule, ...]]:
+    """By table, the rules that hold, apart from the bounds that its time already has."""
+    sample = sampled(cohort)
+    searches = [_Search(sample, t) for t in sample.history_tables if t.name == t.file]
+    found = {search.table.name: list(search.rules()) for search in searches}
+    closing = sorted(searches, key=lambda search: len(search.rows))
+    for place, search in enumerate(closing):
+        for other in closing[:place]:
+            found[search.table.name] += search.bounds_by(other, found[other.table.name])
+    return {
+        name: tuple(
+            rule.model_copy(update={"nearly": bool(share)})
+            for rule in rules
+            if (share := _exceptions(cohort, cohort.table(name), rule)) <= 2 * _MOST_EXCEPTIONS
+        )
+        for name, rules in found.items()
+    }
+
+
+def unkept_rules(real: Cohort, made: Cohort) -> Iterator[UnkeptRule]:
+    """The rules that hold in the real histories, and that synthetic patients break."""
+    for name, found in find_rules(real).items():
+        table, rules = real.table(name), list(found)
+        for side in ("after", "until") if table.time else ():
+            rules += time_bounds(sampled(real), table, side)
+        for rule in rules:
+            broken = breach(made, table, rule)
+            if broken.rows.sum() > 2 * _exceptions(real, table, rule) * len(broken.rows):
+                yield UnkeptRule(table=name, form=rule.form, patients=len(broken.patients(made)))
+
+
+def time_bounds(sample: Cohort, table: Layout, side: str) -> list[HistoryRule]:
+    """The bounds of one side, `after` or `until`, that the table's times keep to."""
+    search = _Search(sample, table)
+    references = [*(search.lasting | search.own_constants).values()]
+    return list(search.bounds(str(table.time), [side], references))
+
+
+def sampled(cohort: Cohort) -> Cohort:
+    share = _SAMPLED_ROWS / max(map(len, cohort.rows.values()))
+    count = max(int(share * cohort.patient_count), 1000)
+    patients = np.random.default_rng(0).permutation(cohort.patient_count)[:count]
+    return cohort if count >= cohort.patient_count else cohort.of(patients)
+
+
+def applies(rule: HistoryRule, part: Layout, cohort: Cohort) -> bool:
+    """Whether a rule of a table is also one of this part of it, which may be the rows without a
+    link. They have no owner's columns, and no siblings."""
+    if part.name == part.file:
+        return True
+    lacking = {table.name for table in Scope(cohort, cohort.table(part.file)).ancestors}
+    named = {reference.partition(".")[0] for reference in rule.references}
+    row_by_row = isinstance(rule, Bound) or (isinstance(rule, OnlyFor) and not rule.always)
+    return row_by_row and named.isdisjoint({part.file, *lacking} - {MAIN_TABLE})
+
+
+def _exceptions(cohort: Cohort, table: Layout, rule: HistoryRule) -> float:
+    """The share of rows that break it, in the worst part of the table."""
+    parts = (t for t in cohort.tables if t.file == table.file and applies(rule, t, cohort))
+    flags = (breach(cohort, part, rule).rows for part in parts)
+    return max(rows.sum() / max(len(rows), 1) for rows in flags)
+
+
+class _Search(Scope):
+    def __init__(self, cohort: Cohort, table: Layout) -> None:
+        super().__init__(cohort, table)
+        own = [self.column(n) for n in table.table_schema.names if n not in table.constant]
+        self.sizes = [column.name for column in own if not column.is_categorical]
+        self.labels = [column.name for column in own if column.is_categorical]
+        self.ends = [name for name in self.sizes if self._is_an_end(name)]
+
+    def rules(self) -> Iterator[HistoryRule]:
+        counts = np.bincount(self.owners, minlength=len(self.owner_patients))
+        if self.table.name != MAIN_TABLE and self.rows[PATIENT].nunique() >= 2 * _EVIDENCE:
+            yield from [NotEmpty()] * bool(counts.min()) + [Once()] * bool(counts.max() == 1)
+        for name in self.sizes:
+            yield from self._along(name)
+        yield from self._carried()
+        yield from self._unique()
+        for name in self.ends:
+            yield from self.bounds(name, ["after", "until"], self.inheritable)
+        events = list(self._events())
+        yield from events
+        agreeing = [rule for r in self.inheritable for rule in self._first(self._equalities(r))]
+        on_events = [rule for event in events for rule in self._on_event(event)]
+        yield from (*agreeing, *on_events)
+        implied = {(rule.given, rule.to) for rule in on_events if isinstance(rule, Agrees)}
+        restrictions = (r for r in self._restrictions() if (r.given, r.when) not in implied)
+        yield from islice(restrictions, _MOST_RESTRICTIONS)
+
+    def holding(self, rule: HistoryRule) -> bool:
+        found = breach(self.cohort, self.table, rule)
+        if _exceptions(self.cohort, self.table, rule) > _MOST_EXCEPTIONS:
+            return False
+        # Either of two columns may be what makes it true, and so each has to matter.
+        named = [(self.table.name, name) for name in rule.names[:1]]
+        named += [(t.name, c.name) for t, c in map(self.locate, rule.references[:1])]
+        for table, name in named:
+            rows = self.cohort.rows[table].copy(deep=False)
+            rows[name] = np.random.default_rng(0).permutation(rows[name].to_numpy())
+            shuffled = Cohort(self.cohort.tables, self.cohort.rows | {table: rows})
+            by_chance = breach(shuffled, self.table, rule)
+            if len(by_chance.patients(shuffled)) < _EVIDENCE:
+                return False
+            if found.rows.sum() > _MOST_OF_CHANCE * by_chance.rows.sum():
+                return False
+        return True
+
+    def _first(self, rules: Iterable[HistoryRule]) -> Iterator[HistoryRule]:
+        """Of rules from the strictest to the loosest, the first that holds."""
+        return islice(filter(self.holding, rules), 1)
+
+    def _alike(self, name: str, other: Column) -> bool:
+        own = self.column(name)
+        return (own.is_categorical, own.is_temporal) == (other.is_categorical, other.is_temporal)
+
+    def _is_an_end(self, name: str) -> bool:
+        """Whether it is a time that follows the row's own, such as a discharge."""
+        time = self.table.time
+        if not time or name == time or not self._alike(name, self.column(time)):
+            return False
+        values = pd.Series(self.numbers(name)).dropna()
+        spans = values - self.numbers(time)[values.index]
+        near = self.column(name).is_temporal or spans.std() < values.std()
+        return bool(len(spans) and near and (spans >= 0).mean() > 0.9)
+
+    def _along(self, name: str) -> Iterator[HistoryRule]:
+        time, values = self.table.time, self.numbers(name)
+        steps = np.diff(values)[~is_first(self.owners)[1:]] / self.unit(name)
+        firsts = (0, 1) if self.column(name).type == "integer" else ()
+        numbered = list(self._first(Numbered(column=name, first=first) for first in firsts))
+        yield from numbered
+        if not time or name in self.ends or (numbered and name == time):
+            return
+        usual = pd.Series(steps).mode()
+        found: list[HistoryRule] = [
+            Step(column=name, least=step, most=step) for step in usual[usual != 0][:1]
+        ]
+        if name == time:
+            for end in self.ends:
+                yield from self._first(
+                    Step(column=name, previous=end, least=least, most=most)
+                    for least, most in ((0, 0), (1, 1), (1, None), (0, None))
+                )
+        else:
+            found += [*self._ages(name), Step(column=name, least=0), Step(column=name, most=0)]
+        yield from self._first(found)
+
+    def _ages(self, name: str) -> Iterator[HistoryRule]:
+        known = self.rows[name].notna().to_numpy()
+        decimals = decimals_of(self.numbers(name)[known], self.owners[known], _EVIDENCE)
+        if self.column(name).is_temporal or decimals is None:
+            return
+        time, precision = str(self.table.time), 10.0 ** -min(decimals, 4)
+        origins = [r for r in self.inheritable if self._alike(time, self.locate(r)[1])]
+        for unit in _UNITS:
+            rule = FollowsTime(column=name, unit=unit, precision=precision)
+            if _exceptions(self.cohort, self.table, rule) <= _MOST_EXCEPTIONS:
+                yield from (rule.model_copy(update={"since": since}) for since in origins)
+                yield rule
+
+    def _carried(self) -> Iterator[HistoryRule]:
+        """Such as the ward that a transfer leaves, which the one before led to."""
+        names = [n for n in (*self.sizes, *self.labels) if n not in (self.table.time, *self.ends)]
+        later = np.flatnonzero(~is_first(self.owners))[:200]
+        heads = {name: self.rows[name].to_numpy() for name in names}
+        for name, previous in permutations(names if self.table.time and len(later) else (), 2):
+            alike = heads[name].dtype == heads[previous].dtype
+            if alike and np.mean(heads[name][later] == heads[previous][later - 1]) > 0.9:
+                yield from self._first([Step(column=name, previous=previous, least=0, most=0)])
+
+    def _unique(self) -> Iterator[HistoryRule]:
+        time, kind = self.table.time, self.table.kind
+        if self.rows[OWNER].is_unique:
+            return
+        for name in self.labels:
+            yield from self._first([Once(columns=(name,))])
+        if time and self.rows.duplicated([OWNER, time]).any():
+            yield from self._first([Once(columns=(kind, time))] if kind else [])
+        elif time and self.ends:  # or else an interval could last no time
+            yield Once(columns=(time,))
+
+    def bounds(self, name: str, sides: list[str], references: list[str]) -> Iterator[HistoryRule]:
+        for reference in references:
+            if self._alike(name, self.locate(reference)[1]):
+                rules = (Bound.model_validate({"column": name, s: reference}) for s in sides)
+                yield from filter(self.holding, rules)
+
+    def bounds_by(self, other: "_Search", its_rules: list[HistoryRule]) -> Iterator[HistoryRule]:
+        """By a table with one row a patient, such as the deaths, or by an event that ends one."""
+        related = other.table in self.ancestors or self.table in other.ancestors
+        if related or other.table.owner or not self.table.time or not other.table.time:
+            return
+        theirs = [f"{other.table.name}.{name}" for name in (*other.ends, other.table.time)]
+        for name in (self.table.time, *self.ends):
+            if Once() in its_rules:
+                yield from self.bounds(name, ["after", "until"], theirs)
+            for event in (rule for rule in its_rules if isinstance(rule, Ends)):
+                when = f"{other.table.name}.{event.given}"
+                if self._alike(name, self.locate(theirs[0])[1]):
+                    rule = Bound(column=name, until=theirs[0], when=when, among=event.values)
+                    yield from self._first([rule])
+
+    def _events(self) -> Iterator[Ends]:
+        times = pd.Series(self.numbers(self.table.time) if self.table.time else 0, self.rows.index)
+        early = times < times.groupby(self.owners).transform("max")
+        for name in self.labels:
+            each = early.groupby(self.rows[name]).agg(["mean", "size"])
+            each = each[each["size"] * early.mean() >= _EVIDENCE]
+            values = tuple(each.index[each["mean"] <= _MOST_OF_CHANCE * early.mean()])
+            if values and self.holding(rule := Ends(given=name, values=values)):
+                yield rule
+
+    def _on_event(self, event: Ends) -> Iterator[HistoryRule]:
+        """Such as a stay that ends in death, on the patient's date of death."""
+        rows = {"given": event.given, "values": event.values}
+        for to in self.inheritable:
+            yield from self._first(
+                Agrees.model_validate({"column": name, "to": to, "only": only, **rows})
+                for name in (*self.ends, str(self.table.time))
+                if self._alike(name, self.locate(to)[1])
+                for only in (True, False)
+            )
+
+    def _equalities(self, to: str) -> Iterator[HistoryRule]:
+        """What an ancestor's column may repeat or sum up. A cheap look comes first."""
+        theirs, (_, column) = self.inherited(to), self.locate(to)
+        names = [n for n in (*self.sizes, *self.labels) if self._alike(n, column)]
+        for row, edge in (("first", is_first), ("last", is_last)) if self.table.time else ():
+            rows = np.flatnonzero(edge(self.owners))[:200]
+            wanted = theirs.iloc[self.owners[rows]].set_axis(rows).dropna()
+            for name in names:
+                if (self.rows[name].iloc[wanted.index] == wanted).mean() > 0.7:
+                    yield Agrees.model_validate({"column": name, "to": to, "row": row})
+        if column.is_categorical:
+            return
+        held = pd.Series(as_numbers(theirs))
+        decimals = decimals_of(held.dropna().to_numpy(), held.dropna().index.to_numpy(), _EVIDENCE)
+        rounding = 0 if decimals is None else 10.0**-decimals / 2
+        if not column.is_temporal:
+            yield Total(how="count", to=to)
+        for name in names:
+            if held[self.owners].set_axis(self.rows.index).corr(self.rows[name].rank()) > 0.05:
+                for how in ("max", "min") if column.is_temporal else ("sum", "max", "min", "mean"):
+                    rule = Total.model_validate({"how": how, "column": name, "to": to})
+                    yield rule
+                    if how in ("sum", "mean") and rounding:
+                        yield rule.model_copy(update={"tolerance": rounding})
+
+    def _restrictions(self) -> Iterator[OnlyFor]:
+        """Labels that only one group of patients has, such as one sex. The surest come first."""
+        found = []
+        for when in self.inheritable:
+            cells, (_, column) = self.inherited(when), self.locate(when)
+            if column.is_temporal:
+                cells = pd.Series(np.where(cells.notna(), "", "missing"))
+            elif not column.is_categorical or cells.nunique() > 3:
+                continue
+            groups = cells.to_numpy()[self.owners]
+            for name in self.labels:
+                pairs = pd.DataFrame(
+                    {"label": self.rows[name], "group": groups, "patient": self.rows[PATIENT]}
+                )
+                holders = pairs.drop_duplicates().groupby(["label", "group"]).size()
+                holders = holders.unstack(fill_value=0)
+                total = holders.sum(axis=1)
+                for group in holders.columns.difference(["missing"] * column.is_temporal):
+                    expected = total * (1 - holders[group].sum() / total.sum())
+                    seldom = total - holders[group] <= _MOST_EXCEPTIONS * expected
+                    if values := tuple(total.index[seldom & (expected >= _EVIDENCE)]):
+                        among = (group,) if group else ()
+                        rule = OnlyFor(given=name, values=values, when=when, among=among)
+                        found.append((expected[list(values)].sum(), rule))
+        for _, rule in sorted(found, key=lambda pair: -pair[0]):
+            always = [rule.model_copy(update={"always": True})] * (len(rule.values) == 1)
+            yield from islice(filter(self.holding, [*always, rule]), 1)
