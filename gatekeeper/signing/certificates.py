@@ -13,7 +13,7 @@ from cryptography.x509 import CertificateRevocationList as RevocationList
 
 from gatekeeper.core.errors import InputError
 
-_PEM_START = b"-----BEGIN "
+_PEM_LIST = b"-----BEGIN X509 CRL-----"
 # Organisational units by which a CA says what a certificate is for.
 SEAL_UNIT = "gatekeeper seal"
 TRIAL_UNIT = "gatekeeper trial"
@@ -81,13 +81,12 @@ def load_revocations(path: Path) -> list[RevocationList]:
     """Return every list in the file: a PEM file may hold several."""
     content = read(path)
     try:
-        if not is_pem(content):
-            return [x509.load_der_x509_crl(content)]
-        blocks = content.split(_PEM_START)[1:]
-        return [x509.load_pem_x509_crl(_PEM_START + block) for block in blocks]
+        blocks = content.split(_PEM_LIST)[1:]
+        found = [x509.load_pem_x509_crl(_PEM_LIST + block) for block in blocks]
+        return found or [x509.load_der_x509_crl(content)]
     except ValueError:
         raise InputError(
-            f"{path} holds something other than revocation lists.",
+            f"{path} holds no revocation list, or a damaged one.",
             "Fetch the CA's current CRL, as PEM or DER.",
         ) from None
 
@@ -102,7 +101,7 @@ def read(path: Path) -> bytes:
 
 
 def is_pem(content: bytes) -> bool:
-    return _PEM_START in content
+    return b"-----BEGIN " in content
 
 
 def to_pem(certificates: Iterable[Certificate]) -> bytes:

@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -81,6 +82,25 @@ def numbered(folder, opt_outs):
     (folder / "opt-outs.txt").write_text(opt_outs)
 
 
+def with_visits(folder, patients, **changes):
+    rows = pd.DataFrame({"patient_id": patients}).assign(pulse=lambda f: 60 + f.index % 30)
+    rows.assign(pain=rows.index % 7).to_csv(folder / "visits.csv", index=False)
+    columns = {name: {"type": "integer"} for name in ("pulse", "pain")}
+    columns["patient_id"] = {"type": "text", "role": "patient_id"}
+    visits = {"data": {"path": "visits.csv"}, "link": {"column": "patient_id"}, "columns": columns}
+    edited(folder / "request.yaml", tables={"visits": visits}, **changes)
+
+
+def with_lists(folder):
+    ROWS.assign(ward=[[ward] for ward in ROWS.ward]).to_parquet(folder / "data.parquet")
+    edited(folder / "request.yaml", data={"path": "data.parquet"})
+
+
+def with_separation(folder):
+    data(folder, ROWS.assign(sedatives=ROWS.fall))
+    edited(folder / "request.yaml", analyses=[{"formula": "logistic: fall ~ sedatives"}])
+
+
 BEFORE_TRAINING = {
     "`recipent` is not a known": lambda f: edited(f / "request.yaml", recipent="Us"),
     "`signof` is not a known": lambda f: edited(f / "policy.yaml", signof=[]),
@@ -93,6 +113,10 @@ BEFORE_TRAINING = {
     "encoding": lambda f: append(f / "data.csv", "Müller".encode("cp1252")),
     "Excel": lambda f: edited(f / "request.yaml", output={"format": "xlsx", "rows": 2_000_000}),
     "larger than": lambda f: append(f / "request.yaml", b"#" * 1_000_001),
+    "orphans": lambda f: with_visits(f, [*ROWS.patient_id, "nobody"]),
+    "differential privacy": lambda f: with_visits(f, ROWS.patient_id, policy="public-dp"),
+    "lists": with_lists,
+    "cannot be fitted": with_separation,
     "seal.key": lambda f: (f / "site/keys/seal.key").unlink(),
     "secret": lambda f: append(f / "site/secret", b"\n"),
 }
@@ -102,8 +126,40 @@ BEFORE_TRAINING = {
 def test_check_and_run_refuse_before_any_training(here, cause):
     BEFORE_TRAINING[cause](here)
     assert cause in refused("check", "request.yaml")
-    assert cause in refused("run", "request.yaml", "--out", "again", *QUICK)
+    assert cause in refused("run", "request.yaml", "--out", "again", "--effort", "quick")
     assert not (here / "again").exists()
+
+
+def test_a_first_row_that_is_a_patient_is_not_taken_for_the_names(here):
+    ROWS.to_csv(here / "data.csv", index=False, header=False)
+    assert ROWS.patient_id[0] not in refused("inspect", "data.csv")
+
+
+def test_a_query_cannot_write(here, monkeypatch):
+    monkeypatch.setenv("WARD_URL", f"sqlite:///{here / 'ward.sqlite'}")
+    with closing(sqlite3.connect(here / "ward.sqlite")) as database:
+        ROWS.to_sql("stays", database, index=False)
+        source = {"url_env": "WARD_URL", "query": "DELETE FROM stays RETURNING *"}
+        refused("check", edited(here / "request.yaml", data={"database": source}))
+        assert database.execute("SELECT count(*) FROM stays").fetchone() == (len(ROWS),)
+
+
+def test_the_cap_on_releases_counts_a_file_that_only_waits(here):
+    edited(here / "policy.yaml", caps={"releases": 1})
+    run = gatekeeper("run", "request.yaml", "--out", "again", *QUICK, code=3)
+    assert run["obstacles"] == ["release_cap"] and not run["candidates"]
+
+
+def test_a_file_with_copies_and_noise_misses_the_rules_on_both(here):
+    noise = ROWS.apply(np.random.default_rng(0).permutation)
+    copies = ROWS[:150].assign(fall=noise.fall[:150])
+    pd.concat([copies, noise[150:].assign(age=noise.age - 15)]).to_csv("theirs.csv", index=False)
+    simulate(700, 1)[ROWS.columns].to_csv("unseen.csv", index=False)
+    edited(here / "request.yaml", opt_out=None)
+    words = ("--synthetic", "theirs.csv", "--holdout", "unseen.csv", "--out", "audited")
+    run = gatekeeper("audit", "request.yaml", *words, "--site", trial_site(here / "b"), code=3)
+    assert {"copies", "lift_kept"} <= set(run["candidates"][0]["reason"].split(", "))
+    assert gatekeeper("verify", "audited/audit", "--trust", "b/trust/ca.pem")["status"] == "refused"
 
 
 def test_training_patients_are_no_holdout(here):

@@ -1,5 +1,7 @@
 """What RFC 5280 and RFC 3161 say of certificates, lists and stamps, through the commands."""
 
+from unittest import mock
+
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
@@ -7,6 +9,7 @@ from cryptography.x509 import ReasonFlags
 
 from gatekeeper.core.shareable import cut
 from gatekeeper.signing import sign
+from gatekeeper.signing.fields import Roster
 from gatekeeper.site.readiness import signing_warnings
 from tests.commands import gatekeeper
 from tests.records import make_record
@@ -48,7 +51,9 @@ def test_every_list_in_a_pem_file_counts(hospital):
     blocks = (
         x509.load_der_x509_crl(file.read_bytes()).public_bytes(Encoding.PEM) for file in lists
     )
-    bundle.write_bytes(b"\xef\xbb\xbf" + b"# The next list\r\n".join(blocks))
+    bundle.write_bytes(
+        b"\xef\xbb\xbf" + b"# The next list\r\n".join([other.pem.read_bytes(), *blocks])
+    )
     assert "was revoked" in verify(release, bundle, code=4)["error"]
     bundle.write_bytes(bundle.read_bytes()[:-60])
     assert "bundle.pem" in verify(release, bundle, code=2)["error"]
@@ -114,6 +119,11 @@ def test_a_web_servers_certificate_signs_no_document(hospital):
         sign.seal(stand_in(cut(make_record())), site, web.signer(), ())
     )
     assert "extended key usage" in verify(release, trust=hospital.ca.pem, code=4)["error"]
+    with mock.patch.object(sign, "Roster", wraps=Roster) as roster:  # as earlier versions sealed
+        roster.side_effect = lambda **fields: Roster(**fields | {"version": 2})
+        pdf = sign.seal(stand_in(cut(make_record())), site, web.signer(), ())
+    (release / "report.pdf").write_bytes(pdf)
+    assert verify(release, trust=hospital.ca.pem)["release"]
 
 
 def test_a_time_stamp_server_without_a_list_is_warned_of(hospital):

@@ -200,7 +200,11 @@ def withdraw(
         f"{run_id} is recorded as withdrawn. Send each recipient their notice, and have them "
         "delete the file: their copy still verifies without it.",
         *(f"  {e['run_id']}  {e['recipient']}  {e['notice'] or ''}".rstrip() for e in holders),
-        *("Stopped before sign-off: {run_id}, for {recipient}".format(**each) for each in stopped),
+        *(
+            f"Stopped before sign-off: {run.run_id}. `gatekeeper reject {run.facts.folder}` puts "
+            "that on its dossier."
+            for run in done.stopped
+        ),
         *("Its first rows stay out as {run_id}, with {recipient}".format(**e) for e in earlier),
         *(f"Warning: {warning}" for warning in warnings),
     ]
