@@ -1,63 +1,73 @@
-"""Whether synthetic files give the real rows' estimates, analysed as a recipient would.
+"""Whether released files give the whole real cohort's estimates, analysed as a recipient would.
 
-studies: five public studies, each drafted by `init` and taken through the gate once for each seed,
-  with one model and the bounds of a run of all twelve.
-coverage: made-up cohorts with a known effect, and the recipient's corrected intervals.
+undeclared: a run that declares only a target, and a battery of random regressions on its file.
+  With --file, the battery alone, on a CSV that another tool made from the table.
+declared: a run with formulas of every kind, and the published Cox coefficients.
+coverage: made-up cohorts with known effects, and the recipient's corrected intervals. It makes
+  and chooses the rows in this process, without the gate.
+tracing: runs on made-up cohorts, against an attacker who knows their population.
+
+Files are analysed with statsmodels and lifelines, and none of the product's coding.
 """
 
-from dataclasses import replace
+import json
+import warnings
+from collections.abc import Iterator
+from contextlib import redirect_stdout, suppress
+from io import StringIO
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 from lifelines import CoxPHFitter
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 from statsmodels.formula import api as formulas
 
-from benchmarks.harness import arguments, save, workshop
-from benchmarks.in_process import decide
+from benchmarks.harness import arguments, record_of, save, trial_site, workshop
+from gatekeeper.analyses.figures import aimed_at
+from gatekeeper.cli.main import main as command
 from gatekeeper.cohort.cohort import Cohort
-from gatekeeper.core.analysis import Analysis, read_formula
-from gatekeeper.core.request import Request, Source
+from gatekeeper.core.analysis import Analysis
+from gatekeeper.core.guidance import Guidance
+from gatekeeper.core.record import Record
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.drafting import Choices, compose, render
-from gatekeeper.evaluation.metrics.agreement import analysis_results, estimates_finding
-from gatekeeper.evaluation.metrics.usefulness.shrinkage import shrinkage
+from gatekeeper.core.usefulness import Usefulness
+from gatekeeper.evaluation.metrics.agreement import analysis_results
+from gatekeeper.evaluation.metrics.usefulness.undeclared import undeclared
 from gatekeeper.evaluation.trial import Split, Trial
-from gatekeeper.execution.options import Options
-from gatekeeper.formats.store import read_table
-from gatekeeper.pipeline.inputs import Checked, gather
-from gatekeeper.selection.next_step import nearest_miss
-from gatekeeper.site.trial import create_trial_site
-from gatekeeper.synthesis.models.catalogue import CATALOGUE
 from gatekeeper.synthesis.recipe import Recipe
-from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
+from gatekeeper.synthesis.synthesise import Synthetic, TrainingSet, synthesise
 
 CELL = 5
-PATIENTS = 300  # of a made-up cohort
-KINDS = ("linear", "logistic", "cox", "repeated")
-# Each study's file, the analysis as declared, and its right-hand side as the recipient writes it.
-STUDIES = {
-    "aids": ("aids/aids.csv", "cox: time, infected ~ trt + age + cd40", "C(trt) + age + cd40"),
-    "rotterdam": (
-        "rotterdam/rotterdam.csv",
-        "cox: days, failed ~ size + grade + spread",
-        "C(size, Treatment('<=20')) + grade + C(spread, Treatment('none'))",
-    ),
-    "mgus2": ("mgus2/mgus2.csv", "cox: ptime, pstat ~ mspike + age + sex", "mspike + age + sex"),
+# Each table's file, target, follow-up, and the columns that are left out.
+TABLES = {
+    "aids": ("aids/aids.csv", "infected", ("time", "infected"), ()),
+    "rotterdam": ("rotterdam/rotterdam.csv", "death", ("dtime", "death"), ("pid",)),
+    "mgus2": ("mgus2/mgus2.csv", "death", ("futime", "death"), ("id",)),
+    "pbc": ("pbc/pbc.csv", "status", None, ("id",)),
+    "adult": ("adult/adult.csv.gz", "Salary", None, ()),
     "support2": (
         "support2/support2.csv.gz",
-        "logistic: hospdead ~ diabetes + age + sex + dzclass",
-        "diabetes + age + sex + dzclass",
-    ),
-    "pbc": (
-        "pbc/pbc.csv",
-        "cox: time, status=2 ~ log_bili + log_protime",
-        "log_bili + log_protime",
+        "hospdead",
+        None,
+        ("death", "d.time", "slos", "sfdm2", "surv2m", "surv6m"),
     ),
 }
-# In the order of the terms above: doi 10.7326/M22-0844, and two vignettes of R's survival package.
+DECLARED = {
+    "aids": [
+        "cox: time, infected ~ C(trt) + age + log1p(cd40) + strata(strat)",
+        "linear: cd420 ~ treat * gender + I(age**2) + age + bs(wtkg, knots=[70, 80])",
+        "poisson: infected ~ treat + karnof + offset(log(time))",
+    ],
+    "rotterdam": ["cox: days, failed ~ C(size) + grade + C(spread)"],
+    "mgus2": ["cox: ptime, pstat ~ mspike + age + sex"],
+    "pbc": ["cox: time, died ~ log(bili) + log(protime)"],
+}
+# From doi 10.7326/M22-0844, and two vignettes of R's survival package.
 PUBLISHED = {
     "rotterdam": [0.383, 0.664, 0.375, 0.360, 1.063],
     "mgus2": [0.8840, 0.0163, -0.0050],
@@ -65,203 +75,252 @@ PUBLISHED = {
 }
 
 
-def source_file(name: str, data: Path, folder: Path) -> Path:
-    """With the columns that the published analysis derives."""
-    path = data / STUDIES[name][0]
-    if name == "rotterdam":
-        rows = pd.read_csv(path)
-        days = rows.dtime.where((rows.death == 1) & (rows.recur == 0), rows.rtime)
-        rows = rows.drop(columns=["rtime", "recur", "dtime", "death", "nodes"]).assign(
-            spread=pd.cut(rows.nodes, [-1, 0, 3, 99], labels=["none", "few", "more"]),
-            days=days.clip(upper=1826),
-            failed=((rows.recur + rows.death > 0) & (days <= 1826)).astype(int),
-        )
-    elif name == "pbc":
-        rows = pd.read_csv(path)
-        logs = np.log(rows[["bili", "protime"]]).round(3).add_prefix("log_")
-        rows = rows.drop(columns=["bili", "protime"]).join(logs)
-    else:
-        return path
-    rows.to_csv(folder / path.name, index=False)
-    return folder / path.name
+def table(name: str, data: Path) -> pd.DataFrame:
+    rows = pd.read_csv(data / TABLES[name][0], skipinitialspace=True, na_values="?")
+    return rows.drop(columns=list(TABLES[name][3])).reset_index(drop=True)
 
 
-def recipients_fit(analysis: Analysis, terms: str, rows: pd.DataFrame) -> pd.DataFrame:
-    """By the libraries' formulas, with none of the product's coding."""
-    rows = rows[list(analysis.columns)].dropna()
-    rows = rows.apply(lambda c: c if pd.to_numeric(c, "coerce").isna().any() else pd.to_numeric(c))
-    if analysis.kind == "cox":
-        rows[analysis.event] = rows[analysis.event] == float(analysis.event_value or 1)
-        model = CoxPHFitter().fit(rows, analysis.time, analysis.event, formula=terms)
-        return pd.DataFrame({"value": model.params_, "error": model.standard_errors_})
-    formula = f"{analysis.outcome} ~ {terms}"
-    linear = analysis.kind == "linear"
-    found = (
-        formulas.ols(formula, rows).fit() if linear else formulas.logit(formula, rows).fit(disp=0)
+def as_published(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with the columns that the published analysis derives."""
+    if name == "pbc":
+        return rows.assign(died=1 * (rows.status == 2)).drop(columns="status")
+    if name != "rotterdam":
+        return rows
+    days = rows.dtime.where((rows.death == 1) & (rows.recur == 0), rows.rtime)
+    return rows.drop(columns=["rtime", "recur", "dtime", "death", "nodes"]).assign(
+        size=rows["size"].map({"<=20": "a small", "20-50": "b medium", ">50": "c large"}),
+        spread=pd.cut(rows.nodes, [-1, 0, 3, 99], labels=["a none", "b few", "c more"]).astype(str),
+        days=days.clip(upper=1826),
+        failed=1 * ((rows.recur + rows.death > 0) & (days <= 1826)),
     )
-    return pd.DataFrame({"value": found.params, "error": found.bse}).drop("Intercept")
 
 
-def compared(training: TrainingSet, rows: pd.DataFrame) -> Trial:
-    split = Split.from_rows(
-        schema=training.schema,
-        train=training.rows,
-        holdout=training.rows[:0],
-        train_patients=training.patients,
-        holdout_patients=training.patients[:0],
-        smallest_cell=CELL,
-        seed=0,
-        scratch=Path(),
-    )
-    return Trial.from_rows(split, rows)
-
-
-def make(
-    training: TrainingSet, model: str, effort: str, rows: int | None, seed: int
-) -> pd.DataFrame:
-    module = CATALOGUE[model].module
-    recipe = Recipe(name=model, model=model, title=model, module=module, effort=effort, rows=rows)
-    return synthesise(recipe, training, seed).cohort.records
-
-
-def requested(name: str, data: Path, place: Path) -> Checked:
+def released(
+    rows: pd.DataFrame, flags: list[str], place: Path, options: Any, seed: int
+) -> tuple[Record, pd.DataFrame | None]:
+    """Run `init` and `run`, through the command line's entry point in this process."""
     folder = Path(mkdtemp(dir=place))
-    source = Source(path=str(source_file(name, data, folder)))
-    draft = compose(source, Choices(analysis=[STUDIES[name][1]]))
-    (folder / "request.yaml").write_text(render(draft, folder), encoding="utf-8")
-    create_trial_site(folder / "site", hospital="Benchmark")
-    return gather(folder / "request.yaml", folder / "site", Options())
+    rows.to_csv(folder / "data.csv", index=False)
+    site, request = trial_site(folder, seed), folder / "request.yaml"
+    chosen = ["--models", options.models] if options.models else []
+    for words in (
+        ["init", folder / "data.csv", *flags, "--policy", options.policy, "-o", request],
+        ["run", request, "--site", site, "--out", folder / "run", "--effort", options.effort],
+    ):
+        with redirect_stdout(StringIO()) as output:
+            code = command([*map(str, words), *chosen * (words[0] == "run"), "--json"])
+        assert code in (0, 3), json.loads(output.getvalue())
+    record = record_of(folder / "run")
+    return record, record.file and pd.read_csv(folder / "run/release" / record.file.name)
 
 
-def study(name: str, whole: Checked, place: Path, options: Options) -> dict[str, object]:
-    """Distances are in the training rows' standard errors, and for the exposure's worst level."""
-    table, terms, (analysis,) = whole.table, STUDIES[name][2], whole.request.analyses
-    record, work = decide(whole, np.arange(len(table.rows)), place, options, secret=options.seed)
-    chosen = record.decision.selected or nearest_miss(
-        record.candidates, record.decision.assessments
-    )
-    train, rows = (
-        read_table(path, table.schema)
-        for path in (work.folder / "train.parquet", work.candidate(chosen))
-    )
-    training = TrainingSet(
-        Cohort.flat(table.schema, train, np.arange(len(train)), whole.request.rules), CELL
-    )
-    cohort, real, synthetic = (
-        recipients_fit(analysis, terms, r) for r in (table.rows, train, rows)
-    )
-    exposure = real.index.str.contains(analysis.exposure)
-    findings = {finding.rule: finding for finding in record.candidate(chosen).findings}
-    shuffled = rows[analysis.exposure].sample(frac=1, random_state=options.seed).to_numpy()
-    spoilt = compared(training, rows.assign(**{analysis.exposure: shuffled}))
-    kept = next(group for group in shrinkage(compared(training, rows)) if not group.strong)
-    figures = {
-        "distance": ((synthetic.value - real.value) / real.error)[exposure].abs().max(),
-        "rule": findings["estimates"].value,
-        "rule_when_shuffled": estimates_finding(spoilt).value,
-        "membership": findings["membership"].value,
-        "membership_upper": findings["membership"].upper,
-        "modest_kept": kept.median,
-        "modest_kept_lowest_tenth": kept.lowest_tenth,
-    }
-    if not options.seed:  # what the same model gives when nothing is declared
-        undeclared = table.schema.model_copy(update={"analyses": ()})
-        plain = make(
-            replace(training, schema=undeclared), chosen.split("-")[0], options.effort, None, 0
-        )
-        misses = (recipients_fit(analysis, terms, plain).value - real.value) / real.error
-        figures["distance_undeclared"] = misses[exposure].abs().max()
-    if name in PUBLISHED:
-        figures["cohort_from_published"] = (cohort.value - PUBLISHED[name]).abs().max()
-        figures["from_published"] = ((synthetic.value - PUBLISHED[name]) / cohort.error).abs().max()
+def summary(record: Record) -> dict[str, Any]:
+    if not (name := record.decision.selected) or not record.usefulness:
+        return {"status": "refused", "tried": [c.name for c in record.candidates]}
+    chosen, task = record.candidate(name), record.usefulness.task[:1]
+    membership = next(f for f in chosen.findings if f.rule == "membership")
     return {
-        "status": record.decision.status,
-        "candidate": chosen,
-        "effort": options.effort,
-        "same_sign": bool((synthetic.value * real.value > 0)[exposure].all()),
-        **{key: None if value is None else round(value, 4) for key, value in figures.items()},
-        "coefficients": {
-            side: fitted.value.round(4).tolist()
-            for side, fitted in (("cohort", cohort), ("training", real), ("file", synthetic))
-        },
+        "candidate": name,
+        "figures": chosen.final.figures if chosen.final else 0,
+        "rehearsals": chosen.rehearsal and chosen.rehearsal.rehearsals,
+        "membership": [round(x or 0, 3) for x in (membership.value, membership.upper)],
+        "task_gap": next((round(t.real - t.synthetic, 3) for t in task), None),
+        "detection": round(record.usefulness.detection_auc or 0, 3),
     }
 
 
-def made_up(kind: str, effect: float, rng: np.random.Generator) -> pd.DataFrame:
-    """Older patients are treated more often, fare worse, and have a marker that has no effect."""
-    age = rng.normal(60, 10, PATIENTS).round()
-    treated, marker = (rng.random((2, PATIENTS)) < expit((age - 60) / 15)).astype(float)
-    risk = effect * treated + (age - 60) / 20
-    rows = pd.DataFrame({"age": age, "treated": treated, "marker": marker})
-    if kind == "logistic":
-        return rows.assign(y=(rng.random(PATIENTS) < expit(risk - 0.5)).astype(float))
+def within_one_error(
+    real: pd.DataFrame, file: pd.DataFrame, follow_up: tuple[str, str] | None, models: int
+) -> dict[str, float]:
+    """Regress a random column on three others. A category is its commonest level, or not."""
+    usual = {name: real[name].mode()[0] for name in real if real[name].nunique() > 1}
+    flags = [n for n in usual if n in file and (real[n].dtype == object or real[n].nunique() == 2)]
+    amounts = [name for name in usual if name in file and name not in flags]
+
+    def coded(rows: pd.DataFrame) -> pd.DataFrame:
+        marked = {
+            name: (rows[name] == (usual[name] if real[name].dtype == object else real[name].max()))
+            .astype(float)
+            .where(rows[name].notna())
+            for name in flags
+        }
+        return rows[amounts].apply(pd.to_numeric, errors="coerce").assign(**marked)
+
+    def fitted(kind: str, rows: pd.DataFrame, left: list[str], right: list[str]) -> np.ndarray:
+        rows = rows[[*left, *right]].dropna()
+        if kind == "cox":
+            rows[right] /= sides[0][right].std()
+            model = CoxPHFitter().fit(rows, *left, fit_options={"step_size": 0.5})
+            return np.array([model.params_, model.standard_errors_])
+        terms = rows[right].assign(product=rows[right[0]] * rows[right[1]], one=1)
+        terms = terms if kind == "interaction" else terms.drop(columns="product")
+        family = sm.families.Binomial() if kind == "logistic" else None
+        model = sm.GLM(rows[left[0]], terms, family).fit()
+        wanted = ["product"] if kind == "interaction" else right
+        return np.array([model.params[wanted], model.bse[wanted]])
+
+    def near(kind: str) -> Iterator[bool]:
+        for _ in range(models // 4 if kind == "cox" else models):
+            left = [rng.choice(flags if kind == "logistic" else amounts)]
+            left = list(follow_up) if kind == "cox" and follow_up else left
+            right = list(rng.choice([n for n in sides[0] if n not in left], 3, replace=False))
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                values, errors = fitted(kind, sides[0], left, right)
+                found = np.full(len(values), np.nan)
+                with suppress(ValueError):
+                    found = fitted(kind, sides[1], left, right)[0]
+                finite = (errors > 1e-10) & ((errors < 50) | (kind in ("linear", "interaction")))
+                yield from (np.abs(found - values) <= errors)[finite]
+
+    rng, sides = np.random.default_rng(2024), (coded(real), coded(file))
+    kinds = ["linear", "logistic", "interaction", *["cox"] * bool(follow_up)]
+    return {kind: round(float(np.mean(list(near(kind)))), 2) for kind in kinds}
+
+
+def recipients_fit(text: str, rows: pd.DataFrame, bounds: pd.Series) -> pd.DataFrame:
+    """A spline gets the real range as its bounds, so that its coefficients compare."""
+    kind, left, right = (part.strip() for part in text.replace(":", "~", 1).split("~"))
+    right = right.replace("80])", f"80], lower_bound={bounds.min()}, upper_bound={bounds.max()})")
+    right, _, offset = right.replace("log", "np.log").partition(" + offset(np.log(")
+    right, _, strata = right.partition(" + strata(")
     if kind == "cox":
-        until, end = rng.exponential(500 / np.exp(risk)), rng.uniform(200, 1000, PATIENTS)
-        return rows.assign(days=np.ceil(np.minimum(until, end)), y=(until < end).astype(float))
-    rows = rows.assign(y=risk + rng.normal(size=PATIENTS))
-    if kind == "repeated":  # one to five measurements of each patient
-        rows = rows.loc[rows.index.repeat(rng.integers(1, 6, PATIENTS))]
-        rows = rows.assign(y=rows.y + rng.normal(0, 0.5, len(rows)))
-    return rows.round(2)
+        time, event = left.split(", ")
+        rows = rows.dropna(subset=[name for name in rows if name in right])
+        by = rows[strata[:-1]].to_numpy() if strata else None
+        model = formulas.phreg(f"{time} ~ {right}", rows, status=event, strata=by, ties="efron")
+    elif kind == "poisson":
+        model = formulas.poisson(f"{left} ~ {right}", rows, exposure=rows[offset[:-2]])
+    else:
+        model = formulas.ols(f"{left} ~ {right}", rows)
+    found = model.fit(disp=0)
+    figures = pd.DataFrame({"value": found.params, "error": found.bse}, model.exog_names)
+    return figures.drop("Intercept", errors="ignore")
 
 
-def coverage(kind: str, effect: float, times: int, cohorts: int) -> dict[str, object]:
-    """How often a 95% interval holds the truth. `times` is the file's rows for each real row."""
-    left = "cox: days, y" if kind == "cox" else f"{kind.replace('repeated', 'linear')}: y"
-    analysis, other = (
-        Analysis.model_validate(read_formula(f"{left} ~ {terms}", []))
-        for terms in ("treated + age", "marker + treated + age")
+def declared(name: str, real: pd.DataFrame, file: pd.DataFrame) -> dict[str, Any]:
+    bounds, worst = real.get("wtkg", pd.Series([0])), {}
+    for text in DECLARED[name]:
+        truth, found = (recipients_fit(text, rows, bounds) for rows in (real, file))
+        worst[text.split(":")[0]] = round(
+            ((found.value - truth.value) / truth.error).abs().max(), 3
+        )
+    if name in PUBLISHED:
+        nearest = [(truth.value - value).abs().idxmin() for value in PUBLISHED[name]]
+        off = (found.value[nearest] - PUBLISHED[name]) / truth.error[nearest]
+        worst["from_published"] = round(off.abs().max(), 3)
+    return worst
+
+
+def made_up(patients: int, seed: int, columns: int = 3) -> pd.DataFrame:
+    """Older patients are treated more often and fare worse. Of the markers, the first acts."""
+    rng = np.random.default_rng(seed)
+    age, markers = rng.normal(60, 10, patients).round(), rng.normal(size=(patients, columns))
+    markers += 0.5 * rng.normal(size=(patients, 1))
+    treated = 1.0 * (rng.random(patients) < expit((age - 60) / 15))
+    risk = 0.4 * treated + (age - 60) / 20 + 0.2 * markers[:, 0]
+    until, end = rng.exponential(500 / np.exp(risk)), rng.uniform(200, 1000, patients)
+    return (
+        pd.DataFrame(markers.round(2))
+        .add_prefix("marker")
+        .assign(age=age, treated=treated, score=(risk + rng.normal(size=patients)).round(2))
+        .assign(relapsed=1.0 * (rng.random(patients) < expit(risk - 0.5)))
+        .assign(days=np.ceil(np.minimum(until, end)), died=1.0 * (until < end))
     )
-    columns = tuple(Column(name=name, type="number") for name in other.columns)
-    schema, request = Schema(columns=columns, analyses=(analysis,)), Request.model_construct()
-    covered = []
-    for seed in range(cohorts):
-        rng = np.random.default_rng([seed, times, round(100 * effect), KINDS.index(kind)])
-        rows = made_up(kind, effect, rng)[schema.names]
-        patients = rows.index.to_numpy()
-        training = TrainingSet(
-            Cohort.flat(schema, rows.reset_index(drop=True), patients, request.rules), CELL
+
+
+def cohort_of(rows: pd.DataFrame, *analyses: Analysis) -> Cohort:
+    columns = tuple(Column(name=name, type="number") for name in rows)
+    return Cohort.flat(Schema(columns=columns, analyses=analyses), rows.astype(float))
+
+
+def covered(seed: int, patients: int, figures: int) -> dict[str, float]:
+    """One kind of model is declared, and the others are not. `treated` has the effect 0.4."""
+    lefts = {"linear": "score", "logistic": "relapsed", "cox": "days, died"}
+    models = [Analysis(kind=k, formula=f"{v} ~ treated + age + marker0") for k, v in lefts.items()]
+    rows, asked = made_up(patients, seed), models[seed % 3]
+    cohort = cohort_of(rows, asked)
+    recipe = Recipe(name="m", model="boosted", title="", effort="quick", rows=patients)
+    recipe = recipe.model_copy(update={"figures": figures})
+    drawn = synthesise(recipe, TrainingSet(cohort.of(np.arange(patients * 4 // 5)), CELL), seed)
+    assert drawn.drawn
+    aims = aimed_at(cohort, CELL, figures * 5 // 4)
+    file = Synthetic(drawn.drawn, 0, 0).steered(patients, aims, seed).cohort
+    everything, nobody = cohort_of(rows, *models), np.full(patients, False)
+    settings = {"smallest_cell": CELL, "seed": seed, "scratch": Path()}
+    split = Split(cohort=everything, held_out=nobody, schema=everything.schema, **settings)
+    trial, found = Trial(split=split, synthetic=file), {}
+    usefulness = Usefulness(error_factor=undeclared(trial)[1])
+    general = Guidance(usefulness, patients, patients, None, False).factor
+    for result in analysis_results(trial):
+        is_declared, estimate = result.kind == asked.kind, result.contrasts[0].synthetic
+        assert estimate
+        reach = (estimate.upper - estimate.value) * (
+            result.error_factor if is_declared else general
         )
-        file = make(training, "boosted", "quick", times * len(rows), seed)
-        (result,) = analysis_results(compared(training, file))
-        real, found = result.contrasts[0].real, result.contrasts[0].synthetic
-        miss, reach = abs(found.value - effect), found.upper - found.value
-        marker = recipients_fit(other, "marker + treated + age", file).loc["marker"]
-        general = np.sqrt(1 + len(file) / PATIENTS)
-        covered.append(
-            {
-                "real_rows": real.lower <= effect <= real.upper,
-                "file_as_it_is": miss <= reach,
-                "file_corrected": miss <= reach * result.error_factor,
-                "undeclared_as_it_is": abs(marker.value) <= 1.96 * marker.error,
-                "undeclared_corrected": abs(marker.value) <= 1.96 * marker.error * general,
-            }
-        )
-    return {"cohorts": cohorts, **pd.DataFrame(covered).mean().round(3).to_dict()}
+        key = "declared" if is_declared else f"undeclared {result.kind}"
+        found[key] = float(abs(estimate.value - 0.4) <= reach)
+    return found
+
+
+def traced(real: pd.DataFrame, file: pd.DataFrame, figures: int, columns: int) -> float:
+    """Return the AUC of an attacker who knows the population, and which figures were aimed at."""
+    aims = aimed_at(cohort_of(real), CELL, figures)
+    population, others = (made_up(size, 10**6 + size, columns) for size in (60_000, 20_000))
+    known, inside, outside, made = (
+        aims.by_patient(cohort_of(rows[real.columns])) for rows in (population, real, others, file)
+    )
+    centre, spread = known.mean(axis=0), np.cov(known.T) + 1e-3 * np.eye(known.shape[1])
+    scores = (np.vstack([inside, outside]) - centre) @ np.linalg.solve(
+        spread, made.mean(0) - centre
+    )
+    return round(roc_auc_score(np.arange(len(scores)) < len(inside), scores), 3)
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("part", choices=["studies", "coverage"])
-    parser.add_argument("names", nargs="*", help="studies, or kinds of analysis; default: all")
-    parser.add_argument("--model", default="boosted")
+    parser.add_argument("part", choices=["undeclared", "declared", "coverage", "tracing"])
+    parser.add_argument("names", nargs="*", help="tables, or cohort sizes; default: all")
+    parser.add_argument("--models", help="default: all")
     parser.add_argument("--effort", default="standard")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--cohorts", type=int, default=100)
+    parser.add_argument("--policy", default="controlled-research")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--cohorts", type=int, default=300)
+    parser.add_argument("--battery", type=int, default=120, help="models of each kind")
+    parser.add_argument("--file", type=Path)
     options = parser.parse_args()
-    if options.part == "coverage":
-        for kind in options.names or KINDS:
-            for effect, times in ((0, 1), (0, 10), (0.4, 1), (0.4, 10)):
-                found = coverage(kind, effect, times, options.cohorts)
-                save("analyses", f"coverage, {kind}, effect {effect}, {times}x rows", found)
+    part, names = options.part, options.names
+    if part == "coverage":
+        found = pd.DataFrame(covered(seed, 600, 20) for seed in range(options.cohorts)).mean()
+        save("analyses", f"coverage, {options.cohorts} cohorts", found.round(3).to_dict())
         return
-    with workshop(options.keep) as folder:
-        for name in options.names or STUDIES:
-            whole = requested(name, options.data, Path(folder))
+    everything = {"undeclared": set(TABLES) - {"pbc"}, "declared": DECLARED}
+    with workshop(options.keep) as place:
+        for name in names or sorted(everything.get(part, ("500", "2000", "20000"))):
             for seed in range(options.seeds):
-                run = Options(models=(options.model,), effort=options.effort, seed=seed)
-                found = study(name, whole, Path(folder), run)
-                save("analyses", f"{name}, {options.model}, seed {seed}", found)
+                how = f"{options.models or 'all'}, {options.effort}, {options.policy}, seed {seed}"
+                key = f"{part}, {name}, {options.file.name if options.file else how}"
+                save("analyses", key, measure(name, seed, Path(place), options))
+
+
+def measure(name: str, seed: int, place: Path, options: Any) -> dict[str, Any]:
+    if options.part == "tracing":
+        real, flags = made_up(int(name), seed, 14), ["--target", "relapsed"]
+    elif options.part == "declared":
+        real = as_published(name, table(name, options.data))
+        flags = [word for text in DECLARED[name] for word in ("--analysis", text)]
+    else:
+        real, flags = table(name, options.data), ["--target", TABLES[name][1]]
+    if options.file:
+        return within_one_error(real, pd.read_csv(options.file), TABLES[name][2], options.battery)
+    record, file = released(real, flags, place, options, seed)
+    found = summary(record)
+    if file is None:
+        return found
+    if options.part == "tracing":
+        return found | {"outside": traced(real, file, max(found["figures"], 20), 14)}
+    if options.part == "declared":
+        return found | declared(name, real, file)
+    return found | within_one_error(real, file, TABLES[name][2], options.battery)
 
 
 if __name__ == "__main__":

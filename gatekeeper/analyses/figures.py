@@ -187,9 +187,9 @@ def _by_importance(
     medians = [index for index in cuts if features[index].common]
     yield from apart([*common, *missing])
     yield from apart(wanted, common)
-    yield from apart(curved)
     yield from apart(wanted, curved)
     yield from pairs(common)
+    yield from apart(curved)
     yield from ((index, index) for index in common if features[index].form == "number")
     yield from apart([*ranked, *cuts])
     yield from apart(wanted, [*ranked, *missing, *medians])

@@ -82,6 +82,16 @@ def with_earlier(alone: Finding, earlier: list[float], limit: float) -> Finding:
     return pooled.model_copy(update={"reason": reason})
 
 
+def half_of(auc: float) -> float:
+    """Return the AUC of each of two files that pool to this one."""
+    return NormalDist().cdf(_distance(auc) / math.sqrt(2))
+
+
+def figures_for(auc: float, patients: int) -> int:
+    """Return how many exact figures about these patients give a tracing attacker this AUC."""
+    return int(2 * patients * _distance(auc) ** 2)
+
+
 def rows_for(wanted: float, measured: float, rows: int, training_rows: int) -> float:
     """About how many rows bring a file's AUC from `measured` down to `wanted`. Only a guide."""
     reached = rows / (rows + _HALF_AT * training_rows)

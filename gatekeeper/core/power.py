@@ -67,6 +67,11 @@ def membership_reach(patients: int, rounds: int, alpha: float) -> float:
     return NormalDist().inv_cdf(1 - alpha) * SHARED_ERROR * error
 
 
+def holdout_reach(patients: int, alpha: float) -> float:
+    """About how far above its estimate an AUC's upper bound lies on one holdout."""
+    return membership_reach(patients, 1, alpha) * math.sqrt(FOLDS) / SHARED_ERROR
+
+
 def round_up(patients: float) -> int:
     """To two significant figures, as befits a forecast."""
     step = 10 ** max(len(str(int(patients))) - 2, 0)

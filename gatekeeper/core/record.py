@@ -103,6 +103,13 @@ class PrivacyBudget(Frozen):
     rows_per_patient: int = 1
 
 
+class FinalChoice(Frozen):
+    """A candidate's rows as they leave: from the same draw, but chosen for the whole cohort."""
+
+    figures: int  # the real means and associations that they were chosen to meet
+    findings: tuple[Finding, ...] = ()  # the alarms and the declared estimates, on these very rows
+
+
 class Candidate(Frozen):
     name: str  # the model's, with a suffix for a further ε or a refit
     model: str  # a catalogue name, or "external" for an audited file
@@ -124,6 +131,8 @@ class Candidate(Frozen):
     rows_asked: int | None = None  # set where it has fewer rows, in order to leak less
     provisional: bool = False  # it has not met the informed attacker, so it cannot pass
     rehearsal: Rehearsal | None = None
+    figures: int = 0  # the members' means and associations that its rows were chosen to meet
+    final: FinalChoice | None = None
     seconds: dict[str, float] = {}
 
     @property

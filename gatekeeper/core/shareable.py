@@ -199,6 +199,11 @@ def _candidate(candidate: r.Candidate, policy: Policy) -> r.Candidate:
         effort=candidate.effort,
         rows_asked=candidate.rows_asked,
         provisional=candidate.provisional,
+        figures=candidate.figures,
+        final=candidate.final
+        and r.FinalChoice(
+            figures=candidate.final.figures, findings=_findings(candidate.final.findings, policy)
+        ),
         rehearsal=candidate.rehearsal and _rehearsal(candidate.rehearsal),
     )
 
@@ -312,6 +317,8 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
                 edges=spread.edges,
                 real=_all_rounded(spread.real),
                 synthetic=_all_rounded(spread.synthetic),
+                real_moments=spread.real_moments,
+                synthetic_moments=spread.synthetic_moments,
                 real_missing=_rounded(spread.real_missing),
                 synthetic_missing=_rounded(spread.synthetic_missing),
             )
@@ -330,15 +337,8 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
         table_relations=found.table_relations,
         unkept_rules=found.unkept_rules,
         analyses=tuple(map(_analysis, found.analyses)),
-        shrinkage=tuple(
-            u.Shrinkage(
-                strong=group.strong,
-                associations=group.associations,
-                median=round(group.median, DECIMALS),
-                lowest_tenth=round(group.lowest_tenth, DECIMALS),
-            )
-            for group in found.shrinkage
-        ),
+        battery=found.battery,
+        error_factor=found.error_factor,
     )
 
 

@@ -70,8 +70,16 @@ class AnalysisResult(Frozen):
         return f"{self.kind}: {self.formula}"
 
 
+class TermType(Frozen):
+    """Random undeclared estimates of one type, and how many the file gives nearly rightly."""
+
+    name: str
+    estimates: int
+    within_one_error: float  # the share within one real standard error of the real estimate
+
+
 class Shrinkage(Frozen):
-    """The share of their strength that undeclared associations keep in the file."""
+    """The share of their strength that undeclared associations keep. Of version 2 only."""
 
     strong: bool  # otherwise modest
     associations: int
@@ -89,6 +97,9 @@ class Distribution(Frozen):
     synthetic: tuple[float, ...]
     real_missing: float | None = None  # None where too few patients have a gap, or lack one
     synthetic_missing: float | None = None
+    # A number's mean and standard deviation, to two digits of the latter.
+    real_moments: tuple[float, float] | None = None
+    synthetic_moments: tuple[float, float] | None = None
 
 
 class Associations(Frozen):
@@ -133,6 +144,8 @@ class Usefulness(Frozen):
     distributions: tuple[Distribution, ...] = ()
     associations: Associations | None = None
     analyses: tuple[AnalysisResult, ...] = ()
+    battery: tuple[TermType, ...] = ()
+    error_factor: float = 1  # by which the battery's intervals need to be widened
     shrinkage: tuple[Shrinkage, ...] = ()
     implausible: tuple[Implausible, ...] | None = None  # None if the columns were not compared
     # Of linked data:

@@ -122,6 +122,11 @@ class Trial(Caching):
         synthetic = Cohort.flat(split.schema, rows)
         return cls(split=split, synthetic=synthetic, received=received, **more)
 
+    def against_everyone(self) -> "Trial":
+        """Return the file beside the whole cohort, for comparisons that need no non-members."""
+        split = self.split
+        return replace(self, split=split.holding_out(np.zeros_like(split.held_out), split.alpha))
+
     @cached_property
     def rows(self) -> pd.DataFrame:
         """The synthetic records. Summaries are capped like real ones, so a copy stays equal."""

@@ -37,6 +37,14 @@ class Workspace:
     def candidate(self, name: str) -> Path:
         return self.folder / "candidates" / f"{name}.parquet"
 
+    def drawn(self, name: str) -> Path:
+        """All the synthetic patients from whom a candidate's were chosen."""
+        return self.folder / "results" / f"{name}.drawn.parquet"
+
+    def final(self, name: str) -> Path:
+        """Those of them who were chosen for the whole cohort."""
+        return self.folder / "results" / f"{name}.final.parquet"
+
     def result(self, key: str) -> Path:
         return self.folder / "results" / f"{key}.json"
 

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
+from gatekeeper.core.gate import judge
 from gatekeeper.core.measurement import Finding
+from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Candidate
+from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.execution.pool import Pool
 from gatekeeper.execution.step import Result
 from gatekeeper.pipeline.events import Event, Listener, Stage
@@ -20,10 +24,11 @@ from gatekeeper.pipeline.steps import (
     OnCandidate,
     Screen,
 )
+from gatekeeper.pipeline.whole_cohort import ChooseForAll, Chosen, Describe
 from gatekeeper.synthesis.recipe import Recipe
 
 T = TypeVar("T")
-_ORDER = ("screen", "attack", "measure", "rehearse", "last_check")
+_ORDER = ("screen", "attack", "measure", "rehearse", "final", "last_check")
 
 
 @dataclass(eq=False)
@@ -33,6 +38,7 @@ class CandidateRunner:
     listener: Listener
     recipes: dict[str, Recipe] = field(default_factory=dict)
     _made: dict[str, Result[Made]] = field(default_factory=dict)
+    _chosen: dict[str, Chosen] = field(default_factory=dict)
     _evidence: dict[str, dict[str, Result[Evidence]]] = field(default_factory=dict)
 
     @property
@@ -44,9 +50,22 @@ class CandidateRunner:
         assert made
         return made.digest
 
-    def start(self, step: type[OnCandidate[T]], name: str) -> Future[Result[T]]:
+    def rows_to_release(self, name: str) -> tuple[Path, str]:
+        """Return where they lie, and their digest."""
+        work, chosen = self.pool.work, self._chosen.get(name)
+        return (
+            (work.final(name), chosen.digest)
+            if chosen
+            else (work.candidate(name), self.digest(name))
+        )
+
+    def start(self, step: type[OnCandidate[T]], name: str, **more: Any) -> Future[Result[T]]:
         recipe, digest = self.recipes[name], self.digest(name)
-        return self.pool.start(step(context=self.context, recipe=recipe, digest=digest))
+        return self.pool.start(step(context=self.context, recipe=recipe, digest=digest, **more))
+
+    def describe(self, name: str) -> Result[Usefulness]:
+        chosen = self._chosen.get(name)
+        return self.start(Describe, name, final=chosen and chosen.digest).result()
 
     def make(self, recipes: Sequence[Recipe]) -> None:
         """Generate and screen each recipe, in the order given."""
@@ -90,6 +109,26 @@ class CandidateRunner:
         """Take what the informed attacker and the rehearsals showed."""
         self._evidence[name]["rehearse"] = Result(value=evidence, seconds=round(seconds, 2))
 
+    def choose_for_all(self, name: str, policy: Policy) -> bool:
+        """Have a steered candidate's rows chosen for the whole cohort. Returns whether that is new.
+
+        The trials settled the alarms. On these rows, one that sounds or crashes overrules them.
+        """
+        made = self._made[name].value
+        if not made or not made.drawn or "final" in self._evidence[name]:
+            return False
+        result, evidence = self.start(ChooseForAll, name, drawn=made.drawn).result(), None
+        if result.value:
+            self._chosen[name], found = result.value, result.value.choice.findings
+            failed = {o.rule for o in judge(found, policy) if o.verdict == "fail"} | {"estimates"}
+            deciding = (f for f in found if f.rule in failed or f.status != "measured")
+            evidence = Evidence(findings=tuple(deciding))
+        self._evidence[name]["final"] = Result(
+            value=evidence, error=result.error, seconds=result.seconds
+        )
+        self._tell("audit", name, "chosen for the whole cohort", result, 1, 1)
+        return True
+
     def overrule(self, name: str, finding: Finding) -> None:
         """Take what the last check found in the written files."""
         self._evidence[name]["last_check"] = Result(value=Evidence(findings=(finding,)))
@@ -102,6 +141,9 @@ class CandidateRunner:
         error = made.error or next((r.error for r in steps.values() if r.error), None)
         # A later step's finding for a rule replaces an earlier one's.
         findings = {finding.rule: finding for each in evidence for finding in each.findings}
+        counts = made.value.model_dump(exclude={"digest", "drawn"}) if made.value else {}
+        if chosen := self._chosen.get(name):
+            counts["rule_breaks"] = chosen.rule_breaks
         return Candidate(
             name=recipe.name,
             model=recipe.model,
@@ -111,7 +153,9 @@ class CandidateRunner:
             budget=recipe.budget,
             stage="crashed" if error else "audited" if "attack" in steps else "screened",
             error=error,
-            **(made.value.model_dump(exclude={"digest"}) if made.value else {}),
+            **counts,
+            figures=recipe.figures,
+            final=chosen.choice if chosen else None,
             notes=recipe.notes,
             measurements=tuple(m for each in evidence for m in each.measurements),
             findings=tuple(findings.values()),

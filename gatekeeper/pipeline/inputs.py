@@ -163,7 +163,7 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
         if request and extract:
             cohort, records = extract.cohort, len(extract.cohort.record_patients)
             each = max(map(len, cohort.rows.values())) / records
-            require_room(request.output, round(each * (request.output.rows or records * 4 // 5)))
+            require_room(request.output, round(each * (request.output.rows or records)))
     if extract and policy:
         problems += analysis_problems(extract.cohort, policy.privacy.smallest_cell.limit)
     with _noting(problems):

@@ -1,6 +1,7 @@
 """Writing the chosen candidate's files, and the last check on their bytes."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.linked.writing import ReleasedTable, released_tables
@@ -27,11 +28,11 @@ class Approved:
 
 
 def write_and_check(
-    inputs: Inputs, work: Workspace, candidate: Candidate, audited_digest: str
+    inputs: Inputs, work: Workspace, candidate: Candidate, rows: Path, audited_digest: str
 ) -> Approved | Finding:
     """Write the audited rows. Files that fail, or cannot be checked, are deleted."""
     members, private = inputs.members, candidate.budget is not None
-    made = read_cohort(work.candidate(candidate.name), members.cohort.tables, audited_digest)
+    made = read_cohort(rows, members.cohort.tables, audited_digest)
     files, entries, tables = write_files(inputs, work, made, private)
     finding = _check(inputs, list(files))
     if finding.upper == 0:

@@ -15,13 +15,15 @@ from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.reuse import Reuse
 from gatekeeper.core.rules import RuleSet, planned_for
 from gatekeeper.pipeline.inputs import Inputs
-from gatekeeper.pipeline.recipes import shared_alpha
+from gatekeeper.pipeline.recipes import figures_afforded, shared_alpha, steered
+from gatekeeper.synthesis.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Plan:
     cohort: CohortFacts
     history: History
+    recipes: list[Recipe]
     rules: RuleSet
     alpha: float  # the error rate of each bound
     patients_needed: int | None  # set if the cohort is too small for even a safe file to pass
@@ -36,13 +38,18 @@ def plan_run(inputs: Inputs) -> Plan:
         cohort.train_patients, cohort.holdout_patients, policy, alpha, rehearsed
     )
     declared = aimed_at(inputs.members.cohort, inputs.smallest_cell, 0).declared
+    printed = sum(int(real.answers.sum()) for real in declared)
+    history = inputs.known.history(inputs.read)
+    # A declared estimate counts twice: the file repeats it, and the report prints it.
+    figures = figures_afforded(cohort, history, policy, alpha) - 2 * printed
     return Plan(
         cohort=cohort,
-        history=inputs.known.history(inputs.read),
+        history=history,
+        recipes=[steered(recipe, cohort, figures, policy) for recipe in inputs.recipes],
         rules=planned_for(inputs.request),
         alpha=alpha,
         patients_needed=patients_needed(policy, alpha, rehearsed) if too_small else None,
-        printed=sum(int(real.answers.sum()) for real in declared),
+        printed=printed,
     )
 
 

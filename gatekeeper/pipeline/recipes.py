@@ -5,11 +5,14 @@ import re
 from gatekeeper.core import pooling
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
-from gatekeeper.core.record import Candidate, EarlierRelease, PrivacyBudget
+from gatekeeper.core.power import holdout_reach, membership_reach, rounds_needed
+from gatekeeper.core.record import Candidate, CohortFacts, EarlierRelease, History, PrivacyBudget
+from gatekeeper.core.schema import RELEASED_ROLES
 from gatekeeper.core.shareable import about
 from gatekeeper.execution.options import Options
 from gatekeeper.synthesis.models.catalogue import CATALOGUE
 from gatekeeper.synthesis.recipe import Recipe
+from gatekeeper.synthesis.steering import most_figures
 
 MOST_REHEARSED = 6  # candidates in one run
 _LOWER_EFFORT = {"quick": "quick", "standard": "quick", "full": "standard"}
@@ -17,6 +20,9 @@ _FOR_OUTSIDE_FILES = "boosted"
 # One step to fewer rows keeps at most this share of them, and at least one in so many.
 _LEAST_CUT, _MOST_CUT = 0.8, 10
 _FEWEST_ROWS = 100
+_FEWEST_FIGURES = 10
+_MODELS_SHARE = 8  # figures that tell as much about the members as a model does beside them
+_LUCK = 1.25  # times a bound's reach is left between the expected AUC and the limit
 
 
 def first_recipes(policy: Policy, options: Options, rows: int | None) -> list[Recipe]:
@@ -57,27 +63,74 @@ def without_guarantee(recipes: list[Recipe], policy: Policy) -> list[Recipe]:
     return [r.model_copy(update={"budget": None, "unclaimed_budget": r.budget}) for r in recipes]
 
 
+def figures_afforded(cohort: CohortFacts, history: History, policy: Policy, alpha: float) -> int:
+    """Return how many real figures a file may meet, beside the patients' earlier releases.
+
+    Half of what the policy still allows is left for later files, unless the columns' pairs need it.
+    """
+    limit = policy.privacy.membership.limit
+    bounds = [release.membership_upper or limit for release in history.releases]
+    headroom = pooling.headroom(limit, pooling.worst_group(history, bounds))
+    rehearsed = membership_reach(
+        cohort.patients, rounds_needed(cohort.patients, policy, alpha), alpha
+    )
+    # A large cohort gives up a few figures, so that its file can pass without rehearsals.
+    on_holdout = holdout_reach(cohort.patients, alpha)
+    reach = on_holdout if on_holdout < (headroom - 0.5) / 4 else rehearsed
+    all_, half = (
+        pooling.figures_for(bound - _LUCK * reach, cohort.train_patients) - _MODELS_SHARE
+        for bound in (headroom, pooling.half_of(headroom))
+    )
+    columns = sum(column.role in RELEASED_ROLES for column in cohort.columns)
+    return max(half, min(columns * (columns + 5) // 2, all_))
+
+
+def steered(recipe: Recipe, cohort: CohortFacts, figures: int, policy: Policy) -> Recipe:
+    """Give a recipe the whole cohort's size, and real figures. A private model reads neither."""
+    if recipe.received or recipe.budget:
+        return recipe
+    # Rounded, since the exact sizes of two releases could be subtracted.
+    rows = recipe.rows or about(cohort.rows, policy.privacy.smallest_cell.limit)
+    figures = 0 if recipe.unclaimed_budget else min(figures, most_figures(rows) * 4 // 5)
+    return recipe.model_copy(update={"rows": rows, "figures": _rounded(figures)})
+
+
 def first_heat(recipe: Recipe, recipes: list[Recipe], options: Options) -> Recipe:
     """A neural model starts the race with the training of the next lower effort."""
     racing = len(recipes) > 1 and not options.full_budgets and options.ranking != "full"
     if not racing or not CATALOGUE[recipe.model].neural:
         return recipe
-    return recipe.model_copy(update={"effort": _LOWER_EFFORT[recipe.effort]})
+    lower = _LOWER_EFFORT[recipe.effort]
+    return (
+        recipe
+        if lower == recipe.effort
+        else recipe.model_copy(update={"effort": lower, "figures": 0})
+    )
 
 
 def safer(recipe: Recipe, made: Candidate, training_rows: int, aim: float) -> Recipe | None:
     """The next recipe for a candidate that leaks, if there is one. `aim` is the AUC to reach.
 
-    Rows beyond the training set's own go first, since they tell a researcher little more. Then
-    comes stronger regularisation, and last a file smaller than the training set. A model that
-    copies is only regularised: fewer rows would hide its copies, and not end them.
+    Fewer real figures come first. Where they are not all that leaks, the model takes a step too.
+    Rows beyond the cohort's own go, since they tell a researcher little more. Then comes stronger
+    regularisation, and last a file smaller than the cohort. A model that copies is only
+    regularised: fewer rows would hide its copies, and not end them.
     """
     if recipe.received or made.rows is None or aim <= 0.5:
         return None
-    measured = made.rehearsal.alone_value if made.rehearsal else None
-    measured = measured or next((f.value for f in made.findings if f.rule == "membership"), None)
+    membership = next((f for f in made.findings if f.rule == "membership"), None)
+    measured = (made.rehearsal and made.rehearsal.alone_value) or (membership and membership.value)
     rows = made.rows
     copies = any(f.rule == "copies" and (f.lower or 0) > 0 for f in made.findings)
+    if recipe.figures:
+        fewer = recipe.model_copy(update={"figures": _rounded(recipe.figures // 2)})
+        parts = membership.parts if membership else {}
+        untraced = max((auc for attack, auc in parts.items() if "tracing" not in attack), default=1)
+        if not copies and untraced <= aim < (measured or 0):
+            return _changed(fewer, made, recipe.rung, rows)
+        measured, recipe = untraced, fewer
+        if recipe.rung == _rungs(recipe) and (copies or untraced <= aim):
+            return _changed(recipe, made, recipe.rung, rows)
     if measured and measured > aim and not copies:
         guide = pooling.rows_for(aim, measured, made.rows, training_rows)
         rows = about(round(min(max(guide, made.rows / _MOST_CUT), _LEAST_CUT * made.rows)), 2)
@@ -93,7 +146,9 @@ def reference_recipe(recipe: Recipe, training_rows: int) -> Recipe:
     rows = max(recipe.rows or 0, training_rows)  # fewer would only make a reference noisier
     if recipe.received:
         return _plain(_FOR_OUTSIDE_FILES, rows).model_copy(update={"effort": "quick"})
-    return recipe.model_copy(update={"name": recipe.model, "rows": rows, "rows_asked": None})
+    return recipe.model_copy(
+        update={"name": recipe.model, "rows": rows, "rows_asked": None, "figures": 0}
+    )
 
 
 def stand_in(release: EarlierRelease, policy: Policy, training_rows: int) -> Recipe | None:
@@ -135,13 +190,20 @@ def _plain(model: str, rows: int) -> Recipe:
 
 
 def _changed(recipe: Recipe, made: Candidate, rung: int, rows: int) -> Recipe:
-    name = re.sub(r"(-refit\d+)?(-rows\d+)?$", "", recipe.name, count=1)
+    name = re.sub(r"(-figures\d+)?(-refit\d+)?(-rows\d+)?$", "", recipe.name, count=1)
+    is_cut = recipe.figures != made.figures or "-figures" in recipe.name
+    name += f"-figures{recipe.figures}" if is_cut else ""
     name += f"-refit{rung}" if rung else ""
     changes: dict[str, object] = {"name": name, "rung": rung}
     if recipe.rows_asked or rows != made.rows:
         asked = recipe.rows_asked or made.rows
         changes |= {"name": f"{name}-rows{rows}", "rows": rows, "rows_asked": asked}
     return recipe.model_copy(update=changes)
+
+
+def _rounded(figures: int) -> int:
+    """A number of figures follows from the cohort's size, which is never given exactly."""
+    return about(figures, 2) if figures >= _FEWEST_FIGURES else 0
 
 
 def _rungs(recipe: Recipe) -> int:

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 from importlib import metadata
 from platform import python_version
 
-from gatekeeper.analyses.guidance import with_guidance
 from gatekeeper.cohort.rules import describe
 from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.codebook import Codebook
+from gatekeeper.core.guidance import Guidance, with_guidance
 from gatekeeper.core.measurement import Measurement
 from gatekeeper.core.record import (
     Candidate,
@@ -23,7 +23,6 @@ from gatekeeper.core.record import (
 )
 from gatekeeper.core.request import Request
 from gatekeeper.core.schema import RELEASED_ROLES
-from gatekeeper.core.shareable import about
 from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.core.version import __version__
 from gatekeeper.pipeline.inputs import Inputs
@@ -99,11 +98,11 @@ def assemble_record(inputs: Inputs, plan: Plan, conclusion: Conclusion) -> Recor
 
 def guided(approved: Approved, inputs: Inputs, plan: Plan, conclusion: Conclusion) -> Codebook:
     """Return the files' codebook with its advice on standard errors."""
-    results = conclusion.usefulness.analyses if conclusion.usefulness else ()
-    members = plan.reuse.members if plan.reuse else plan.cohort.train_patients
-    unstated = conclusion.is_private or plan.cohort.tables
-    patients = None if unstated else about(members, inputs.smallest_cell)
-    return with_guidance(approved.codebook, results, approved.files[0].rows, patients)
+    if conclusion.is_private:
+        return with_guidance(approved.codebook, None)
+    file = next(c for c in conclusion.candidates if c.name == conclusion.shown)
+    facts = plan.cohort, plan.reuse, conclusion.usefulness, approved.codebook
+    return with_guidance(approved.codebook, Guidance.of(file, *facts, inputs.smallest_cell))
 
 
 def _with_public_facts(cohort: CohortFacts, request: Request) -> CohortFacts:

@@ -1,6 +1,7 @@
 """The main job and the audit of an outside file, from top to bottom.
 
-read → split → plan → train → select → write and check the files → record → seal and publish
+read → split → plan → train → select → choose rows for the whole cohort → write and check the files
+→ record → seal and publish
 
 Where an approved file can serve, `reuse` skips the training, or confines it to the newcomers.
 Until the last stage, everything stays inside `work/`.
@@ -33,7 +34,7 @@ from gatekeeper.pipeline.reuse.earlier_file import Unfit
 from gatekeeper.pipeline.reuse.extension import Deferred, defer, extended, newcomers_only
 from gatekeeper.pipeline.reuse.reissue import reissue
 from gatekeeper.pipeline.selection import Selection
-from gatekeeper.pipeline.steps import Baseline, Context, Describe, PlantLeak
+from gatekeeper.pipeline.steps import Baseline, Context, PlantLeak
 from gatekeeper.pipeline.stored_split import store_split
 from gatekeeper.release import copies, publish
 from gatekeeper.selection.next_step import nearest_miss
@@ -171,14 +172,14 @@ def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Liste
         control = pool.start(PlantLeak(context=context, share=policy.control_share))
         runner = CandidateRunner(pool, context, listener)
         shape = plan.cohort.train_rows, len(inputs.members.cohort.schema.columns)
-        first = [first_heat(recipe, inputs.recipes, options) for recipe in inputs.recipes]
+        first = [first_heat(recipe, plan.recipes, options) for recipe in plan.recipes]
         runner.make(sorted(first, key=lambda recipe: -expected_seconds(recipe, *shape)))
         conclusion = _select(inputs, plan, runner, control.result().value)
         decision = conclusion.decision
         shown = decision.selected or nearest_miss(conclusion.candidates, decision.assessments)
         if shown is None:
             raise _every_model_failed(conclusion.candidates)
-        charts = runner.start(Describe, shown).result()
+        charts = runner.describe(shown)
         results: dict[str, Result[Any]] = {
             "control": control.result(),
             "baseline": baseline.result(),
@@ -212,14 +213,16 @@ def _select(
         plan.rules,
         refits=0 if plan.patients_needed else policy.refits,  # no refit narrows an interval
         measure_all=inputs.options.ranking == "full",
-        in_race={r.name: r for r in inputs.recipes if r != runner.recipes[r.name]},
+        in_race={r.name: r for r in plan.recipes if r != runner.recipes[r.name]},
     )
     while True:
         conclusion = _judge(inputs, plan, selection.run(), runner.candidates, control)
         if (name := conclusion.decision.selected) is None:
             return conclusion
+        if runner.choose_for_all(name, policy):
+            continue  # those rows may have sounded an alarm
         chosen = runner.candidate(name)
-        checked = write_and_check(inputs, runner.pool.work, chosen, runner.digest(name))
+        checked = write_and_check(inputs, runner.pool.work, chosen, *runner.rows_to_release(name))
         if isinstance(checked, Approved):
             return replace(conclusion, approved=checked)
         runner.overrule(name, checked)

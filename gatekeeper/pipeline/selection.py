@@ -51,7 +51,7 @@ class Selection:
             if len(recipes) == min(self.refits, _AT_ONCE):
                 break
             candidate = next(c for c in finished if c.name == name)
-            rows, aim = self.rehearser.cohort.train_rows, self.rehearser.aim
+            rows, aim = self.rehearser.cohort.rows, self.rehearser.aim
             recipe = safer(self.runner.recipes[name], candidate, rows, aim)
             if recipe and recipe.name not in self.runner.recipes:
                 self._refitted.add(name)

@@ -14,7 +14,6 @@ from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.record import Control
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.rules import REHEARSED_ALARMS
-from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.evaluation.metrics import SCREENING
 from gatekeeper.evaluation.trial import Split, Trial
 from gatekeeper.execution.step import Step
@@ -49,6 +48,7 @@ class Context(Frozen):
 
 class Made(Frozen):
     digest: str  # of the candidate's files
+    drawn: str | None = None  # of the draw that its patients were chosen from
     rows: int
     changed_cells: int
     rule_breaks: int
@@ -85,16 +85,23 @@ class Fit(Step[Made]):
             made = adopt(stored.received, self.recipe, stored.training, seed)
         else:
             made = synthesise(self.recipe, stored.training, seed)
+        work, name = self.context.work, self.recipe.name
         return Made(
-            digest=write_cohort(made.cohort, self.context.work.candidate(self.recipe.name)),
+            digest=write_cohort(made.cohort, work.candidate(name)),
+            drawn=write_cohort(made.drawn, work.drawn(name)) if made.drawn else None,
             rows=made.cohort.patient_count,
             changed_cells=made.changed_cells,
             rule_breaks=made.rule_breaks,
         )
 
     def is_intact(self, value: Made) -> bool:
-        path = self.context.work.candidate(self.recipe.name)
-        return cohort_digest(path, self.context.stored.contents.tables) == value.digest
+        work, name, tables = (
+            self.context.work,
+            self.recipe.name,
+            self.context.stored.contents.tables,
+        )
+        files = {work.candidate(name): value.digest, work.drawn(name): value.drawn}
+        return all(cohort_digest(path, tables) == d for path, d in files.items() if d)
 
 
 class OnCandidate(Step[T]):
@@ -150,15 +157,6 @@ class Measure(OnCandidate[Evidence]):
 
         remaining = [name for name in CATALOGUE if name not in (*ANONYMETER, *SCREENING)]
         return Evidence(measurements=measure(self.trial, remaining))
-
-
-class Describe(OnCandidate[Usefulness]):
-    """The figures for the report's charts."""
-
-    def run(self) -> Usefulness:
-        from gatekeeper.evaluation.metrics.usefulness import describe
-
-        return describe(self.trial)
 
 
 class PlantLeak(Step[Control]):

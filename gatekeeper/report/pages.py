@@ -19,6 +19,7 @@ from pydantic import BaseModel
 
 from gatekeeper import shipped
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.guidance import Guidance
 from gatekeeper.core.record import Record
 from gatekeeper.core.request import NOT_STATED, Language
 from gatekeeper.core.rules import RULES
@@ -84,6 +85,7 @@ def environment(
         distribution=partial(plots.distribution, formats=formats),
         forest=partial(forest, formats=formats),
         kept_shares=kept_shares,
+        guidance_for=Guidance.of,
         advice_for=page_content.advice_for,
         briefly_trained=page_content.briefly_trained,
         plotted=page_content.plotted,

@@ -12,9 +12,10 @@ from gatekeeper.analyses.figures import Aims, Figures
 from gatekeeper.analyses.fitting import RealFit, by_patient, cases_of
 from gatekeeper.cohort.cohort import Cohort
 
-_TIMES_SPARE, _FEWEST_SPARE, _MOST_SPARE = 3, 2_000, 30_000
+_TIMES_SPARE, _FEWEST_SPARE, _MOST_SPARE = 2, 2_000, 30_000
 _MOST_CELLS = 60_000_000  # of the matrix of patients by figures
 _ROWS_A_FIGURE = 4  # a file cannot meet more
+_MOST_OWN = 300  # figures beyond the real ones
 _FURTHEST = 0.5  # standard deviations of the drawn patients, by which a figure is moved
 _ROUNDS = 12
 _BROAD_STEPS = 12
@@ -26,21 +27,31 @@ _ANSWERS, _OTHER_TERMS, _FIGURES = 0.05, 0.2, 0.15
 def patients_to_draw(wanted: int, aims: Aims) -> int:
     if not aims.declared and not aims.count:
         return wanted
-    # A history is dear to draw, and a large file has enough spare patients in a small share.
-    times = 1 if aims.real.history_tables else _TIMES_SPARE
-    spare = min(max(times * wanted, _FEWEST_SPARE), _MOST_SPARE)
-    return wanted + max(spare, wanted if aims.declared else wanted // 4)
+    spare = _spare(wanted, 1 if aims.real.history_tables else _TIMES_SPARE)  # histories are dear
+    return wanted + max(spare, wanted if aims.declared else 0)
+
+
+def most_figures(wanted: int) -> int:
+    """Return how many figures a file of so many patients can be steered to, in bounded memory."""
+    return min(_MOST_CELLS // (wanted + _spare(wanted, _TIMES_SPARE)), wanted // _ROWS_A_FIGURE)
+
+
+def _spare(wanted: int, times: int) -> int:
+    return max(min(max(times * wanted, _FEWEST_SPARE), _MOST_SPARE), wanted // 4)
 
 
 def choose(drawn: Cohort, wanted: int, aims: Aims, seed: int) -> np.ndarray:
-    """Return the patients of the nearest choice found. The gate says whether it is near enough."""
+    """Return the patients of the nearest choice that was found, starting from the first ones.
+
+    Whether it is near enough is for the gate to say.
+    """
     rng = np.random.default_rng(seed)
     estimates = [_Estimates(real.coded_on(drawn), drawn) for real in aims.declared]
     tolerance = np.concatenate([np.empty(0), *(each.tolerance for each in estimates)])
     # Patient × aim, in standard errors. The last columns are the declared estimates'.
     moves = _figure_moves(drawn, wanted, aims, len(tolerance))
     figures = moves.shape[1] - len(tolerance)
-    chosen = rng.permutation(drawn.patient_count) < wanted
+    chosen = np.arange(drawn.patient_count) < wanted
     best, least = chosen, np.inf
     for round_ in range(_ROUNDS + 1):
         fits = [each.linearised(chosen) for each in estimates]
@@ -91,8 +102,8 @@ def _figure_moves(drawn: Cohort, wanted: int, aims: Aims, more_columns: int) -> 
     Beyond the real figures come others, held to what the drawn patients give as a whole. That reads
     no real value, and takes the luck of the draw out of the file.
     """
-    most = min(_MOST_CELLS // drawn.patient_count, max(wanted // _ROWS_A_FIGURE, 1))
-    count = min(max(OWN * aims.count, len(drawn.schema.columns)), most)
+    own = min(2 * aims.count, _MOST_OWN) or len(drawn.schema.columns)
+    count = min(aims.count + own, most_figures(wanted))
     values = Figures.first(count, aims.real, aims.cell).of(drawn)
     centre = values.mean(axis=0, dtype=float)
     values -= centre.astype(np.float32)
@@ -104,9 +115,6 @@ def _figure_moves(drawn: Cohort, wanted: int, aims: Aims, more_columns: int) -> 
     np.matmul(values, (unit * weights.T).astype(np.float32), out=moves[:, : len(centre)])
     moves[:, : len(centre)] += (unit * shift).astype(np.float32)
     return moves
-
-
-OWN = 2
 
 
 def _whitening(covariance: np.ndarray, ridge: float) -> np.ndarray:

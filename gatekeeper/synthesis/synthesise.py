@@ -88,18 +88,19 @@ class Synthetic:
     cohort: Cohort
     changed_cells: int
     rule_breaks: int
-    drawn: "Synthetic | None" = None  # all the patients from whom these were chosen
+    drawn: Cohort | None = None  # where these patients were chosen: they, and then the others
 
     def steered(self, wanted: int, aims: Aims, seed: int) -> "Synthetic":
         """Keep `wanted` of these patients, chosen to meet the aims."""
-        kept = self.cohort.of(steering.choose(self.cohort, wanted, aims, seed))
-        main = kept.tables[0]
+        chosen = steering.choose(self.cohort, wanted, aims, seed)
+        spare = np.setdiff1d(np.arange(self.cohort.patient_count), chosen)
+        kept, main = self.cohort.of(chosen), self.cohort.tables[0]
         return Synthetic(
             cohort=kept,
             changed_cells=math.ceil(self.changed_cells * wanted / self.cohort.patient_count),
             rule_breaks=clinical.violations(kept.records, kept.schema, main.rules)
             + rule_breaks(kept),
-            drawn=self,
+            drawn=self.cohort.of(np.concatenate([chosen, spare])),
         )
 
 
@@ -126,7 +127,10 @@ def synthesise(recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:
     aims = aimed_at(training.cohort, training.smallest_cell, recipe.figures)
     count = steering.patients_to_draw(wanted, aims)
     drawn = _draw(recipe, training.bounded, count, seed)
-    return drawn.steered(wanted, aims, seed) if count > wanted else drawn
+    if count == wanted:
+        return drawn
+    shuffled = drawn.cohort.of(np.random.default_rng(seed).permutation(count))
+    return replace(drawn, cohort=shuffled).steered(wanted, aims, seed)
 
 
 def adopt(received: Cohort, recipe: Recipe, training: TrainingSet, seed: int) -> Synthetic:

@@ -1,6 +1,8 @@
 """Declared analyses through the real commands, checked by another library on the released file."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -65,3 +67,29 @@ def test_the_report_says_which_rows_were_fitted(run):
     assert "Fitted to all visits, with standard errors clustered by patient" in text
     assert "first visit only" in text and "no rule held the file" in text
     assert "not robust or clustered" not in text
+
+
+def test_the_file_answers_for_the_whole_cohort(run):
+    record = json.loads((run / "audit/record.json").read_text())
+    file = pd.read_csv(run / "release" / record["file"]["name"])
+    real, fitted = clustered(visits()), clustered(file)
+    assert file["patient_id"].nunique() == 900
+    assert (np.abs(fitted.params - real.params) / real.bse).drop("Intercept").max() < 0.3
+    printed = record["usefulness"]["analyses"][0]["contrasts"][-1]["real"]["value"]
+    assert printed == pytest.approx(real.params["treated:visit"])
+    chosen = next(c for c in record["candidates"] if c["name"] == record["decision"]["selected"])
+    on_final = {finding["rule"] for finding in chosen["final"]["findings"]}
+    assert on_final >= {"copies", "outliers", "top_ranked", "rare_values", "estimates"}
+    assert "The file answers for the whole cohort" in text_of(run / "release/report.pdf")
+
+
+def test_the_codebooks_python_lines_give_the_corrected_interval(run, monkeypatch):
+    monkeypatch.chdir(run / "release")
+    advice = json.loads(Path("datapackage.json").read_text())["description"]
+    assert "lay within one standard error of the real one: linear" in advice
+    lines = re.findall(r"```python\n(.*?)```", advice, re.S)[0].replace("'ID'", "'patient_id'")
+    names = {}
+    exec(lines.replace("OUTCOME", "score").replace("EXPOSURE", "treated"), names)
+    factor = float(re.findall(r"by at least (\d+\.\d)", advice)[0])
+    assert factor >= 2**0.5 and names["fit"].cov_type == "cluster"
+    assert list(names["reach"]) == pytest.approx(list(1.96 * factor * names["fit"].bse))

@@ -1,11 +1,6 @@
-import hashlib
-import json
-
 import pytest
 
-from gatekeeper.analyses.guidance import with_guidance
 from gatekeeper.core import usefulness as u
-from gatekeeper.core.codebook import Codebook, Package
 from gatekeeper.core.shareable import cut
 from tests.records import candidate, make_record
 from tests.report.test_pages import text_of
@@ -28,15 +23,15 @@ RESULT = u.AnalysisResult(
     ),
     error_factor=3.07,
 )
-MODEST = u.Shrinkage(strong=False, associations=40, median=0.8712, lowest_tenth=0.41)
+LINEAR = u.TermType(name="linear", estimates=40, within_one_error=0.87)
 
 
 def record_with(**changes):
     plain = make_record()
     return make_record(
-        usefulness=u.Usefulness(analyses=(RESULT,), shrinkage=(MODEST,)),
+        usefulness=u.Usefulness(analyses=(RESULT,), battery=(LINEAR,)),
         cohort=plain.cohort.model_copy(update={"target": None, "task": None}),
-        file=plain.file.model_copy(update={"rows": 32_000}),
+        candidates=(candidate("boosted").model_copy(update={"rows": 32_000}),),
         **changes,
     )
 
@@ -48,7 +43,7 @@ def test_the_recipient_gets_the_estimates_the_correction_and_the_warning():
     assert "Multiply the standard errors of these estimates by 3.07" in text
     assert "Cox regression: days, fall=1 ~ <i>drug</i>" in text
     assert "by at least 3.4" in text and "more synthetic patients than there were real" in text
-    assert "Other analyses were not validated" in text and "40 87% 41%" in text
+    assert "Other analyses were not validated" in text and "regression 40 87%" in text
     assert "None" not in text and "predict “" not in text
     assert "mit 3,07" in text_of(record_with(language="de"))
 
@@ -60,24 +55,6 @@ def test_without_analyses_no_estimate_is_vouched_for():
 def test_declared_analyses_without_figures_are_not_called_undeclared():
     text = text_of(make_record(unasked=(), usefulness=None))
     assert "could not be worked out" in text and "declare it in the request" not in text
-
-
-def test_the_codebook_gives_the_reports_corrections():
-    record, plain = cut(record_with()), Codebook.of(Package(resources=()))
-    found = with_guidance(plain, [RESULT], record.file.rows, record.cohort.train_patients)
-    text = json.loads(found.package.as_file())["description"]
-    assert (
-        "`cox: days, fall=1 ~ <i>drug</i>`, multiply those that report.pdf shows by 3.07." in text
-    )
-    assert "by at least 3.4" in text
-    assert found.sha256 == hashlib.sha256(found.package.as_file()).hexdigest()
-
-
-def test_a_private_files_codebook_holds_no_figure_from_real_rows():
-    plain = Codebook.of(Package(resources=()))
-    found = with_guidance(plain, [RESULT], 32_000, None)
-    assert found == with_guidance(plain, [], 32_000, None)
-    assert "How to get honest standard errors" in found.package.description
 
 
 @pytest.mark.parametrize(("distance", "status"), [(0.99, "released"), (1.01, "refused")])

@@ -18,17 +18,19 @@ from gatekeeper.evaluation.trial import NotApplicable, Trial, original
 from gatekeeper.evaluation.weighting import against_bounded
 
 
-def floor_findings(trial: Trial) -> tuple[Finding, ...]:
-    """One for each usefulness rule that the request asks for."""
-    trial = trial.cached(against_bounded)
+def floor_findings(trial: Trial, answering: Trial | None = None) -> tuple[Finding, ...]:
+    """Measure each usefulness rule that the request asks for, the estimates on `answering`."""
     schema = trial.split.schema
+    is_required = any(analysis.required for analysis in schema.analyses)
     rules = (
-        ("lift_kept", _lift_kept, schema.target is not None),
-        ("column_shapes", _column_shapes, True),
-        ("estimates", estimates_finding, any(analysis.required for analysis in schema.analyses)),
+        ("lift_kept", _lift_kept, trial, schema.target is not None),
+        ("column_shapes", _column_shapes, trial, True),
+        ("estimates", estimates_finding, answering or trial, is_required),
     )
     return tuple(
-        finding_or_miss(rule, partial(work, trial)) for rule, work, asked in rules if asked
+        finding_or_miss(rule, partial(work, on.cached(against_bounded)))
+        for rule, work, on, asked in rules
+        if asked
     )
 
 

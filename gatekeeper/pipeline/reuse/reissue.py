@@ -34,17 +34,19 @@ class Retest(OnCandidate[Retested]):
     """The declared analyses and, with `floors`, all that says how useful the file is."""
 
     floors: bool
+    whole_cohort: bool  # the file's rows were chosen for all the patients
 
     def run(self) -> Retested:
+        answering = self.trial.against_everyone() if self.whole_cohort else self.trial
         if not self.floors:
             from gatekeeper.evaluation.metrics.agreement import analysis_results
 
-            return Retested(usefulness=Usefulness(analyses=analysis_results(self.trial)))
+            return Retested(usefulness=Usefulness(analyses=analysis_results(answering)))
         from gatekeeper.evaluation.metrics.floors import floor_findings
         from gatekeeper.evaluation.metrics.usefulness import describe
 
-        usefulness = describe(self.trial).without_real_figures()
-        return Retested(findings=floor_findings(self.trial), usefulness=usefulness)
+        usefulness = describe(self.trial, answering).without_real_figures()
+        return Retested(findings=floor_findings(self.trial, answering), usefulness=usefulness)
 
 
 def reissue(inputs: Inputs, chosen: Reusing, work: Workspace) -> Record:
@@ -103,7 +105,13 @@ def _evidence(file: EarlierFile, work: Workspace) -> tuple[list[Finding], Useful
     context = Context(folder=work.folder, real_digest=digest, seed=seed, alpha=alpha)
     recipe = Recipe(name=made.name, model=made.model, title=made.title, budget=made.budget)
     digest = write_cohort(file.cohort, work.candidate(made.name))
-    retest = Retest(context=context, recipe=recipe, digest=digest, floors=not file.answers_alike)
+    retest = Retest(
+        context=context,
+        recipe=recipe,
+        digest=digest,
+        floors=not file.answers_alike,
+        whole_cohort=bool(made.final),
+    )
     with open_pool(work, inputs.options) as pool:
         retested, findings = pool.start(retest).result(), []
         if file.has_new_roles:

@@ -11,28 +11,34 @@ from gatekeeper.evaluation.metrics.fidelity.histories import carried, relations
 from gatekeeper.evaluation.metrics.usefulness.effects import effects
 from gatekeeper.evaluation.metrics.usefulness.prediction import detection_auc, subgroups, task
 from gatekeeper.evaluation.metrics.usefulness.shapes import associations, distributions
-from gatekeeper.evaluation.metrics.usefulness.shrinkage import shrinkage
+from gatekeeper.evaluation.metrics.usefulness.undeclared import undeclared
 from gatekeeper.evaluation.trial import Trial
 from gatekeeper.evaluation.weighting import against_bounded
 
 
-def describe(trial: Trial) -> Usefulness:
-    """A part that this table cannot support is left empty."""
-    if trial.rows.empty:
+def describe(measured: Trial, released: Trial | None = None) -> Usefulness:
+    """Describe a file. A part that this table cannot support is left empty.
+
+    Prediction and detection need non-members, so they are of the `measured` trial. All else is of
+    the `released` rows beside the whole cohort, where they were chosen for it.
+    """
+    if measured.rows.empty:
         return Usefulness()
-    trial = trial.cached(against_bounded)
+    measured, trial = (each.cached(against_bounded) for each in (measured, released or measured))
     real = trial.split
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a library's warning can quote a patient's value
+        battery, error_factor = undeclared(trial)
         return Usefulness(
-            task=task(trial),
-            detection_auc=detection_auc(trial),
-            subgroups=subgroups(trial),
+            task=task(measured),
+            detection_auc=detection_auc(measured),
+            subgroups=subgroups(measured),
             effects=effects(trial),
             distributions=distributions(trial),
             associations=associations(trial),
             analyses=analysis_results(trial),
-            shrinkage=shrinkage(trial),
+            battery=battery,
+            error_factor=error_factor,
             implausible=tuple(_implausible(trial)),
             row_counts=tuple(
                 column.name

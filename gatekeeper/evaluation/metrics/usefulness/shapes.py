@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,9 @@ from scipy.stats.contingency import association
 
 from gatekeeper.cohort.clean import POOLED
 from gatekeeper.core.usefulness import Associations, Distribution
-from gatekeeper.evaluation.metrics.tables import crosstab, tables
+from gatekeeper.evaluation.metrics.tables import crosstab, real_tables, tables
 from gatekeeper.evaluation.metrics.usefulness.cells import OTHERS, ShownCells, safe_cells
-from gatekeeper.evaluation.trial import Trial
+from gatekeeper.evaluation.trial import Split, Trial
 
 MOST_ASSOCIATED = 25
 
@@ -33,6 +34,7 @@ def distributions(trial: Trial) -> tuple[Distribution, ...]:
         found.append(
             Distribution(
                 column=name,
+                **_moments(split, column, values),
                 categories=cells.labels,
                 edges=cells.edges,
                 real=held[1:],
@@ -86,6 +88,20 @@ def _with_the_files_rest(cells: ShownCells, labels: pd.Series) -> ShownCells:
     if not rest or cells.labels[-1] == OTHERS:
         return cells
     return replace(cells, labels=(*named, POOLED if rest == {POOLED} else OTHERS))
+
+
+def _moments(split: Split, column: int, synthetic: np.ndarray) -> dict[str, Any]:
+    """Return a number's means and standard deviations, with a cell's extremes capped."""
+    sides = {"real": split.cached(real_tables).train[:, column], "synthetic": synthetic}
+    found, decimals, cell = {}, None, split.smallest_cell
+    for side, values in sides.items():
+        values = np.sort(values[~np.isnan(values)])
+        if split.schema.columns[column].type not in ("integer", "number") or len(values) < 4 * cell:
+            break
+        values = np.clip(values, values[cell - 1], values[-cell])
+        decimals = 1 - int(np.floor(np.log10(values.std() or 1))) if decimals is None else decimals
+        found[f"{side}_moments"] = round(values.mean(), decimals), round(values.std(), decimals)
+    return found
 
 
 def _shares(coded: np.ndarray, cells: ShownCells) -> tuple[float, ...]:
