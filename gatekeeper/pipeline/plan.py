@@ -40,8 +40,7 @@ def plan_run(inputs: Inputs) -> Plan:
     declared = aimed_at(inputs.members.cohort, inputs.smallest_cell, 0).declared
     printed = sum(int(real.answers.sum()) for real in declared)
     history = inputs.known.history(inputs.read)
-    # A declared estimate counts twice: the file repeats it, and the report prints it.
-    figures = figures_afforded(cohort, history, policy, alpha) - 2 * printed
+    figures = figures_afforded(cohort, history, policy, alpha, printed)
     return Plan(
         cohort=cohort,
         history=history,

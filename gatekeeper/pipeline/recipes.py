@@ -63,7 +63,9 @@ def without_guarantee(recipes: list[Recipe], policy: Policy) -> list[Recipe]:
     return [r.model_copy(update={"budget": None, "unclaimed_budget": r.budget}) for r in recipes]
 
 
-def figures_afforded(cohort: CohortFacts, history: History, policy: Policy, alpha: float) -> int:
+def figures_afforded(
+    cohort: CohortFacts, history: History, policy: Policy, alpha: float, declared: int
+) -> int:
     """Return how many real figures a file may meet, beside the patients' earlier releases.
 
     Half of what the policy still allows is left for later files, unless the columns' pairs need it.
@@ -77,8 +79,9 @@ def figures_afforded(cohort: CohortFacts, history: History, policy: Policy, alph
     # A large cohort gives up a few figures, so that its file can pass without rehearsals.
     on_holdout = holdout_reach(cohort.patients, alpha)
     reach = on_holdout if on_holdout < (headroom - 0.5) / 4 else rehearsed
+    spent = _MODELS_SHARE + 2 * declared  # the file repeats an estimate, and the report prints it
     all_, half = (
-        pooling.figures_for(bound - _LUCK * reach, cohort.train_patients) - _MODELS_SHARE
+        pooling.figures_for(bound - _LUCK * reach, cohort.train_patients) - spent
         for bound in (headroom, pooling.half_of(headroom))
     )
     columns = sum(column.role in RELEASED_ROLES for column in cohort.columns)
