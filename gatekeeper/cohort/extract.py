@@ -1,7 +1,7 @@
 """Reading a request's data, or an outside file laid out like it, into a cohort."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ from gatekeeper.cohort.linked.joining import Joined, join
 from gatekeeper.cohort.linked.rules import breaches
 from gatekeeper.cohort.linked.shape import shaped
 from gatekeeper.cohort.linked.tables import about, table_requests
+from gatekeeper.cohort.omop.fields import misfits
+from gatekeeper.cohort.omop.vocabulary import Vocabulary, cdm_notes, with_vocabulary
 from gatekeeper.cohort.optout import read_opt_outs
 from gatekeeper.cohort.optout_list import Line
 from gatekeeper.cohort.roles import id_warnings
@@ -31,6 +33,7 @@ class Extract:
     keys: np.ndarray  # one `str` a patient
     tables: dict[str, Table]  # whole, even where `cohort` is only some of their patients
     warnings: tuple[Problem, ...]
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)  # of an OMOP CDM
 
     @property
     def main(self) -> Table:
@@ -117,6 +120,8 @@ def _read_linked(request: Request) -> Extract:
         except InputError as error:
             problems += [about(name, problem) for problem in error.problems]
     InputError.raise_if_any(problems)
+    if request.omop:
+        InputError.raise_if_any(misfits(request, {name: t.as_read for name, t in read.items()}))
     joined = join(request, read)
     cohort = shaped(Cohort(joined.tables, joined.rows), requests)
     doubts = [
@@ -127,7 +132,12 @@ def _read_linked(request: Request) -> Extract:
             cohort.with_traits(rows, table.own_schema.names), rows[PATIENT].to_numpy()
         )
     ]
-    return _linked(Joined(cohort.tables, joined.rows, (*joined.warnings, *doubts)), read)
+    vocabulary = Vocabulary()
+    if request.omop:
+        cohort, vocabulary = with_vocabulary(cohort, request.omop)
+        doubts += cdm_notes(request.omop)
+    extract = _linked(Joined(cohort.tables, joined.rows, (*joined.warnings, *doubts)), read)
+    return replace(extract, vocabulary=vocabulary)
 
 
 def _read_outside(
@@ -137,7 +147,7 @@ def _read_outside(
     read = {
         name: read_like(own, main, real.main, opt_outs)
         if name == MAIN_TABLE
-        else read_like(own, _sibling(main, name), real.tables[name], None)
+        else read_like(own, _sibling(request, main, name), real.tables[name], None)
         for name, own in table_requests(request).items()
     }
     try:
@@ -149,9 +159,11 @@ def _read_outside(
         raise
 
 
-def _sibling(main: Path, name: str) -> Path:
+def _sibling(request: Request, main: Path, name: str) -> Path:
     stem, dot, suffixes = main.name.partition(".")
-    path = main.with_name(f"{stem}_{name}{dot}{suffixes}")
+    if request.omop:
+        stem = name.upper() if stem.isupper() else name
+    path = main.with_name((stem if request.omop else f"{stem}_{name}") + dot + suffixes)
     if not path.is_file():
         raise InputError(
             f"The table `{name}` is missing: there is no {path.name} beside {main.name}.",

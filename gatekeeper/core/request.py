@@ -3,7 +3,14 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from gatekeeper.core.analysis import MOST_ANALYSES, Analysis, with_analyses_read
 from gatekeeper.core.clinical_rules import ClinicalRule, Text, as_text, on_released
@@ -235,6 +242,15 @@ class ChildTable(Timing):
         return on_released(rules, info.data.get("columns", {}))
 
 
+class Omop(Frozen):
+    """Says that the tables are those of an OMOP CDM, and that the release is to be one too."""
+
+    version: Annotated[Literal["5.3", "5.4"], BeforeValidator(as_text)]
+    concept: Source | None = None  # the vocabulary's tables
+    concept_ancestor: Source | None = None
+    left_out: tuple[Text, ...] = ()  # the source's other tables, only to be named
+
+
 class Request(Timing):
     version: Literal[1] = 1
     data: Source
@@ -255,11 +271,12 @@ class Request(Timing):
     language: Language = "en"
     output: Output = Output()
     tables: dict[TableName, ChildTable] = {}
+    omop: Omop | None = None
 
     @property
     def is_linked(self) -> bool:
         """Whether patients are released with their histories."""
-        return bool(self.time or self.tables or self.history_rules)
+        return bool(self.time or self.tables or self.history_rules or self.omop)
 
     @model_validator(mode="before")
     @classmethod

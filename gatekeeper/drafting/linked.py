@@ -156,7 +156,7 @@ def compose_linked(source: Source, choices: Choices, linking: Linking) -> Draft:
         if all(columns[name].role in RELEASED_ROLES for name in rule.names)
     )
     main = {"time": time_of(MAIN_TABLE, [patient_id]), "columns": columns, "rules": rules}
-    request, warnings = _completed(draft.request.model_copy(update=main | {"tables": children}))
+    request, warnings = completed(draft.request.model_copy(update=main | {"tables": children}))
     return Draft(request, draft.reasons | reasons, tuple(dict.fromkeys(draft.warnings + warnings)))
 
 
@@ -209,7 +209,7 @@ def _with_roles(
     return replace(tables[name], columns=columns)
 
 
-def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
+def completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
     """With what the joined tables show: constants, kinds of value, hierarchies and rules."""
     table = read_extract(request)
     histories, children, found = table.cohort, {}, find_rules(table.cohort)
@@ -217,11 +217,13 @@ def _completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
         rows, layout = histories.rows[name], histories.table(name)
         values, patients = rows[layout.table_schema.names], rows[PATIENT].to_numpy()
         orphaned = any(f"`{name}`" in w.cause and "orphan" in w.cause for w in table.warnings)
+        rules = propose_rules(values, patients, layout.table_schema)
+        rules += (r for r in child.rules if all(set(r.names) != set(o.names) for o in rules))
         children[name] = child.model_copy(
             update={
                 "link": child.link.model_copy(update={} if orphaned else {"orphans": "refuse"}),
                 "columns": refine_kinds(child.columns, values, patients, [str(child.time)]),
-                "rules": tuple(propose_rules(values, patients, layout.table_schema)),
+                "rules": tuple(rules),
                 **_timing(histories, layout, child, found),
                 "hierarchies": _hierarchies(layout, values) | child.hierarchies,
             }

@@ -68,6 +68,10 @@ _LINKED = """
 #   history_rules   what holds along a history and across tables, and will hold in the release.
 #                   `table.column` is a column of another table. Delete any that is a coincidence.
 """
+_OMOP = """
+# The tables are an OMOP CDM's, with `person` as the main one, and the release is a CDM too.
+omop:
+"""
 _ANALYSES = """\
 # Regressions whose result the file has to keep, listed under the key `analyses`. For example:
 #   - {kind: linear, outcome: weight, exposure: diet, adjust: [sex, age]}  # or logistic
@@ -79,7 +83,7 @@ _LONGEST_KEY = 1000  # YAML finds the colon after a longer key only if `?` annou
 def render(draft: Draft, folder: Path) -> str:
     """The text of a request file that will lie in `folder`."""
     request = draft.request
-    fields = request.model_dump(exclude={"data", "columns", "rules", "analyses", "tables"})
+    fields = request.model_dump(exclude={"data", "omop", "columns", "rules", "analyses", "tables"})
     data = _place(request.data, folder)
     if request.policy.lower().endswith((".yaml", ".yml")) or "/" in request.policy:
         fields["policy"] = f"./{_relative(request.policy, folder)}"
@@ -126,7 +130,18 @@ def _linked(request: Request, reasons: dict[str, str], folder: Path) -> str:
         return indent(f"{_key(name)}:\n{indent(body, '  ')}", "  ")
 
     tables = "".join(child(name, table) for name, table in request.tables.items())
-    return _LINKED + timing(request) + (f"tables:\n{tables}" if tables else "")
+    omop = "".join(
+        f"  {key}: {_flow(_place(value, folder) if isinstance(value, Source) else value)}\n"
+        for key, value in request.omop or ()
+        if value
+    )
+    return (
+        _OMOP * bool(omop)
+        + omop
+        + _LINKED
+        + timing(request)
+        + (f"tables:\n{tables}" if tables else "")
+    )
 
 
 def _relative(path: str, folder: Path) -> str:

@@ -65,6 +65,9 @@ def load_request(path: Path | str) -> Request:
         )
         for name, table in request.tables.items()
     }
+    if omop := request.omop:
+        places = {key: _placed(value, folder) for key, value in omop if isinstance(value, Source)}
+        changes["omop"] = omop.model_copy(update=places)
     if request.policy.lower().endswith((".yaml", ".yml")) or "/" in request.policy:
         changes["policy"] = str(folder / request.policy)
     return request.model_copy(update=changes)

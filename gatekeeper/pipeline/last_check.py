@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.linked.writing import ReleasedTable, released_tables
+from gatekeeper.cohort.omop.release import as_cdm
 from gatekeeper.cohort.storing import read_cohort
 from gatekeeper.core.codebook import Codebook
 from gatekeeper.core.measurement import Finding
@@ -47,6 +48,8 @@ def write_files(
 ) -> tuple[tuple[WrittenFile, ...], tuple[ReleasedFile, ...], tuple[WrittenTable, ...]]:
     """Return the files as the last check, the record and the codebook each describe them."""
     parts = released_tables(made, inputs.members, inputs.identifiers)
+    if omop := inputs.request.omop:
+        parts = as_cdm(parts, omop, inputs.members.vocabulary, inputs.identifiers)
     files, entries, tables = zip(
         *(_write_table(part, inputs.request, work, private) for part in parts), strict=True
     )

@@ -14,6 +14,8 @@ from gatekeeper.cli.reply import Command, Reply
 if TYPE_CHECKING:
     from gatekeeper.drafting import Draft
 
+_NOT_FOR_OMOP = ("table", "time", "link", "patient_id", "one_row_per_patient", "analysis")
+
 
 @click.command(cls=Command)
 @option("--target", metavar="COL", help="What the recipient wants to predict.")
@@ -38,18 +40,27 @@ if TYPE_CHECKING:
     help="What orders a patient's rows, in DATA or in the table NAME. Repeatable.",
 )
 @option("--link", multiple=True, metavar="NAME=COL", help="Default: a column that holds ids.")
+@option("--omop", is_flag=True, help="DATA is the folder of an OMOP CDM, or its schema.")
+@option("--database", metavar="VARIABLE", help="With --omop: it holds the database's URL.")
+@option("--vocabulary", metavar="FOLDER|SCHEMA", help="With --omop: where `concept` is, if apart.")
 @option("--policy", default="controlled-research", metavar="NAME|FILE", show_default=True)
 @option("--force", is_flag=True, help="Replace FILE if it exists.")
 @flags.reading
 def init(out: Path, force: bool, **given: Any) -> Reply:
-    """Draft a request for a table."""
+    """Draft a request for a table, for linked tables, or for an OMOP CDM."""
     from gatekeeper.core.errors import InputError
     from gatekeeper.core.request import Source
     from gatekeeper.drafting import Choices, Linking, compose_linked, render
+    from gatekeeper.drafting.omop import compose_omop
     from gatekeeper.pipeline.policies import load_policy
 
     if given["patient_id"] and given["one_row_per_patient"]:
         raise click.UsageError("--patient-id and --one-row-per-patient exclude each other.")
+    alien = _NOT_FOR_OMOP if given["omop"] else ("database", "vocabulary")
+    if named := [flag for flag in alien if given[flag]]:
+        relation = "does not go with" if given["omop"] else "needs"
+        raise click.UsageError(f"{flags.spelt(named[:1])} {relation} --omop.")
+    database = given.pop("database")
     source = flags.as_model(Source, given)
     linking = Linking.from_flags(source, given["table"], given["time"], given["link"])
     files = [Path(place.path) for place in (source, *linking.tables.values()) if place.path]
@@ -59,7 +70,10 @@ def init(out: Path, force: bool, **given: Any) -> Reply:
         raise InputError(f"{out} exists already.", "Name another file, or pass --force.")
     load_policy(given["policy"])
     choices = Choices(**{name: given[name] for name in Choices.__dataclass_fields__})
-    draft = compose_linked(source, choices, linking)
+    if given["omop"]:
+        draft = compose_omop(source, database, given["vocabulary"], choices)
+    else:
+        draft = compose_linked(source, choices, linking)
     out.parent.mkdir(parents=True, exist_ok=True)
     text = render(draft, out.parent)
     with out.open("w" if force else "x", encoding="utf-8") as file:
@@ -87,11 +101,13 @@ def _reply(draft: "Draft", out: Path) -> Reply:
     for role, title in {"quasi": "Quasi-identifiers", "sensitive": "Sensitive"}.items():
         names = [column["name"] for column in columns if column["role"] == role]
         lines.append(f"{title}: {', '.join(names) or 'none'}")
+    changed: dict[tuple[str, str], list[str]] = {}
     for name, reason in draft.reasons.items():
         if specs[name].role not in RELEASED_ROLES:
-            lines.append(f"Not released: {name} ({reason})")
+            changed.setdefault(("Not released", reason), []).append(name)
         elif specs[name].coarsen:
-            lines.append(f"Coarsened: {name} ({reason})")
+            changed.setdefault(("Coarsened", reason), []).append(name)
+    lines += (f"{how}: {', '.join(names)} ({why})" for (how, why), names in changed.items())
     lines += [
         *described_links(request),
         *(f"Analysis: {analysis}" for analysis in request.analyses),

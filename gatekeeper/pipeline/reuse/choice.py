@@ -210,8 +210,11 @@ def _require_readable(file: EarlierFile, extending: bool) -> None:
         *(t.rules for t in then.tables.values()),
     )
     asked_alike = (now.output, now.analyses or then.analyses) == (then.output, then.analyses)
+    asked_alike &= (now.omop and now.omop.version) == (then.omop and then.omop.version)
     if same_rules and asked_alike and file.answers_alike and not (extending or file.has_new_roles):
         return
+    if now.omop or then.omop:
+        raise Unfit("an OMOP CDM can only go out again as it is")
     try:
         cohort = file.cohort
     except InputError as error:

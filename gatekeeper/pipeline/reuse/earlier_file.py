@@ -11,7 +11,8 @@ import pandas as pd
 from gatekeeper.cohort.cohort import Cohort, Layout
 from gatekeeper.cohort.extract import read_outside_file
 from gatekeeper.cohort.linked.writing import stem_of
-from gatekeeper.core.codebook import Codebook, Resource
+from gatekeeper.cohort.omop.fields import cdm_name
+from gatekeeper.core.codebook import PROFILE, Codebook, Package, Resource
 from gatekeeper.core.record import Candidate, Record, ReleasedFile
 from gatekeeper.core.request import MAIN_TABLE, ChildTable, ColumnSpec, Request
 from gatekeeper.core.schema import RELEASED_ROLES
@@ -120,6 +121,8 @@ class EarlierFile:
 
     def write(self, work: Workspace, added: Approved | None = None) -> Approved:
         """Write its rows as they are spelt, and after them those of an extension's own files."""
+        if self.request.omop:
+            return self._write_unchanged(work)
         output, private = self.inputs.request.output, self.candidate.budget is not None
         more = _read_back(added.codebook, work) if added else {}
         nobody = self.inputs.members.cohort.of(np.zeros(0, int))
@@ -149,6 +152,13 @@ class EarlierFile:
             shape = {"rows": len(rows), "columns": len(rows.columns)}
             files.append(ReleasedFile(name=path.name, sha256=sha256_of(path), **shape))
         return Approved(tuple(files), build_codebook(tables, output))
+
+    def _write_unchanged(self, work: Workspace) -> Approved:
+        assert self.record.codebook
+        for file in self.record.data_files:
+            (work.folder / file.name).write_bytes(self.copy.files[file.name])
+        package = Package(profile=PROFILE, resources=self.record.codebook.package.resources)
+        return Approved(self.record.data_files, Codebook.of(package))
 
     def require_ids(self) -> None:
         """Raise Unfit unless each of today's id columns has its like in the file."""
@@ -195,7 +205,8 @@ class EarlierFile:
     def _resource(self, table: str) -> Resource:
         assert self.record.codebook
         resources = self.record.codebook.package.resources
-        return next(found for found in resources if Path(found.path).stem == stem_of(table))
+        stem = cdm_name(table) if self.request.omop else stem_of(table)
+        return next(found for found in resources if Path(found.path).stem == stem)
 
 
 def _read_back(codebook: Codebook, work: Workspace) -> dict[str, pd.DataFrame]:

@@ -1,0 +1,1 @@
+"""The OMOP Common Data Model as linked tables: its fields, its vocabulary and its release."""
