@@ -39,6 +39,7 @@ from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.evaluation.metrics.agreement import analysis_results
 from gatekeeper.evaluation.metrics.usefulness.undeclared import undeclared
 from gatekeeper.evaluation.trial import Split, Trial
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
 from gatekeeper.synthesis.recipe import Recipe
 from gatekeeper.synthesis.synthesise import Synthetic, TrainingSet, synthesise
 
@@ -239,7 +240,14 @@ def covered(seed: int, patients: int, figures: int) -> dict[str, float]:
     models = [Analysis(kind=k, formula=f"{v} ~ treated + age + marker0") for k, v in lefts.items()]
     rows, asked = made_up(patients, seed), models[seed % 3]
     cohort = cohort_of(rows, asked)
-    recipe = Recipe(name="m", model="boosted", title="", effort="quick", rows=patients)
+    recipe = Recipe(
+        name="m",
+        model="boosted",
+        title="",
+        module=CATALOGUE["boosted"].module,
+        effort="quick",
+        rows=patients,
+    )
     recipe = recipe.model_copy(update={"figures": figures})
     drawn = synthesise(recipe, TrainingSet(cohort.of(np.arange(patients * 4 // 5)), CELL), seed)
     assert drawn.drawn

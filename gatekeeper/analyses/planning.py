@@ -194,7 +194,9 @@ class _Planner:
         self._check_size(cases.terms.shape[1])
         coefficients = design.coefficients()
         estimands = tuple(self._estimand(term, parts, levels) for term, parts in coefficients)
-        self._check_isolation(cases, [term for term, _ in coefficients], estimands)
+        owners = [term for term, _ in coefficients]
+        estimands = self._without_thin_tails(cases, owners, estimands)
+        self._check_isolation(cases, owners, estimands)
         return Plan(self.analysis, design, estimands, self.kind.regression)
 
     def curves(self) -> Plan:
@@ -230,6 +232,19 @@ class _Planner:
             reference=next(iter(levels[term[0]].names), None) if compared else None,
             reportable=bool(reportable and self._fills_cells(inside)),
         )
+
+    def _without_thin_tails(
+        self, cases: Cases, terms: list[Term], estimands: tuple[Estimand, ...]
+    ) -> tuple[Estimand, ...]:
+        """Withhold a spline's last coefficient if a skewed column leaves it to a few patients."""
+        found = list(estimands)
+        for term in dict.fromkeys(terms):
+            own = np.array([other == term for other in terms])
+            is_spline = len(term) == 1 and term[0].op in ("bs", "cr") and own.sum() > 1
+            if is_spline and isolates(cases.terms, own, self.patients, self.cell):
+                last = np.flatnonzero(own)[-1]
+                found[last] = replace(found[last], reportable=False)
+        return tuple(found)
 
     def _check_isolation(
         self, cases: Cases, terms: list[Term], estimands: tuple[Estimand, ...]

@@ -177,3 +177,9 @@ def test_of_many_small_levels_only_the_commonest_are_repeated():
     shown = [e for e, flag in zip(real.plan.estimands, real.reported, strict=True) if flag]
     held = {level for e in shown if e.term == "sex" for level in (e.level, e.reference)}
     assert held == {f"site {99 - index}" for index in range(12)}
+
+
+def test_a_spline_of_a_skewed_column_withholds_only_its_thin_tail():
+    rows = ROWS.assign(age=np.random.default_rng(0).lognormal(0, 0.8, 300))
+    (result,) = analysis_results(trial(rows, rows, declared("linear: change ~ bs(age, df=4)")))
+    assert [c.level for c in result.contrasts] == ["[1]", "[2]", "[3]"] and result.levels_withheld

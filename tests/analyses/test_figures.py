@@ -1,0 +1,86 @@
+"""The real figures that nobody declared: which are read, how many, and what they buy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.analyses import made_up
+from gatekeeper.analyses.battery import battery
+from gatekeeper.analyses.figures import aimed_at
+from gatekeeper.core import pooling
+from gatekeeper.core.measurement import Finding
+from gatekeeper.core.record import EarlierRelease, History
+from gatekeeper.pipeline.policies import load_policy
+from gatekeeper.pipeline.recipes import figures_afforded, safer
+from gatekeeper.synthesis.recipe import Recipe
+from gatekeeper.synthesis.steering import choose
+from tests.analyses.trial import cohort_of, simulated
+from tests.records import candidate, make_record
+
+
+def test_undeclared_logistic_estimates_come_near_the_real_ones():
+    real, drawn = cohort_of(made_up(1500, 0)), cohort_of(made_up(4500, 1))
+
+    def near(patients):
+        found = battery(real, drawn.of(patients), 5, 0)
+        return next(np.mean(off <= 1) for name, off, _ in found if name == "logistic")
+
+    assert near(choose(drawn, 1500, aimed_at(real, 5, 80), 0)) > 0.9 > 0.7 > near(np.arange(1500))
+
+
+def test_no_figure_rests_on_a_few_patients_or_is_moved_far_by_one():
+    rows = simulated(600, 0).assign(cost=np.random.default_rng(0).lognormal(0, 2.5, 600))
+    rare = np.arange(600) < 12
+    rows["rare"] = np.where(rare, "yes", "no").astype(object)
+    rows.loc[rare, "died"] = [1.0] * 2 + [0.0] * 10
+    aims = aimed_at(cohort_of(rows), 5, 400)
+    figures = aims.figures
+    crossed = [{figures.features[index].column for index in each} for each in figures.products]
+    assert {"rare"} in crossed and {"died", "sex"} in crossed and {"rare", "died"} not in crossed
+    moves = aims.by_patient(aims.real)
+    assert (np.abs(moves).max(axis=0) / np.linalg.norm(moves, axis=0)).max() <= 0.5
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda rows: rows[["sex"]],
+        lambda rows: rows[["age"]].assign(age=np.nan, same=1.0),
+        lambda rows: rows.assign(copy=rows["age"], huge=rows["change"] * 1e30),
+        lambda rows: rows.assign(day=pd.to_datetime(rows["age"] * 100, unit="D")),
+        lambda rows: rows.assign(name=rows.index.astype(str).astype(object)),
+    ],
+)
+def test_any_table_can_be_steered_and_questioned(odd):
+    real = cohort_of(odd(simulated(200, 0)), patients=np.arange(200) // 2)
+    drawn = cohort_of(odd(simulated(400, 1)))
+    chosen = choose(drawn, 200, aimed_at(real, 5, 40), 0)
+    assert len(set(chosen)) == 200
+    assert len(list(battery(real, drawn.of(chosen), 5, 0))) == 5
+
+
+def afforded(patients, *earlier):
+    facts = make_record().cohort
+    facts = facts.model_copy(update={"patients": patients, "train_patients": patients * 4 // 5})
+    releases = [EarlierRelease.model_construct(membership_upper=bound) for bound in earlier]
+    history = History.model_construct(releases=releases, release_count=len(releases))
+    return figures_afforded(facts, history, load_policy("controlled-research"), 0.002, 0)
+
+
+def test_a_large_cohort_leaves_half_for_later_files_and_a_spent_one_reads_nothing():
+    first = pooling.auc_of_figures(afforded(30_000), 24_000)
+    assert afforded(30_000) > 500 and pooling.pooled_auc([first + 0.01] * 2) < 0.6
+    assert 0 < afforded(30_000, 0.58) < afforded(30_000)
+    assert max(afforded(30_000, 0.6), afforded(30_000, None), afforded(250)) < 10
+
+
+@pytest.mark.parametrize(
+    ("informed", "name"), [(0.53, "boosted-figures50"), (0.6, "boosted-figures50-refit1")]
+)
+def test_fewer_figures_are_the_first_step_to_a_safer_file(informed, name):
+    parts = {"tracing": 0.61, "informed": informed}
+    found = Finding(rule="membership", value=0.61, lower=0.59, upper=0.63, parts=parts)
+    changes = {"findings": (found,), "figures": 100, "rows": 2000, "rehearsal": None}
+    recipe = Recipe(name="boosted", model="boosted", title="", rows=2000, figures=100)
+    step = safer(recipe, candidate("boosted").model_copy(update=changes), 2000, 0.57)
+    assert (step.name, step.figures, step.rows) == (name, 50, 2000)
