@@ -17,8 +17,11 @@ from pydantic import BaseModel
 from vulture import Vulture
 
 ROOT = Path(__file__).parents[1]
-_CALLED_BY_LIBRARY = ("validator", "serializer", "command", "route", "get", "post", "errorhandler")
-_HOOKS = ("before_request", "after_request", "context_processor", "template_filter")
+_REGISTERING = (
+    *("validator", "serializer"),  # pydantic
+    "command",  # click
+    *("route", "get", "post", "errorhandler", "_request", "context_processor"),  # Flask
+)
 
 Place = tuple[Path, int, str]
 
@@ -70,15 +73,20 @@ def unimported(trees: dict[Path, ast.Module]) -> Iterator[Place]:
                 yield path, min(n.lineno for n in (node, *node.decorator_list)), name
 
 
+def is_decorated(node: ast.stmt, names: tuple[str, ...]) -> bool:
+    decorators = getattr(node, "decorator_list", ())
+    return any(ast.unparse(getattr(d, "func", d)).endswith(names) for d in decorators)
+
+
 def is_called_by_library(place: Place, tree: ast.Module) -> bool:
     path, line, name = place
     if name.startswith("__"):
         return True
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and node.name == name:
-            called = (ast.unparse(getattr(d, "func", d)) for d in node.decorator_list)
-            if any(decorator.endswith(_CALLED_BY_LIBRARY + _HOOKS) for decorator in called):
-                return True
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    # A module's own decorator may pass the function on to a library's.
+    own = tuple(f.name for f in functions if any(is_decorated(n, _REGISTERING) for n in f.body))
+    if any(is_decorated(f, _REGISTERING + own) for f in functions if f.name == name):
+        return True
     for node in tree.body:
         if isinstance(node, ast.ClassDef) and node.bases and node.lineno < line <= node.end_lineno:
             owner = getattr(importlib.import_module(module_name(path)), node.name)

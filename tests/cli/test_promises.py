@@ -15,7 +15,7 @@ import yaml
 
 from gatekeeper.demo.falls import simulate
 from gatekeeper.files import lock
-from tests.commands import QUICK, drafted, edited, gatekeeper, trial_site
+from tests.commands import QUICK, drafted, edited, gatekeeper, text_of, trial_site
 from tests.signing.hospital import Hospital, clock_at, mail_server
 
 COLUMNS = "patient_id age sex ward haemoglobin creatinine previous_falls mobility sedatives fall"
@@ -146,7 +146,7 @@ def test_a_query_cannot_write(here, monkeypatch):
 
 def test_the_cap_on_releases_counts_a_file_that_only_waits(here):
     edited(here / "policy.yaml", caps={"releases": 1})
-    run = gatekeeper("run", "request.yaml", "--out", "again", *QUICK, code=3)
+    run = gatekeeper("run", "request.yaml", "--out", "again", "--fresh", *QUICK, code=3)
     assert run["obstacles"] == ["release_cap"] and not run["candidates"]
 
 
@@ -160,6 +160,30 @@ def test_a_file_with_copies_and_noise_misses_the_rules_on_both(here):
     run = gatekeeper("audit", "request.yaml", *words, "--site", trial_site(here / "b"), code=3)
     assert {"copies", "lift_kept"} <= set(run["candidates"][0]["reason"].split(", "))
     assert gatekeeper("verify", "audited/audit", "--trust", "b/trust/ca.pem")["status"] == "refused"
+
+
+def test_no_file_leaves_past_a_missed_control_a_clinical_rule_or_the_cap_on_epsilon(here):
+    always = {"column": "haemoglobin", "given": "sex", "values": ["F", "M"]}
+    rules = [{"kind": kind, **always} for kind in ("absent", "present")]
+    edited(here / "request.yaml", rules=rules)
+    edited(here / "policy.yaml", control_share=0.001, caps={"epsilon": 1}, refits=0)
+    words = ("--out", "again", "--effort", "quick", "--models", "boosted,privbayes")
+    run = gatekeeper("run", "request.yaml", *words, "--site", trial_site(here / "b"), code=3)
+    reasons = " ".join(candidate["reason"] for candidate in run["candidates"])
+    assert "control_not_caught" in run["obstacles"]
+    assert "breaks clinical rules" in reasons and "over the cap on ε" in reasons
+
+
+def test_a_withdrawal_reaches_a_reissue_and_purge_leaves_no_copy(here):
+    gatekeeper(*APPROVE)
+    edited(here / "request.yaml", recipient="Another group")
+    second = gatekeeper("run", "request.yaml", "--out", "second", *QUICK)
+    gatekeeper("approve", "second", "--role", "dpo")
+    done = gatekeeper("ledger", "withdraw", second["run_id"], "--reason", "A patient objected.")
+    assert [each["recipient"][:4] for each in done["recipients"]] == ["Łódź", "Anot"]
+    assert "Another group" in text_of(done["notice"])
+    gatekeeper("purge", "--expired")
+    assert not list(here.rglob("synthetic*")) and len(list(here.glob("*/*/report.pdf"))) == 4
 
 
 def test_training_patients_are_no_holdout(here):
@@ -286,7 +310,7 @@ def test_a_refusal_and_a_failure_are_mailed_without_a_patients_value(here):
     ROWS.to_csv(here / "bad.csv", index=False, header=False)
     with mail_server() as (port, received):
         with_mail(here, port)
-        words = ("request.yaml", "bad.yaml", "--out", "runs", *QUICK)
+        words = ("request.yaml", "bad.yaml", "--out", "runs", "--fresh", *QUICK)
         capped, _ = gatekeeper("run", *words, code=2)["runs"]
     assert capped["obstacles"] == ["attempt_cap"]
     assert [(to, message["Subject"].split()[-1]) for to, message in received] == [

@@ -115,12 +115,6 @@ def _announce(request: Path, end: "Run | Deferred | GatekeeperError", listener: 
         site = open_site(flags.site_folder())
     except GatekeeperError:
         return  # the run has said so
-    news = (
-        end
-        if isinstance(end, GatekeeperError)
-        else (end.folder, end.record)
-        if end.record
-        else None
-    )
+    news = end if isinstance(end, GatekeeperError) else end.record and (end.folder, end.record)
     for problem in mail.announce(site, request, news):
         listener(Event("report", str(problem), level="warning"))
