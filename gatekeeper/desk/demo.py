@@ -20,7 +20,7 @@ _OPEN = ("Open data portal (simulated)", "Publish a benchmark for predicting fal
 _RUNS: tuple[tuple[str, slice, tuple[str, str], tuple[SignoffRole, ...]], ...] = (
     ("released", slice(0, 2000), _FIRST, ("dpo", "controller")),
     ("second-recipient", slice(0, 2000), _SECOND, ("dpo",)),
-    ("too-soon", slice(0, 2020), _FIRST, ()),
+    ("too-soon", slice(0, 2020), _SECOND, ()),
     ("next-month", slice(0, 3000), _FIRST, ()),
     ("small-ward", slice(3000, 3120), _OPEN, ()),
 )

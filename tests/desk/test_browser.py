@@ -18,8 +18,10 @@ from playwright.sync_api import sync_playwright
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.sign.signers import PdfSignatureMetadata, PdfSigner
 
+from gatekeeper import Options, run
 from gatekeeper.demo.falls import write_demo
 from gatekeeper.desk.server import serving
+from gatekeeper.site.folder import open_site
 from tests.commands import QUICK, SECRET, edited, gatekeeper, installed, text_of
 from tests.desk.desks import PASSPHRASE, with_keys
 from tests.signing.hospital import Hospital, policy, published
@@ -38,16 +40,15 @@ def desk(tmp_path_factory):
         yaml.safe_dump(policy("dpo", "controller").model_dump(mode="json"))
     )
     request = edited(write_demo(folder, 2000, 0), policy="policy.yaml", recipient="A university")
-    run = gatekeeper("run", request, "--out", folder / "real", "--site", site.folder, *QUICK)
-    site = type(site)(site.folder, site.settings, SECRET)
+    made = gatekeeper("run", request, "--out", folder / "real", "--site", site.folder, *QUICK)
+    site = open_site(site.folder)
     published(site, "unwanted", patients=("Q-1",), policy=policy("dpo"))
     published(site, "leaking", patients=("R-1",), status="refused")
     loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with serving(site.folder) as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[loopback_only])
-        yield SimpleNamespace(
-            hospital=hospital, site=site, folder=folder, run=run, url=url, browser=browser
-        )
+        shared = {"hospital": hospital, "site": site, "folder": folder, "request": request}
+        yield SimpleNamespace(**shared, run=made, url=url, browser=browser)
         browser.close()
 
 
@@ -92,6 +93,12 @@ def enter(page):
         page.keyboard.press("Enter")
 
 
+def aside(function, *arguments):
+    """Signing needs an event loop, and Playwright has this thread's."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *arguments).result()
+
+
 def downloaded(page, name, folder):
     with page.expect_download() as download:
         page.get_by_role("link", name=name).click()
@@ -125,8 +132,7 @@ def test_from_the_inbox_to_a_verified_release_and_its_withdrawal(desk, visit, tm
     for link, field in (("Dossier zum Signieren", "dossier"), ("Bericht zum Signieren", "report")):
         copy = downloaded(page, link, tmp_path)
         writer = IncrementalPdfFileWriter(BytesIO(copy.read_bytes()))
-        with ThreadPoolExecutor(1) as aside:  # Playwright has this thread's event loop
-            copy.write_bytes(aside.submit(signer.sign_pdf, writer).result().getvalue())
+        copy.write_bytes(aside(signer.sign_pdf, writer).getvalue())
         page.set_input_files(f"#upload-{field}", copy)
     page.get_by_role("button", name="Beide Berichte einreichen").click()
     assert "Freigegeben" in looked_at(page, "released")
@@ -139,6 +145,13 @@ def test_from_the_inbox_to_a_verified_release_and_its_withdrawal(desk, visit, tm
     verified = json.loads(said.stdout)
     assert [each["name"] for each in verified["signatures"]] == ["Seal", "Officer", "Director"]
     assert "Shareable edition" in text_of(downloaded(page, "ethics submission", tmp_path))
+
+    again = (edited(desk.request, recipient="A college"), desk.folder / "again", desk.site.folder)
+    aside(run, *again, Options(effort="quick", models=("boosted",)))
+    page.get_by_role("link", name="Inbox").click()
+    page.get_by_role("row", name="A college").get_by_role("link").click()
+    said = looked_at(page, "reissue")
+    assert "Recipient A university A college" in said and "Director approved that" in said
 
     page.get_by_role("link", name="Find a patient").click()
     page.get_by_label("Patient id").fill(patient)
