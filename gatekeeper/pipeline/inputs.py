@@ -4,7 +4,7 @@ import ctypes.util
 import hmac
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -169,7 +169,10 @@ def gather(request_file: Path, site_folder: Path | None, options: Options) -> Ch
     with _noting(problems):
         site = open_site(site_folder) if site_folder else None
     if site:
-        problems += branding.problems(branding.Branding(site.logo, site.templates))
+        look = branding.Branding(site.logo, site.templates)
+        problems += branding.problems(look)
+        if extract:
+            extract = replace(extract, warnings=(*extract.warnings, *branding.warnings(look)))
         problems += key_problems(site, policy.signoff) if policy else []
         problems += terms_problems(site, request) if request else []
     with _noting(problems):

@@ -16,8 +16,10 @@ from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Record
 from gatekeeper.core.request import Request
 from gatekeeper.core.shareable import cut
+from gatekeeper.demo.falls import write_demo
 from gatekeeper.report import branding, pages, pdf
 from gatekeeper.report.language import Formats, catalogue
+from tests.commands import gatekeeper
 from tests.records import candidate, make_record
 from tests.report import specimens
 
@@ -135,6 +137,14 @@ def test_a_hospitals_copy_of_older_templates_is_ignored_with_a_warning():
     assert "sections/rules.html" in warning.cause and "letterhead" not in warning.cause
 
 
+def test_check_warns_of_a_template_that_would_be_ignored(tmp_path):
+    (tmp_path / "look").mkdir()
+    (tmp_path / "look/decision.html").write_text("Passed")
+    gatekeeper("setup", "--site", tmp_path / "site", "--trial", "--templates", tmp_path / "look")
+    said = gatekeeper("check", write_demo(tmp_path, 300, 0), "--site", tmp_path / "site")
+    assert "are ignored: decision.html" in said.text
+
+
 def page_1(record):
     return text_of(record).split(" Contents ")[0]
 
@@ -169,7 +179,7 @@ def test_a_silent_alarm_reassures_no_further_than_its_figures(figures, verdict, 
 def test_page_1_says_what_could_go_unnoticed_and_who_is_worst_off(exact, said):
     record = make_record(candidates=(specimens.with_limits(candidate("boosted"), exact=exact),))
     for edition in (record, cut(record)):
-        assert said in page_1(edition) and "tenth, the membership figure is 0.58" in page_1(edition)
+        assert said in page_1(edition) and "attack reached 0.58 (up to 0.66)" in page_1(edition)
 
 
 def test_a_pass_under_a_lax_policy_is_not_called_harmless():
