@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives import hashes
 from gatekeeper.core.record import Record
 from gatekeeper.desk import guard
 from gatekeeper.desk.server import Tls, serving
+from gatekeeper.ledger.store import open_ledger
 from gatekeeper.release.verify import verify
 from tests.commands import gatekeeper
 from tests.desk.desks import PASSPHRASE, Visitor, with_keys
@@ -223,6 +224,18 @@ def test_the_inbox_notices_a_new_run_and_a_broken_ledger(desk):
     ledger = desk.site.ledger_path
     ledger.write_bytes(ledger.read_bytes().replace(b"Geriatrics", b"Paediatric"))
     assert "is broken" in desk.officer.get("/").text
+
+
+def test_the_inbox_lists_what_is_deferred_or_expires_and_pages_a_long_list(desk):
+    published(desk.site, "ending", patients=("Q-1",), expires=days(3).date())
+    asked = {"folder": "", "policy": "public", "purpose": "Audit", "builds_on": "ending"}
+    with open_ledger(desk.site.ledger_path, desk.site.secret) as ledger:
+        for number in range(17):
+            more = {"recipient": f"Ward {number}.", "newcomers": 20, "patients_needed": 230}
+            ledger.append("deferral", "", asked | more)
+    said = desk.officer.get("/").text
+    assert "About to expire 1" in said and "Ward 16. 230" in said and "2 more: Deferred" in said
+    assert "Ward 0." not in said and "Ward 0." in desk.officer.get("/all/deferred?start=15").text
 
 
 @pytest.mark.parametrize("language", ["en", "de"])
