@@ -66,14 +66,20 @@ class RuleResult:
 def readings(
     outcomes: Iterable[Outcome], findings: Iterable[Finding], policy: Policy, formats: Formats
 ) -> list[RuleResult]:
-    """Where a rule has several findings, the one shown is the one that gave the verdict."""
+    """Return each outcome with its finding. Of several, that is the one that gave the verdict.
+
+    An older record's alarm can have passed on a finding that today's rules leave undecided.
+    """
     behind = {
         (outcome.rule, outcome.verdict): finding
         for finding in findings
         for outcome in judge([finding], policy)
         if outcome.rule == finding.rule
     }
-    return [_reading(o, behind.get((o.rule, o.verdict)), formats) for o in outcomes]
+    return [
+        _reading(o, behind.get((o.rule, o.verdict), behind.get((o.rule, "inconclusive"))), formats)
+        for o in outcomes
+    ]
 
 
 def _reading(outcome: Outcome, finding: Finding | None, formats: Formats) -> RuleResult:

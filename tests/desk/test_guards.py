@@ -249,6 +249,7 @@ def test_a_run_that_version_1_left_waiting_is_shown_with_no_claim_of_todays(tmp_
         page = Visitor(url).signed_in().get(f"/runs/{record.run_id}?language={language}")
     assert page.status == 200 and b"/approve" in page.content
     assert ("An earlier version" in page.text) == (language == "en")
+    assert b"state unsure" in page.content  # an alarm that today would be inconclusive
 
 
 def test_an_internal_fault_is_a_page_that_quotes_nothing(desk, capsys):
