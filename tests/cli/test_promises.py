@@ -135,6 +135,15 @@ def test_a_first_row_that_is_a_patient_is_not_taken_for_the_names(here):
     assert ROWS.patient_id[0] not in refused("inspect", "data.csv")
 
 
+def test_check_names_a_template_that_is_ignored_and_refuses_a_faulty_one(here):
+    (templates := here / "site/templates").mkdir()
+    edited(here / "site/site.yaml", templates="templates")
+    (templates / "decision.html").write_text("Passed")
+    assert "ignored: decision.html" in gatekeeper("check", "request.yaml").text
+    (templates / "letterhead.html").write_text("{% if")
+    assert "letterhead.html" in refused("check", "request.yaml")
+
+
 def test_a_query_cannot_write(here, monkeypatch):
     monkeypatch.setenv("WARD_URL", f"sqlite:///{here / 'ward.sqlite'}")
     with closing(sqlite3.connect(here / "ward.sqlite")) as database:

@@ -115,6 +115,9 @@ def _announce(request: Path, end: "Run | Deferred | GatekeeperError", listener: 
         site = open_site(flags.site_folder())
     except GatekeeperError:
         return  # the run has said so
-    news = end if isinstance(end, GatekeeperError) else end.record and (end.folder, end.record)
-    for problem in mail.announce(site, request, news):
+    if isinstance(end, GatekeeperError):
+        problems = mail.announce(site, request, end)
+    else:  # a deferral has no record, and only sends what is still unsent
+        problems = mail.announce(site, request, (end.folder, end.record) if end.record else None)
+    for problem in problems:
         listener(Event("report", str(problem), level="warning"))
