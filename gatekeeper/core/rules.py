@@ -115,7 +115,7 @@ RULES = (
         ),
         met=_("There is no clear sign that a few patients are exposed behind a harmless average."),
         failed=_("Some patients can be recognised with confidence, whatever the average says."),
-        advice=_("The model has memorised some patients. Drop the most detailed columns."),
+        advice=_("The model may have memorised some patients. Drop the most detailed columns."),
         remedies=(COARSEN, REFIT, LOWER_EPSILON),
         unit="ratio",
         ideal=1,
