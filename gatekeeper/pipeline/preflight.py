@@ -25,7 +25,6 @@ from gatekeeper.formats.reading.cells import counted
 from gatekeeper.pipeline.inputs import Checked, gather, split
 from gatekeeper.pipeline.recipes import expected_seconds, first_heat, shared_alpha
 from gatekeeper.pipeline.reuse.choice import NewFile, Reusing, choose
-from gatekeeper.report import branding
 from gatekeeper.site.readiness import signing_warnings
 
 # For each cell of the history tables: to fit the event model, and to draw and screen one candidate.
@@ -152,7 +151,6 @@ def _site_warnings(checked: Checked) -> Iterator[Problem]:
         yield Problem(cause="The keys and the ledger were not checked.", fix="Pass --site DIR.")
         return
     yield from signing_warnings(site, policy)
-    yield from branding.warnings(branding.Branding(site.logo, site.templates))
 
 
 def _ledger_warnings(

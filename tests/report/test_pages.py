@@ -142,7 +142,7 @@ def test_check_warns_of_a_template_that_would_be_ignored(tmp_path):
     (tmp_path / "look/decision.html").write_text("Passed")
     gatekeeper("setup", "--site", tmp_path / "site", "--trial", "--templates", tmp_path / "look")
     said = gatekeeper("check", write_demo(tmp_path, 300, 0), "--site", tmp_path / "site")
-    assert "are ignored: decision.html" in said.text
+    assert sum("are ignored: decision.html" in str(w) for w in said["warnings"]) == 1
 
 
 def page_1(record):
