@@ -39,7 +39,6 @@ from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.evaluation.metrics.agreement import analysis_results
 from gatekeeper.evaluation.metrics.usefulness.undeclared import undeclared
 from gatekeeper.evaluation.trial import Split, Trial
-from gatekeeper.synthesis.models.catalogue import CATALOGUE
 from gatekeeper.synthesis.recipe import Recipe
 from gatekeeper.synthesis.synthesise import Synthetic, TrainingSet, synthesise
 
@@ -244,7 +243,6 @@ def covered(seed: int, patients: int, figures: int) -> dict[str, float]:
         name="m",
         model="boosted",
         title="",
-        module=CATALOGUE["boosted"].module,
         effort="quick",
         rows=patients,
     )

@@ -26,11 +26,11 @@ from scipy.stats import beta
 from gatekeeper.core.record import PrivacyBudget
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.synthesis.models.job import Job, Sample
-from gatekeeper.synthesis.models.private import aim, dp_wgan, noise, pate_gan, privbayes
+from gatekeeper.synthesis.models.private import dp_wgan, noise, pate_gan, privbayes
 from gatekeeper.synthesis.models.private.account import Account
-from gatekeeper.synthesis.models.private.aim.estimate import Estimate
-from gatekeeper.synthesis.models.private.categories import Categories
+from gatekeeper.synthesis.models.private.aim import mechanism as aim
 from gatekeeper.synthesis.models.private.coded_table import CodedTable, Model
+from gatekeeper.synthesis.models.private.noisy_histograms import Categories
 
 BUDGET = PrivacyBudget(epsilon=1, delta=1e-6)
 CONFIDENCE = 0.95
@@ -151,7 +151,6 @@ def short_training() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(dp_wgan.PLANS, quick=dp_wgan.Plan(12, 3)))
         stack.enter_context(mock.patch.dict(pate_gan.PLANS, quick=pate_gan.Plan(4, 16, 10)))
-        stack.enter_context(mock.patch.object(Estimate, "finish"))
         yield
 
 

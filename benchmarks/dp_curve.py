@@ -51,7 +51,9 @@ def measure(name: str, data: Path, models: list[str], epsilons: list[float], rep
             started = time.process_time()
             made = synthesise(recipe.model_copy(update={"budget": budget}), training, seed)
             seconds = round(time.process_time() - started, 1)
-            fits.append(quality(made.rows, holdout, table.schema) | {"cpu_seconds": seconds})
+            fits.append(
+                quality(made.cohort.records, holdout, table.schema) | {"cpu_seconds": seconds}
+            )
         result = {figure: [fit[figure] for fit in fits] for figure in fits[0]}
         harness.save("dp_curve", f"{name}/{model}/{epsilon:g}", result)
 

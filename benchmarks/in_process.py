@@ -3,14 +3,12 @@
 The steps that only describe a file are left out, and so are the report and the ledger.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -46,8 +44,7 @@ def checked(table: str, data: Path, place: Path) -> Checked:
 
 def made_up(name: str, generate: Callable[[Job], pd.DataFrame]) -> tuple[str]:
     """Adds a model to the catalogue."""
-    sys.modules[name] = SimpleNamespace(generate=lambda job: Sample(generate(job)))  # type: ignore
-    CATALOGUE[name] = Generator(name, name, name, (1, 1, 1))
+    CATALOGUE[name] = Generator(name, name, lambda job: Sample(generate(job)), (1, 1, 1))
     return (name,)
 
 

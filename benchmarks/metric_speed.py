@@ -24,8 +24,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import load
 from gatekeeper.evaluation.metrics.catalogue import measure
 from gatekeeper.evaluation.trial import Split, Trial
-from gatekeeper.synthesis.models.gaussian_copula import generate
 from gatekeeper.synthesis.models.job import Job
+from gatekeeper.synthesis.models.sdv_models import gaussian_copula as generate
 
 AGREEMENT_ROWS = 500
 

@@ -18,7 +18,7 @@ from vulture import Vulture
 
 ROOT = Path(__file__).parents[1]
 _REGISTERING = (
-    *("validator", "serializer"),  # pydantic
+    *("validator", "_entry", "serializer"),  # pydantic
     "command",  # click
     *("route", "get", "post", "errorhandler", "_request", "context_processor"),  # Flask
 )

@@ -1,11 +1,9 @@
 import gc
 import os
 import pickle
-import sys
 import threading
 from contextlib import nullcontext
 
-import absl.logging
 import pytest
 
 # Tests run side by side, so no library may take every core.
@@ -13,8 +11,6 @@ for setting in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
     os.environ[setting] = "1"
 gc.set_threshold(50_000)  # as in the product
 os.environ.pop("GATEKEEPER_SITE", None)
-# Importing ART closes every log handler, and absl's, which mbi brings, would close pytest's stream.
-absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
 
 
 @pytest.fixture

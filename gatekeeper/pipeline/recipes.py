@@ -42,7 +42,6 @@ def first_recipes(policy: Policy, options: Options, rows: int | None) -> list[Re
                     model=model,
                     title=generator.title,
                     in_study=generator.in_study,
-                    module=generator.module,
                     effort=options.effort,
                     budget=budget or None,
                     rows=rows,
@@ -189,7 +188,7 @@ def expected_seconds(recipe: Recipe, rows: int, columns: int) -> float:
 
 def _plain(model: str, rows: int) -> Recipe:
     entry = CATALOGUE[model]
-    return Recipe(name=model, model=model, title=entry.title, module=entry.module, rows=rows)
+    return Recipe(name=model, model=model, title=entry.title, rows=rows)
 
 
 def _changed(recipe: Recipe, made: Candidate, rung: int, rows: int) -> Recipe:
@@ -210,7 +209,7 @@ def _rounded(figures: int) -> int:
 
 
 def _rungs(recipe: Recipe) -> int:
-    return 0 if recipe.received or recipe.budget else CATALOGUE[recipe.model].rungs
+    return 0 if recipe.received or recipe.budget else CATALOGUE[recipe.model].most_regularisation
 
 
 def _models(policy: Policy, options: Options) -> list[str]:

@@ -31,7 +31,7 @@ from gatekeeper.pipeline.plan import Plan
 
 _LIBRARIES = (
     "adversarial-robustness-toolbox anonymeter autogluon.tabular copulas ctgan formulaic lightgbm "
-    "mbi numpy opacus opendp pandas pyhanko scikit-learn sdmetrics sdv torch "
+    "numpy opacus opendp pandas pyhanko scikit-learn sdmetrics sdv torch "
     "weasyprint xgboost-cpu"
 )
 

@@ -12,8 +12,7 @@ class Recipe(Frozen):
     model: str
     title: str
     in_study: bool = False
-    module: str = ""
-    received: str | None = None  # for an outside file, which has no module: its digest
+    received: str | None = None  # for an outside file: its digest
     notes: tuple[str, ...] = ()
     effort: Effort = "standard"
     rung: int = 0

@@ -4,7 +4,6 @@ Everything that looks at real rows on the way to a file happens in `synthesise`,
 repeats it on other patients repeats the whole recipe.
 """
 
-import importlib
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,8 +28,9 @@ from gatekeeper.synthesis.histories import (
     draw_histories,
     rule_breaks,
 )
+from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from gatekeeper.synthesis.models.encoding import generate_recoded
 from gatekeeper.synthesis.models.job import Job
-from gatekeeper.synthesis.models.recoding import generate_recoded
 from gatekeeper.synthesis.recipe import Recipe
 
 
@@ -156,11 +156,11 @@ def _draw(recipe: Recipe, members: TrainingSet, count: int | None, seed: int) ->
         seed=seed,
         effort=recipe.effort,
         smallest_cell=training.smallest_cell,
-        rung=recipe.rung,
+        regularisation=recipe.rung,
         budget=recipe.budget or recipe.unclaimed_budget,
         device=recipe.device,
     )
-    sample = generate_recoded(importlib.import_module(recipe.module).generate, job, training.rules)
+    sample = generate_recoded(CATALOGUE[recipe.model].generate, job, training.rules)
     if len(sample.rows) != (job.rows or len(sample.rows)) or sample.rows.empty:
         raise GatekeeperError(f"It returned {len(sample.rows)} rows instead of {job.rows}.")
     domains = sample.domains if private else training.domains

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from gatekeeper.evaluation.metrics.agreement import (
     estimate_agreement,
     estimates_finding,
 )
+from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
 from gatekeeper.synthesis.models.job import Sample
 from gatekeeper.synthesis.recipe import Recipe
 from gatekeeper.synthesis.steering import choose
@@ -30,8 +33,9 @@ def generate(job):
 
 def made(*analyses, train=ROWS, **recipe):
     training = TrainingSet(cohort_of(train, *analyses, rules=(RULE,)), 5)
-    recipe = Recipe(name="m", model="m", title="m", module=__name__, effort="quick", **recipe)
-    return synthesise(recipe, training, 0)
+    recipe = Recipe(name="m", model="m", title="m", effort="quick", **recipe)
+    with mock.patch.dict(CATALOGUE, m=Generator("m", "m", generate, (1, 1, 1))):
+        return synthesise(recipe, training, 0)
 
 
 @pytest.mark.parametrize("rows", [100, 300, 3000])
@@ -63,7 +67,7 @@ def test_every_kind_of_term_is_kept(formula):
 
 def test_a_skewed_covariate_is_kept_although_its_extremes_are_capped():
     real, analysis = skewed(4, 1500), declared("cox: weeks, died ~ treated + age + marker")
-    recipe = Recipe(name="m", model="m", title="m", module="gatekeeper.synthesis.models.boosted")
+    recipe = Recipe(name="m", model="boosted", title="m")
     training = TrainingSet(cohort_of(real, analysis), 5)
     rows = synthesise(recipe.model_copy(update={"effort": "quick"}), training, 0).cohort.records
     assert estimates_finding(trial(real, rows, analysis)).value < 0.3

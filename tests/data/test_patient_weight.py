@@ -42,9 +42,7 @@ def test_a_model_shows_no_spike(real):
     training = TrainingSet(
         Cohort.flat(real.schema, real.train, real.train_patients, request.rules), 5
     )
-    recipe = Recipe(
-        name="b", model="b", title="b", module="gatekeeper.synthesis.models.boosted", effort="quick"
-    )
+    recipe = Recipe(name="b", model="boosted", title="b", effort="quick")
     rows = synthesise(recipe, training, 0).cohort.records
     assert len(rows) == 1200 and (rows["age"] == 37).mean() < 0.035
 

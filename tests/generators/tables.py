@@ -1,7 +1,5 @@
 """Small made-up tables for the generators' tests."""
 
-from importlib import import_module
-
 import numpy as np
 import pandas as pd
 
@@ -11,7 +9,7 @@ from gatekeeper.synthesis.models.job import Job
 
 
 def generate(model, job):
-    return import_module(CATALOGUE[model].module).generate(job)
+    return CATALOGUE[model].generate(job)
 
 
 def job_for(frame, target, *, public=None, patients=None, rows=None, seed=1, **options):

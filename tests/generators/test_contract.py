@@ -22,7 +22,7 @@ PLAIN = [name for name, entry in CATALOGUE.items() if not entry.differentially_p
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
     """The contract holds however little a network has learnt."""
-    for module in ("sdv_network", "wgan", "tabdiff.training"):
+    for module in ("sdv_models", "wgan", "tabdiff.training"):
         monkeypatch.setattr(f"gatekeeper.synthesis.models.{module}.steps_for", lambda *_: 3)
 
 
@@ -74,10 +74,12 @@ def test_a_table_of_one_kind_of_column_keeps_its_size(model, values):
     assert rows["only"].isin(values).all()
 
 
-@pytest.mark.parametrize("model", [name for name in PLAIN if CATALOGUE[name].rungs])
+@pytest.mark.parametrize("model", [name for name in PLAIN if CATALOGUE[name].most_regularisation])
 def test_the_top_of_the_ladder_is_another_model(model):
-    job, top = awkward_job(model), CATALOGUE[model].rungs
-    assert not generate(model, replace(job, rung=top)).rows.equals(generate(model, job).rows)
+    job, top = awkward_job(model), CATALOGUE[model].most_regularisation
+    assert not generate(model, replace(job, regularisation=top)).rows.equals(
+        generate(model, job).rows
+    )
 
 
 def test_a_missing_gpu_is_named(monkeypatch):

@@ -1,10 +1,12 @@
 """The models learn what is in the table."""
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 
 from gatekeeper.synthesis.models.boosted.choice import toss
+from gatekeeper.synthesis.models.boosted.trees import FoldedTrees
 from tests.generators.tables import generate, job_for, labels, ward
 
 
@@ -47,3 +49,23 @@ def test_a_toss_gives_each_band_of_chances_its_expected_count():
     chances = np.tile([0.1, 0.7], 500)
     upper = toss(np.log(chances / (1 - chances)), 0.4, np.random.default_rng(0))
     assert (upper[::2].sum(), upper[1::2].sum()) == (50, 350)
+
+
+def test_the_trees_are_those_of_lightgbms_python_interface():
+    rng = np.random.default_rng(0)
+    features = np.column_stack([rng.integers(0, 9, 900), rng.normal(size=900)]).astype(np.float32)
+    labels = (features[:, 0] % 3 + features[:, 1] + rng.normal(size=900)) > 1
+    start, held = rng.normal(0, 0.3, 900), np.arange(900) % 4 == 0
+    options = {"objective": "binary", "verbosity": -1, "num_threads": 1, "min_data_per_group": 9}
+    table = lightgbm.Dataset(
+        features, labels, init_score=start, categorical_feature=[0], params=options
+    )
+    booster = lightgbm.train(options, table.subset(np.flatnonzero(~held).tolist()), 5)
+    wanted = booster.predict(features, raw_score=True)
+    with FoldedTrees(
+        features, labels, start, [held], options | {"categorical_feature": 0}
+    ) as trees:
+        losses = [trees.grow() for _ in range(7)]
+        assert trees.predict(0, features, 5) == pytest.approx(wanted)
+    odds = (start + wanted)[held]
+    assert losses[4] == pytest.approx(np.logaddexp(0, np.where(labels[held], -odds, odds)).sum())

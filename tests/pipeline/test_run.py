@@ -69,7 +69,7 @@ def test_a_measurement_that_crashes_lets_nothing_out(ward, monkeypatch, broken):
 
 
 def test_a_leaking_model_climbs_the_ladder_and_every_attempt_is_recorded(ward):
-    ward.models(rungs=2, leaky=lambda job: fresh(job) if job.rung else copier(job))
+    ward.models(rungs=2, leaky=lambda job: fresh(job) if job.regularisation else copier(job))
     run = ward.run()
     assert verdicts(run) == {"leaky": "fail", "leaky-refit1": "pass"}
     assert run.record.candidates_tried == 2 and run.record.alpha == pytest.approx(0.05 / 10)

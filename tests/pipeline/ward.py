@@ -5,9 +5,7 @@ and the slower metrics are left out, since each costs seconds and has tests of i
 """
 
 import pickle
-import sys
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import yaml
 from weasyprint import HTML, Attachment
@@ -69,9 +67,13 @@ class Ward:
     def models(self, rungs=0, **generators):
         self._models = tuple(generators)
         for name, generate in generators.items():
-            module = SimpleNamespace(generate=lambda job, rows=generate: Sample(rows(job)))
-            self._patch.setitem(sys.modules, f"made_up_{name}", module)
-            entry = Generator(name, name, f"made_up_{name}", (1, 1, 1), rungs=rungs)
+            entry = Generator(
+                name,
+                name,
+                lambda job, rows=generate: Sample(rows(job)),
+                (1, 1, 1),
+                most_regularisation=rungs,
+            )
             self._patch.setitem(CATALOGUE, name, entry)
 
     def with_every_metric(self):

@@ -204,7 +204,8 @@ def comparable(values: np.ndarray, column: Column) -> np.ndarray:
     """A rule means the same however yes and no are spelled."""
     if column.type != "boolean":
         return values
-    return pd.Series(values, dtype=object).map(_yes_or_no, na_action="ignore").to_numpy(object)
+    codes, labels = pd.factorize(values)
+    return np.array([*map(_yes_or_no, labels), None], object)[codes]
 
 
 def limits(rule: Range, column: Column) -> tuple[float, float]:

@@ -15,10 +15,10 @@ from scipy.special import ndtr, ndtri
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from gatekeeper.synthesis.models.encoding.table import Encoded, synthesise
-from gatekeeper.synthesis.models.job import Job, Sample
+from gatekeeper.synthesis.models.encoding.table import Encoded, encoded_model
+from gatekeeper.synthesis.models.job import Job
 
-_GAP = -9.0  # below every score, so that one split sets the gaps apart
+_MISSING = -9.0  # below every score, so that one split sets the missing values apart
 _LEAST_SPREAD = 0.02
 
 
@@ -38,15 +38,12 @@ _BY_EFFORT = {
 }
 
 
-def generate(job: Job) -> Sample:
-    return synthesise(job, _draw)
-
-
-def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
+@encoded_model
+def generate(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
     settings = _BY_EFFORT[job.effort]
     encoded = encoded.at_most(settings.fitted_rows)
-    leaf_patients = max(settings.leaf_patients, job.smallest_cell) * (1, 3, 8)[job.rung]
-    real = np.nan_to_num(encoded.matrix, nan=_GAP).astype(np.float32)
+    leaf_patients = max(settings.leaf_patients, job.smallest_cell) * (1, 3, 8)[job.regularisation]
+    real = np.nan_to_num(encoded.matrix, nan=_MISSING).astype(np.float32)
     forest, accuracy = _contest(real, rng.permuted(real, axis=0), leaf_patients, settings, rng)
     for _ in range(settings.rounds - 1):
         if accuracy <= 0.5 + settings.tolerance:

@@ -5,20 +5,16 @@ import pandas as pd
 from copulas.multivariate import GaussianMultivariate
 from copulas.univariate import GaussianUnivariate, TruncatedGaussian, UniformUnivariate, Univariate
 
-from gatekeeper.synthesis.models.encoding.table import Encoded, synthesise
-from gatekeeper.synthesis.models.job import Job, Sample
-from gatekeeper.synthesis.models.seeding import seeded_numpy
+from gatekeeper.synthesis.models.encoding.table import Encoded, encoded_model
+from gatekeeper.synthesis.models.job import Job, seeded_numpy
 
 # The default families include a kernel estimate, whose memory is fitted rows × drawn rows.
 _FITTED_ROWS = {"quick": 3_000, "standard": 8_000, "full": 8_000}
 _BATCH = 4_000
 
 
-def generate(job: Job) -> Sample:
-    return synthesise(job, _draw)
-
-
-def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
+@encoded_model
+def generate(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
     matrix = encoded.at_most(_FITTED_ROWS[job.effort]).as_scores(rng)
     with seeded_numpy(rng):
         model = GaussianMultivariate(distribution=_marginal(job))

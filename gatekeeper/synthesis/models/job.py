@@ -1,5 +1,8 @@
-"""What a generator is given and what it returns. Each model's module has `generate(job)`."""
+"""What a generator is given and what it returns."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,7 +23,7 @@ class Job:
     seed: int
     effort: Effort = "standard"
     smallest_cell: int = 5
-    rung: int = 0  # each step up the privacy ladder regularises more strongly
+    regularisation: int = 0  # the step on the privacy ladder
     budget: PrivacyBudget | None = None  # for the DP models
     device: Literal["cpu", "cuda"] = "cpu"
 
@@ -30,3 +33,15 @@ class Sample:
     rows: pd.DataFrame
     # A DP model's declared or privately estimated domains: all that its rows may be cleaned with.
     domains: dict[str, Domain] | None = None
+
+
+@contextmanager
+def seeded_numpy(rng: np.random.Generator) -> Iterator[None]:
+    """Also silences warnings, in which a library can quote patient values."""
+    before = np.random.get_state()
+    np.random.seed(rng.integers(2**32))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        np.random.set_state(before)

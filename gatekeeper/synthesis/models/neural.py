@@ -1,4 +1,7 @@
-"""What the PyTorch models share."""
+"""What the PyTorch models share.
+
+Training is limited in optimiser steps. A limit in seconds would make the rows depend on the load.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.request import Effort
 from gatekeeper.synthesis.models.job import Job
+
+MOST_CODES: dict[Effort, int] = {"quick": 20, "standard": 32, "full": 1_000}
+
+
+def steps_for(most: int, rows: int, width: int) -> int:
+    """Below `most` for a small table, which needs fewer, and a wide one, where each costs more."""
+    by_rows = min(max((rows / 26_000) ** 0.5, 0.33), 1)
+    by_width = min((120 / width) ** 0.5, 1)
+    return max(round(most * by_rows * by_width), 1)
 
 
 @contextmanager
@@ -52,6 +65,11 @@ class Categories(nn.Module):
         shifted = (logits - self._highest(logits.detach()) @ self.member.T).clamp(min=-30)
         return shifted - (shifted.exp() @ self.member).log() @ self.member.T
 
+    def relaxed(self, logits: Tensor, temperature: float) -> Tensor:
+        """Draw nearly one-hot codes that let a gradient through: the Gumbel softmax."""
+        gumbel = -(-torch.rand_like(logits).clamp(min=1e-12).log()).log()
+        return self.log_softmax((logits + gumbel) / temperature).exp()
+
     def draw(self, logits: Tensor) -> Tensor:
         """One code a field, by inverting the cumulative distribution."""
         if not logits.isfinite().all():
@@ -70,5 +88,4 @@ class Categories(nn.Module):
 def average_into(average: nn.Module, current: nn.Module, decay: float) -> None:
     """One step of an exponential moving average of the weights."""
     with torch.no_grad():
-        for slow, fast in zip(average.parameters(), current.parameters(), strict=True):
-            slow.lerp_(fast, 1 - decay)
+        torch._foreach_lerp_(list(average.parameters()), list(current.parameters()), 1 - decay)

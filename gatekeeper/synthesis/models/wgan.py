@@ -7,11 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gatekeeper.synthesis.models.budget import MOST_CODES, steps_for
 from gatekeeper.synthesis.models.encoding.compact import compact
-from gatekeeper.synthesis.models.encoding.table import Encoded, synthesise
-from gatekeeper.synthesis.models.job import Job, Sample
-from gatekeeper.synthesis.models.neural import Categories, average_into, seeded_torch
+from gatekeeper.synthesis.models.encoding.table import Encoded, encoded_model
+from gatekeeper.synthesis.models.job import Job
+from gatekeeper.synthesis.models.neural import (
+    MOST_CODES,
+    Categories,
+    average_into,
+    seeded_torch,
+    steps_for,
+)
 
 _PENALTY = 10
 _NOISE = 64
@@ -35,10 +40,6 @@ _BY_EFFORT = {
 }
 
 
-def generate(job: Job) -> Sample:
-    return synthesise(job, _draw)
-
-
 class _Forger(nn.Module):
     def __init__(self, numbers: int, sizes: list[int], width: int) -> None:
         super().__init__()
@@ -56,12 +57,11 @@ class _Forger(nn.Module):
 
     def relaxed(self, rows: int) -> Tensor:
         scores, logits = self(rows)
-        gumbel = -(-torch.rand_like(logits).clamp(min=1e-12).log()).log()
-        soft = self.categories.log_softmax((logits + gumbel) / _TEMPERATURE).exp()
-        return torch.cat([scores, soft], dim=1)
+        return torch.cat([scores, self.categories.relaxed(logits, _TEMPERATURE)], dim=1)
 
 
-def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
+@encoded_model
+def generate(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
     settings = _BY_EFFORT[job.effort]
     view = compact(encoded, MOST_CODES[job.effort], rng)
     steps = settings.steps

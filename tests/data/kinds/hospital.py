@@ -96,9 +96,7 @@ def drafted(rows, folder, sep=","):
 def synthetic(request, model):
     table, entry = load_cohort(request), CATALOGUE[model]
     budget = PrivacyBudget(epsilon=8, delta=1e-6) if entry.differentially_private else None
-    recipe = Recipe(
-        name=model, model=model, title=model, module=entry.module, effort="quick", budget=budget
-    )
+    recipe = Recipe(name=model, model=model, title=model, effort="quick", budget=budget)
     training = TrainingSet(
         Cohort.flat(table.schema, table.rows, np.arange(len(table.rows)), request.rules), 5
     )

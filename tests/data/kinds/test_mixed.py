@@ -125,7 +125,6 @@ def test_a_child_table_keeps_its_mixed_cells(tmp_path):
         model="arf",
         title="ARF",
         effort="quick",
-        module="gatekeeper.synthesis.models.arf",
     )
     made = synthesise(recipe, TrainingSet(real.cohort, 5, "quick"), seed=0).cohort
     child = released_tables(made, real, frozenset())[1]

@@ -94,12 +94,10 @@ def test_one_cell_does_not_decide_how_all_others_are_read(tmp_path, type, cell, 
 @pytest.mark.parametrize("model", [n for n, g in CATALOGUE.items() if g.differentially_private])
 def test_neighbours_give_the_same_columns_types_and_spellings(tmp_path, monkeypatch, model):
     from gatekeeper.synthesis.models.private import dp_wgan, pate_gan
-    from gatekeeper.synthesis.models.private.aim.estimate import Estimate
 
     # The spelling holds however little a model has learnt.
     monkeypatch.setitem(dp_wgan.PLANS, "quick", dp_wgan.Plan(3, 200))
     monkeypatch.setitem(pate_gan.PLANS, "quick", pate_gan.Plan(2, 25, 50))
-    monkeypatch.setattr(Estimate, "finish", lambda *_: None)
     found = []
     for request in neighbours(tmp_path, Output(dialect="source")):
         table, rows = synthetic(request, model)

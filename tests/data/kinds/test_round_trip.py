@@ -8,8 +8,8 @@ from gatekeeper.cohort.clean import clean
 from gatekeeper.cohort.external_file import read_synthetic
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Output
+from gatekeeper.synthesis.models.encoding import generate_recoded
 from gatekeeper.synthesis.models.job import Job, Sample
-from gatekeeper.synthesis.models.recoding import generate_recoded
 from tests.data.kinds.hospital import CODES, drafted, hhmm, ticked, written
 
 N = 300

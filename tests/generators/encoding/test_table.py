@@ -6,9 +6,13 @@ from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.synthesis.models.encoding.compact import compact
 from gatekeeper.synthesis.models.encoding.scale import Grid, learn_scale
-from gatekeeper.synthesis.models.encoding.table import encode, synthesise
+from gatekeeper.synthesis.models.encoding.table import encode, encoded_model
 from gatekeeper.synthesis.models.job import Job
 from tests.generators.tables import awkward, job_for, ward
+
+
+def synthesise(job, model):
+    return encoded_model(model)(job)
 
 
 def unchanged(encoded, rows, job, rng):
@@ -23,7 +27,7 @@ def through_compact(encoded, rows, job, rng):
 
 def test_labels_gaps_and_point_masses_come_back():
     real = awkward(2_000)
-    rows = synthesise(job_for(real, "fell"), unchanged).cohort.records
+    rows = synthesise(job_for(real, "fell"), unchanged).rows
 
     exact = ["constant", "empty", 'Größe "x"', "code", "site", "blank", "fell"]
     pd.testing.assert_frame_equal(rows[exact], real[exact])
@@ -56,7 +60,7 @@ def test_a_few_tariffs_beside_many_zeros_reach_a_network_as_labels():
 
 def test_grouped_codes_are_all_still_drawn():
     real = awkward(4_000)
-    rows = synthesise(job_for(real, "fell"), through_compact).cohort.records
+    rows = synthesise(job_for(real, "fell"), through_compact).rows
     assert rows["code"].nunique() > 290
     assert rows["fell"].equals(real["fell"])
 
@@ -73,13 +77,13 @@ def test_one_patients_repeated_value_is_no_point_mass():
     values = np.concatenate([np.full(100, 0.123456), np.random.default_rng(0).random(400)])
     patients = np.concatenate([np.zeros(100, int), np.arange(1, 401)])
     job = job_for(pd.DataFrame({"x": values}), "x", patients=patients)
-    rows = synthesise(job, lambda encoded, n, job, rng: rng.standard_normal((n, 1))).cohort.records
+    rows = synthesise(job, lambda encoded, n, job, rng: rng.standard_normal((n, 1))).rows
     assert not (rows["x"] == 0.123456).any()
 
 
 def test_a_number_that_too_few_patients_have_stays_empty():
     real = ward(100).assign(rare=[1.5, 2.5] + [np.nan] * 98)
-    assert synthesise(job_for(real, "fell"), unchanged).cohort.records["rare"].isna().all()
+    assert synthesise(job_for(real, "fell"), unchanged).rows["rare"].isna().all()
 
 
 def test_a_subsample_takes_whole_patients():

@@ -4,12 +4,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gatekeeper.synthesis.models.private import aim, coded_table, noise
+from gatekeeper.synthesis.models.private import coded_table, noise
 from gatekeeper.synthesis.models.private.account import Account
-from gatekeeper.synthesis.models.private.aim import mechanism, workload
+from gatekeeper.synthesis.models.private.aim import mechanism
 from gatekeeper.synthesis.models.private.aim.clique_tree import CliqueTree, eliminate, tabulate
 from gatekeeper.synthesis.models.private.aim.estimate import Estimate
-from gatekeeper.synthesis.models.private.categories import Categories
+from gatekeeper.synthesis.models.private.noisy_histograms import Categories
 
 WIDTHS = [2, 3, 2, 4, 3]
 LOOP = [(0, 1), (1, 2), (2, 3), (0, 3), (4,)]  # needs a further edge, and has a column apart
@@ -36,39 +36,58 @@ def test_message_passing_and_drawing_agree_with_the_whole_joint_table():
     assert eliminate(WIDTHS, LOOP)[1] == tree.size
 
 
-def test_mbi_fits_the_final_model_and_the_refit_reaches_the_same_one():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(10))
+def test_any_marginals_give_a_junction_tree(seed):
+    rng = np.random.default_rng(seed)
+    widths = rng.integers(2, 5, 12).tolist()
+    marginals = [tuple(sorted(rng.choice(12, rng.integers(1, 4), False))) for _ in range(10)]
+    tree, seen = CliqueTree(widths, marginals), set()
+    for node in tree.nodes:  # what a node has in common with earlier ones, its parent has too
+        assert seen & set(node.columns) == set(node.shared)
+        seen |= set(node.columns)
+    assert len(seen) == 12 and all(map(tree.holder, marginals))
+    assert eliminate(widths, marginals)[1] == tree.size
+
+
+def test_the_fit_is_the_one_that_proportional_fitting_reaches():
+    rng, everything = np.random.default_rng(0), tuple(range(5))
     levels = (rng.random((5000, 1)) * WIDTHS + rng.random((5000, 5))).astype(int) % WIDTHS
+    estimate, counts = Estimate(WIDTHS), {r: tabulate(levels, WIDTHS, r) for r in LOOP}
+    for marginal in LOOP:
+        estimate.add(marginal, counts[marginal] + 0.0, 10, None)
+    estimate.refit(300)
+    tree, joint = estimate.tree, np.ones(np.prod(WIDTHS))
+    for marginal in LOOP * 200:
+        cells = tree.states(everything, marginal)
+        joint *= (counts[marginal] / np.maximum(np.bincount(cells, joint), 1e-12))[cells]
+    for node in tree.nodes:
+        expected = np.bincount(tree.states(everything, node.columns), joint) / 5000
+        assert estimate.chances[node.cells] == pytest.approx(expected, abs=0.005)
 
-    def fitted(refit_steps):
-        estimate = Estimate(WIDTHS)
-        for marginal in LOOP:
-            estimate.add(marginal, tabulate(levels, WIDTHS, marginal) + 0.0, 10, None)
-        estimate.refit(refit_steps)
-        return estimate
 
-    by_mbi, by_refit = fitted(3), fitted(300)
-    assert by_mbi.chances != pytest.approx(by_refit.chances, abs=0.005)
-    by_mbi.finish(3000)
-    assert by_mbi.chances == pytest.approx(by_refit.chances, abs=0.005)
-    assert by_mbi.expected((0, 3)) == pytest.approx(tabulate(levels, WIDTHS, (0, 3)), abs=15)
+def test_a_very_wide_table_stays_within_the_budget(make_job, ward):
+    rng, account = np.random.default_rng(0), Account(make_job(8, **ward).budget)
+    table = coded(rng.integers(0, 2, (200, 120)), [2] * 120)
+    weights = {(column,): 1.0 for column in range(120)}
+    # So few rounds for so many columns are what 400 columns have at `quick`.
+    mechanism.measure_adaptively(table, weights, account, mechanism.Plan(10, 10_000, 2, 0), rng)
+    assert account.spent == pytest.approx(account.total)
 
 
 def test_the_workload_follows_the_target_and_the_analyses():
-    weights = workload.candidates(6, 0, [(3, 4, 5)], np.random.default_rng(0))
+    weights = mechanism.candidates(6, 0, [(3, 4, 5)], np.random.default_rng(0))
     assert {(0, 1, 2), (3, 4, 5), (1, 2), (2,)} <= set(weights) and (1, 2, 3) not in weights
     assert weights[(1,)] < weights[(3,)] and weights[(1,)] < weights[(0,)]
-    assert set(workload.candidates(1, 0, [], np.random.default_rng(0))) == {(0,)}
+    assert set(mechanism.candidates(1, 0, [], np.random.default_rng(0))) == {(0,)}
 
 
-def test_it_finds_a_declared_relation_that_no_pair_shows(make_job, ward, monkeypatch):
-    monkeypatch.setattr(Estimate, "finish", lambda *_: None)
+def test_it_finds_a_declared_relation_that_no_pair_shows(make_job, ward):
     levels = np.random.default_rng(0).integers(0, 2, (4000, 5))
     levels[:, 4] = levels[:, 2] ^ levels[:, 3]
     job = make_job(8, **ward)
 
     def kept(analyses):
-        rows = aim.fit_and_sample(
+        rows = mechanism.fit_and_sample(
             coded(levels, [2] * 5, analyses=analyses), Account(job.budget), job, 4000
         )
         return np.mean(rows[:, 4] == rows[:, 2] ^ rows[:, 3])
@@ -85,7 +104,7 @@ def test_the_noise_really_drawn_costs_the_budget_and_the_model_keeps_its_size(
     monkeypatch.setattr(noise, "choose", choices)
     rng = np.random.default_rng(0)
     levels = (rng.integers(0, 4, (4000, 1)) + (rng.random((4000, 6)) < 0.2)) % 4
-    weights, account = workload.candidates(6, 0, [], rng), Account(make_job(8, **ward).budget)
+    weights, account = mechanism.candidates(6, 0, [], rng), Account(make_job(8, **ward).budget)
     table, plan = coded(levels, [4] * 6, rows_per_patient=3), mechanism.Plan(20, 200, 10, 0)
     estimate = mechanism.measure_adaptively(table, weights, account, plan, rng)
 

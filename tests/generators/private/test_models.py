@@ -10,7 +10,6 @@ import torch
 from opacus.accountants import RDPAccountant
 
 from gatekeeper.synthesis.models.private import (
-    aim,
     coded_table,
     dp_wgan,
     networks,
@@ -19,7 +18,7 @@ from gatekeeper.synthesis.models.private import (
     privbayes,
 )
 from gatekeeper.synthesis.models.private.account import Account
-from gatekeeper.synthesis.models.private.aim.estimate import Estimate
+from gatekeeper.synthesis.models.private.aim import mechanism as aim
 
 each_model = pytest.mark.parametrize(
     "model", [privbayes, dp_wgan, pate_gan, aim], ids=lambda model: model.__name__.split(".")[-1]
@@ -30,7 +29,6 @@ each_model = pytest.mark.parametrize(
 def brief(monkeypatch):
     monkeypatch.setitem(dp_wgan.PLANS, "quick", dp_wgan.Plan(10, 200))
     monkeypatch.setitem(pate_gan.PLANS, "quick", pate_gan.Plan(4, 25, 50))
-    monkeypatch.setattr(Estimate, "finish", lambda *_: None)
 
 
 def prepared(job):

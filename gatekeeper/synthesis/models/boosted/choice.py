@@ -1,90 +1,57 @@
 """One yes-or-no choice: does a row's value lie in the upper or the lower part of a range?"""
 
-from dataclasses import dataclass
-
-import lightgbm as lgb
 import numpy as np
 from scipy.special import expit, logit
 
 from gatekeeper.synthesis.models.boosted.settings import Settings
+from gatekeeper.synthesis.models.boosted.trees import FoldedTrees
 
 _FOLDS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    line: np.ndarray  # intercept and slope on the trend's log odds
-    boosters: tuple[lgb.Booster, ...] = ()
-    boost: np.ndarray | None = None  # intercept and weight of the boosters' mean
-
-    def log_odds(self, trend: np.ndarray, features: np.ndarray) -> np.ndarray:
-        odds = self.line[0] + self.line[1] * trend
-        if self.boost is None:
-            return odds
-        trees = [
-            booster.predict(features, raw_score=True, num_threads=1) for booster in self.boosters
-        ]
-        return odds + self.boost[0] + self.boost[1] * np.mean(trees, axis=0)
+def fit_line(upper: np.ndarray, trend: np.ndarray) -> np.ndarray:
+    """Return the intercept and the slope that recalibrate the trend's log odds."""
+    return _calibrate(upper, trend, np.zeros(len(upper)), stiffness=4)
 
 
-def fit_line(upper: np.ndarray, trend: np.ndarray) -> Choice:
-    """The trend alone, recalibrated."""
-    return Choice(_calibrate(upper, trend, np.zeros(len(upper)), stiffness=4))
-
-
-def fit_trees(
-    line: Choice,
+def tree_odds(
     upper: np.ndarray,
-    trend: np.ndarray,
+    start: np.ndarray,
     features: np.ndarray,
-    categorical: list[int],
+    new_features: np.ndarray,
+    categorical: tuple[int, ...],
     patients: np.ndarray,
     settings: Settings,
     seed: int,
-) -> Choice:
-    """Add trees for as long as they help on patients whom they were not fitted on."""
-    start = line.log_odds(trend, features)
-    parameters = _parameters(settings, seed)
-    table = lgb.Dataset(
-        features, upper, init_score=start, categorical_feature=categorical, params=parameters
-    ).construct()
+) -> np.ndarray | float:
+    """Return the log odds that trees add to `start`, for the new rows.
+
+    Trees are added for as long as they help on patients whom they were not fitted on.
+    """
     if len(upper) < settings.folds_below:
-        held_out = [patients % _FOLDS == fold for fold in range(_FOLDS)]
+        folds = [patients % _FOLDS == fold for fold in range(_FOLDS)]
     else:
-        held_out = [(patients + seed) % 6 == 0]
-    held_out = [held for held in held_out if 0 < held.sum() < len(upper)]
-    boosters = []
-    for held in held_out:
-        booster = lgb.Booster(parameters, table.subset(np.flatnonzero(~held).tolist()))
-        boosters.append(booster.add_valid(table.subset(np.flatnonzero(held).tolist()), "held out"))
-    if not boosters:
-        return line
-
-    rows = np.concatenate([np.flatnonzero(held) for held in held_out])
-    untrained = np.logaddexp(0, np.where(upper, -start, start))[rows].sum()
-    losses = [untrained]
-    while len(losses) <= settings.rounds and len(losses) - np.argmin(losses) <= settings.patience:
-        for booster in boosters:
-            booster.update()
-        losses.append(
-            sum(
-                b.eval_valid()[0][2] * held.sum()
-                for b, held in zip(boosters, held_out, strict=True)
-            )
-        )
-        if losses[-1] < 2e-3 * len(rows):  # as good as certain, and calibration does the rest
-            break
-    best = int(np.argmin(losses))
-    if untrained - losses[best] < settings.least_gain:
-        return line
-
-    trees = []
-    for booster, held in zip(boosters, held_out, strict=True):
-        booster.best_iteration = best
-        trees.append(booster.predict(features[held], raw_score=True, num_threads=1))
+        folds = [(patients + seed) % 6 == 0]
+    if not (folds := [held for held in folds if 0 < held.sum() < len(upper)]):
+        return 0.0
+    rows = np.concatenate([np.flatnonzero(held) for held in folds])
+    losses = [np.logaddexp(0, np.where(upper, -start, start))[rows].sum()]
+    best = 0
+    with FoldedTrees(
+        features, upper, start, folds, _parameters(settings, categorical, seed)
+    ) as trees:
+        while len(losses) <= settings.rounds and len(losses) - best <= settings.patience:
+            losses.append(trees.grow())
+            best = int(np.argmin(losses))
+            if losses[-1] < 2e-3 * len(rows):  # as good as certain, and calibration does the rest
+                break
+        if losses[0] - losses[best] < settings.least_gain:
+            return 0.0
+        held_out = [trees.predict(fold, features[held], best) for fold, held in enumerate(folds)]
+        new = np.mean([trees.predict(fold, new_features, best) for fold in range(len(folds))], 0)
     # Stopping early leaves trees too timid, which would blur a rule that has no exceptions.
-    boost = _calibrate(upper[rows], np.concatenate(trees), start[rows], stiffness=0.5)
-    return Choice(line.line, tuple(boosters), boost)
+    shift, weight = _calibrate(upper[rows], np.concatenate(held_out), start[rows], stiffness=0.5)
+    return shift + weight * new
 
 
 def toss(log_odds: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -131,8 +98,9 @@ def _calibrate(
     return weights
 
 
-def _parameters(settings: Settings, seed: int) -> dict[str, object]:
+def _parameters(settings: Settings, categorical: tuple[int, ...], seed: int) -> dict[str, object]:
     return {
+        "categorical_feature": ",".join(map(str, categorical)),
         "objective": "binary",
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,

@@ -8,19 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.synthesis.models.boosted.choice import fit_line, fit_trees, toss
+from gatekeeper.synthesis.models.boosted.choice import fit_line, toss, tree_odds
 from gatekeeper.synthesis.models.boosted.settings import Settings, settings_for
 from gatekeeper.synthesis.models.boosted.trend import fit_trend, order_by_likeness, upper_log_odds
-from gatekeeper.synthesis.models.encoding.columns import MANY_LABELS
 from gatekeeper.synthesis.models.encoding.scale import cuts_of, score_at, segment_of
-from gatekeeper.synthesis.models.encoding.table import Encoded, Field, synthesise
-from gatekeeper.synthesis.models.job import Job, Sample
+from gatekeeper.synthesis.models.encoding.table import MANY_LABELS, Encoded, Field, encoded_model
+from gatekeeper.synthesis.models.job import Job
 
 _LINEAR_LABELS = 16  # a field's commonest labels get a term in the linear part
-
-
-def generate(job: Job) -> Sample:
-    return synthesise(job, _draw)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +54,8 @@ class _Known:
         )
 
 
-def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
+@encoded_model
+def generate(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
     settings = settings_for(job, encoded.patients)
     encoded = encoded.at_most(settings.fitted_rows)
     drawn = np.zeros((rows, len(encoded.fields)))
@@ -67,7 +63,11 @@ def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np
     for index in _order(encoded.fields):
         field, values = encoded.fields[index], encoded.matrix[:, index]
         present = ~np.isnan(values)
-        wanted = np.full(rows, True) if field.gap_field is None else drawn[:, field.gap_field] == 0
+        wanted = (
+            np.full(rows, True)
+            if field.missing_field is None
+            else drawn[:, field.missing_field] == 0
+        )
         drawn[wanted, index] = _draw_field(
             field,
             values[present],
@@ -83,7 +83,7 @@ def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np
 
 
 def _order(fields: tuple[Field, ...]) -> list[int]:
-    """The most varied first and the outcomes last, with a number's gaps just before it.
+    """The most varied first and the outcomes last, with whether a number is missing just before it.
 
     A link between two fields is then learnt by the one that needs fewer choices, each of which
     has more patients behind it. Among the outcomes it is the other way round: an event is drawn
@@ -91,13 +91,13 @@ def _order(fields: tuple[Field, ...]) -> list[int]:
     """
     shares = [np.diff(field.cuts) for field in fields]
     entropy = [-np.sum(share * np.log(share)) for share in shares]
-    gaps = {field.gap_field for field in fields}
+    missing = {field.missing_field for field in fields}
     places = [
         (field.is_target, varied if field.is_target else -varied)
         for field, varied in zip(fields, entropy, strict=True)
     ]
     ranked = sorted(range(len(fields)), key=places.__getitem__)
-    pairs = [(fields[index].gap_field, index) for index in ranked if index not in gaps]
+    pairs = [(fields[index].missing_field, index) for index in ranked if index not in missing]
     return [index for pair in pairs for index in pair if index is not None]
 
 
@@ -151,24 +151,24 @@ def _draw_places(
         upper = places[real_rows] >= middle
         real_odds = upper_log_odds(real_centre[real_rows], trend.spread, ranks)
         new_odds = upper_log_odds(new_centre[new_rows], trend.spread, ranks)
-        choice = fit_line(upper, upper_log_odds(fitted_centre[real_rows], trend.spread, ranks))
-        new_features = new.features[:0]
+        shift, slope = fit_line(
+            upper, upper_log_odds(fitted_centre[real_rows], trend.spread, ranks)
+        )
+        odds = shift + slope * new_odds
         # A number's fine detail is mostly noise, while a label may follow a rule at any depth.
         shallow = depth < settings.depth or len(cuts) <= MANY_LABELS
         if shallow and real.features.size and _enough(upper, patients[real_rows], settings):
-            choice = fit_trees(
-                choice,
+            odds = odds + tree_odds(
                 upper,
-                real_odds,
+                shift + slope * real_odds,
                 np.hstack([real.features[real_rows], real_odds[:, None]], dtype=np.float32),
-                list(real.categorical),
+                np.hstack([new.features[new_rows], new_odds[:, None]], dtype=np.float32),
+                real.categorical,
                 patients[real_rows],
                 settings,
                 int(rng.integers(2**30)),
             )
-        if choice.boosters:
-            new_features = np.hstack([new.features[new_rows], new_odds[:, None]], dtype=np.float32)
-        goes_up = toss(choice.log_odds(new_odds, new_features), share, rng)
+        goes_up = toss(odds, share, rng)
         pending.append((low, middle, depth + 1, real_rows[~upper], new_rows[~goes_up]))
         pending.append((middle, high, depth + 1, real_rows[upper], new_rows[goes_up]))
     return chosen

@@ -45,13 +45,13 @@ def settings_for(job: Job, patients: np.ndarray) -> Settings:
     plain = _BY_EFFORT[job.effort]
     # LightGBM counts rows. This is how many the patient behind an average row has.
     rows_each = np.bincount(patients)[patients].mean()
-    leaf_patients = max(plain.leaf_rows, job.smallest_cell) * (1, 3, 8)[job.rung]
+    leaf_patients = max(plain.leaf_rows, job.smallest_cell) * (1, 3, 8)[job.regularisation]
     return replace(
         plain,
-        leaves=(plain.leaves, 6, 4)[job.rung],
+        leaves=(plain.leaves, 6, 4)[job.regularisation],
         leaf_rows=round(leaf_patients * rows_each),
-        depth=plain.depth - job.rung,
-        shrinkage=(1, 4, 16)[job.rung],
-        whole_slopes=job.rung == 0,
-        least_gain=(plain.least_gain, 6, 15)[job.rung],
+        depth=plain.depth - job.regularisation,
+        shrinkage=(1, 4, 16)[job.regularisation],
+        whole_slopes=job.regularisation == 0,
+        least_gain=(plain.least_gain, 6, 15)[job.regularisation],
     )

@@ -1,4 +1,4 @@
-"""The matrix as a neural network needs it: scores without gaps, and short lists of codes."""
+"""The matrix as a neural network needs it: complete scores, and short lists of codes."""
 
 from dataclasses import dataclass
 

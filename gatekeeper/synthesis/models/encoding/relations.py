@@ -18,7 +18,7 @@ _UNITS = (1, 60, 3_600, 86_400)  # seconds in what a duration may be counted in
 class Term:
     column: str
     weight: float
-    typical: float  # stands in for a gap
+    typical: float  # stands in for a missing value
 
 
 def predict(terms: tuple[Term, ...], numbers: Mapping[str, np.ndarray]) -> np.ndarray:

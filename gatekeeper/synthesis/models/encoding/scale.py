@@ -100,7 +100,7 @@ def cuts_of(counts: np.ndarray) -> np.ndarray:
 def learn_scale(
     values: np.ndarray, patients: np.ndarray, grid: Grid, cell: int, smoothing: float = 1
 ) -> Scale:
-    """Fit a scale to values without gaps. `cell` is the fewest patients behind a point mass."""
+    """Fit a scale to known values. `cell` is the fewest patients behind a point mass."""
     values = np.clip(values, *shared_range(values, patients, grid, cell))
     distinct, which, rows = np.unique(values, return_inverse=True, return_counts=True)
     pairs = np.unique(which * (patients.max() + 1) + patients)
@@ -181,7 +181,7 @@ def _edges(
     step: float,
     cell: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Stretches meet halfway. Beside a point mass, one of few patients fills the whole gap."""
+    """Stretches meet halfway. Beside a point mass, one of few patients fills the whole space."""
     lasts = np.append(firsts[1:], len(distinct)) - 1
     least, most, point = distinct[firsts], distinct[lasts], is_point[firsts]
     crowded = np.add.reduceat(holders, firsts) >= 2 * cell

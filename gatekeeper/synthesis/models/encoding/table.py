@@ -1,6 +1,6 @@
-"""A patient table as one matrix of category codes and normal scores, and back again."""
+"""A table as one matrix of category codes and normal scores, and back again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,14 +10,9 @@ import pandas as pd
 from gatekeeper.cohort.clean import as_numbers, from_numbers
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.synthesis.models.encoding.columns import (
-    Labels,
-    Numbers,
-    number_labels,
-    within_public_range,
-)
-from gatekeeper.synthesis.models.encoding.relations import find_relation, predict
+from gatekeeper.synthesis.models.encoding.relations import Term, find_relation, predict
 from gatekeeper.synthesis.models.encoding.scale import (
+    Grid,
     Scale,
     cuts_of,
     find_grid,
@@ -28,6 +23,69 @@ from gatekeeper.synthesis.models.encoding.scale import (
 )
 from gatekeeper.synthesis.models.job import Job, Sample
 
+MANY_LABELS = 40  # above this, a column is a code list such as ICD
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    name: str
+    labels: np.ndarray  # by code; a missing value is the label None
+    field: int | None  # None when there is only one label
+
+    def decode(self, matrix: np.ndarray) -> np.ndarray:
+        codes = np.zeros(len(matrix)) if self.field is None else matrix[:, self.field]
+        return self.labels[codes.astype(int)]
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    name: str
+    scale: Scale  # of the column, or of what `terms` leave over
+    terms: tuple[Term, ...]
+    limits: tuple[float, float]
+    field: int | None  # None when the scale is constant
+    missing_field: int | None  # None when no value is missing
+
+    def decode(self, matrix: np.ndarray, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
+        grid = self.scale.grid
+        scores = np.zeros(len(matrix)) if self.field is None else matrix[:, self.field]
+        values = self.scale.decode(scores)
+        if self.terms:
+            values = grid.round(values + grid.round(predict(self.terms, earlier)))
+        values = np.clip(values, *self.limits)
+        if self.missing_field is not None:
+            values[matrix[:, self.missing_field] == 1] = np.nan
+        return values
+
+
+def number_labels(values: pd.Series, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Codes and their labels, in an order that a model can use.
+
+    A code list stays alphabetical, which keeps related diagnoses together. Fewer labels are
+    ordered by their mean outcome, so that one threshold or one correlation captures the link.
+    """
+    codes, found = pd.factorize(values, sort=True)
+    labels = np.array(list(found), dtype=object)
+    if (codes < 0).any():
+        codes, labels = codes + 1, np.array([None, *labels], dtype=object)
+    if len(labels) > MANY_LABELS:
+        return codes, labels
+    shrunk_mean = np.bincount(codes, outcome - outcome.mean()) / (np.bincount(codes) + 20)
+    order = np.argsort(shrunk_mean, kind="stable")
+    return np.argsort(order)[codes], labels[order]
+
+
+def within_public_range(values: np.ndarray, column: Column, grid: Grid) -> np.ndarray:
+    """Clip to the declared range, rounded inwards so that whole numbers stay whole."""
+    for bound, inwards in ((column.public.low, 1), (column.public.high, -1)):
+        if bound is None:
+            continue
+        edge = grid.round(np.array(bound))
+        if (edge - bound) * inwards < 0:
+            edge = grid.round(edge + inwards * grid.step)
+        values = np.where((values - edge) * inwards < 0, edge, values)
+    return values
+
 
 @dataclass(frozen=True, eq=False)
 class Field:
@@ -35,7 +93,7 @@ class Field:
 
     cuts: np.ndarray  # the share of rows before each code or segment, and 1
     scale: Scale | None = None
-    gap_field: int | None = None  # the field that is 1 where this one has no value
+    missing_field: int | None = None  # the field that is 1 where this one has no value
     is_target: bool = False
 
     @property
@@ -45,7 +103,7 @@ class Field:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """What a model learns from. A score is NaN where the number has a gap."""
+    """What a model learns from. A score is NaN where the number is missing."""
 
     fields: tuple[Field, ...]
     matrix: np.ndarray
@@ -59,10 +117,10 @@ class Encoded:
         return replace(self, matrix=self.matrix[kept], patients=self.patients[kept])
 
     def filled(self, rng: np.random.Generator) -> np.ndarray:
-        """The matrix with noise in its gaps, which says nothing that the gap's field does not."""
+        """Return the matrix with noise for each missing value, which a field of its own marks."""
         matrix = self.matrix.copy()
-        gaps = np.isnan(matrix)
-        matrix[gaps] = rng.standard_normal(int(gaps.sum()))
+        missing = np.isnan(matrix)
+        matrix[missing] = rng.standard_normal(int(missing.sum()))
         return matrix
 
     def as_scores(self, rng: np.random.Generator) -> np.ndarray:
@@ -85,16 +143,20 @@ class Encoded:
 Model = Callable[[Encoded, int, Job, np.random.Generator], np.ndarray]
 
 
-def synthesise(job: Job, model: Model) -> Sample:
-    """Encode the training rows, let the model draw new ones, and decode them."""
-    rng = np.random.default_rng(job.seed)
-    rows = len(job.train) if job.rows is None else job.rows
-    encoded, columns = encode(job, rng)
-    matrix = model(encoded, rows, job, rng) if encoded.fields else np.empty((rows, 0))
-    # Decoding would turn NaN into plausible values, and hide that training diverged.
-    if len(matrix) != rows or not np.isfinite(matrix).all():
-        raise GatekeeperError("The model's training diverged.", "Try another seed or effort.")
-    return Sample(decode(matrix, columns, job.schema))
+def encoded_model(model: Model) -> Callable[[Job], Sample]:
+    """Make a generator that encodes the rows, lets the model draw new ones, and decodes them."""
+
+    def generate(job: Job) -> Sample:
+        rng = np.random.default_rng(job.seed)
+        rows = len(job.train) if job.rows is None else job.rows
+        encoded, columns = encode(job, rng)
+        matrix = model(encoded, rows, job, rng) if encoded.fields else np.empty((rows, 0))
+        # Decoding would turn NaN into plausible values, and hide that training diverged.
+        if len(matrix) != rows or not np.isfinite(matrix).all():
+            raise GatekeeperError("The model's training diverged.", "Try another seed or effort.")
+        return Sample(decode(matrix, columns, job.schema))
+
+    return generate
 
 
 def encode(job: Job, rng: np.random.Generator) -> tuple[Encoded, list[Labels | Numbers]]:
@@ -159,12 +221,16 @@ class _Encoder:
         self.earlier[column.name] = values
         if terms:
             values = grid.round(values - grid.round(predict(terms, self.earlier)))
-        scale = learn_scale(values[present], patients, grid, cell, smoothing=2**self.job.rung)
-        gap_field, field = self._add_codes((~present).astype(int), column), None
+        scale = learn_scale(
+            values[present], patients, grid, cell, smoothing=2**self.job.regularisation
+        )
+        missing_field, field = self._add_codes((~present).astype(int), column), None
         if not scale.is_constant:
-            described = Field(scale.cuts, scale, gap_field, column.name in self.job.schema.outcomes)
+            described = Field(
+                scale.cuts, scale, missing_field, column.name in self.job.schema.outcomes
+            )
             field = self._add(described, scale.encode(values, self.rng))
-        return Numbers(column.name, scale, terms, limits, field, gap_field)
+        return Numbers(column.name, scale, terms, limits, field, missing_field)
 
     def _add_codes(self, codes: np.ndarray, column: Column) -> int | None:
         if codes.max() == 0:

@@ -15,8 +15,11 @@ from gatekeeper.core.schema import Column
 from gatekeeper.synthesis.models.job import Job, Sample
 from gatekeeper.synthesis.models.private import noise
 from gatekeeper.synthesis.models.private.account import Account, sigma_for
-from gatekeeper.synthesis.models.private.categories import learn_categories
-from gatekeeper.synthesis.models.private.noisy_histograms import Coding, NoisyHistograms
+from gatekeeper.synthesis.models.private.noisy_histograms import (
+    Coding,
+    NoisyHistograms,
+    learn_categories,
+)
 from gatekeeper.synthesis.models.private.numbers import learn_numbers
 
 COUNT_SHARE = 0.02  # of the budget, for the number of patients and again for the number of rows

@@ -71,14 +71,20 @@ def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) ->
         )
         critic_optimizer = _Optimizer(
             torch.optim.AdamW(
-                critic.parameters(), CRITIC_RATE, betas=(0.0, 0.99), weight_decay=CRITIC_DECAY
+                critic.parameters(),
+                CRITIC_RATE,
+                betas=(0.0, 0.99),
+                weight_decay=CRITIC_DECAY,
+                fused=True,
             ),
             noise_multiplier=multiplier,
             max_grad_norm=GRADIENT_NORM,
             expected_batch_size=batch,
             loss_reduction="sum",
         )
-        optimizer = torch.optim.Adam(generator.parameters(), GENERATOR_RATE, betas=(0.5, 0.99))
+        optimizer = torch.optim.Adam(
+            generator.parameters(), GENERATOR_RATE, betas=(0.5, 0.99), fused=True
+        )
         held = cohort.rows_held
 
         for step in range(1, plan.steps + 1):

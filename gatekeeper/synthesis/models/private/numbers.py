@@ -1,4 +1,4 @@
-"""A numeric or temporal column's levels: its common exact values, bins for the rest, and gaps.
+"""The levels of a number or date: its common exact values, bins for the rest, and missing.
 
 Values are handled in whole steps: days, seconds, or the last decimal place that is in common use.
 """
@@ -61,14 +61,16 @@ class Numbers:
     scale: BinScale
     points: RangeCells  # exact values
     cells: RangeCells  # everything else
-    levels: np.ndarray  # of the points and then the cells; a gap is the level after these
+    levels: np.ndarray  # of the points and then the cells; a missing value is the level after these
     weights: np.ndarray
-    has_gaps: bool
+    has_missing: bool
 
     @property
     def domain(self) -> Domain:
         if not len(self.levels):
-            return Domain(categories=())  # how cleaning spells a column with nothing but gaps
+            return Domain(
+                categories=()
+            )  # how cleaning spells a column with nothing but missing values
         column = self.scale.column
         ends = np.concatenate([self.points.first, self.cells.first, self.cells.last])
         found = self.scale.from_steps(ends).tolist()
@@ -82,22 +84,22 @@ class Numbers:
     def groups(self, most: int) -> np.ndarray:
         if len(self.weights) <= most:
             return np.arange(len(self.weights))
-        if not self.has_gaps:
+        if not self.has_missing:
             return _equal_shares(self.weights, most)
         present = _equal_shares(self.weights[:-1], most - 1)
         return np.append(present, present[-1] + 1)
 
     def encode(self, values: pd.Series) -> np.ndarray:
         steps = self.scale.whole_steps(as_numbers(values))
-        gap = len(self.weights) - 1 if self.has_gaps else int(np.argmax(self.weights))
-        codes = np.full(len(steps), gap)
+        missing = len(self.weights) - 1 if self.has_missing else int(np.argmax(self.weights))
+        codes = np.full(len(steps), missing)
         if len(self.cells):
             codes = self.levels[len(self.points) + locate(self.cells.first, steps)]
         if len(self.points):
             point = locate(self.points.first, steps)
             is_point = (self.points.first[point] == steps) | (len(self.cells) == 0)
             codes = np.where(is_point, self.levels[point], codes)
-        return np.where(np.isnan(steps), gap, codes)
+        return np.where(np.isnan(steps), missing, codes)
 
     def decode(self, levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         runs = _join(self.points, self.cells)
@@ -116,9 +118,9 @@ def learn_numbers(column: Column, values: pd.Series, histograms: NoisyHistograms
     steps = scale.whole_steps(numbers)
 
     common, counts = histograms.common(np.where(np.isnan(steps), np.inf, steps))
-    is_gap = np.isinf(common)
-    gaps = counts[is_gap].sum()
-    is_point = ~is_gap
+    is_missing = np.isinf(common)
+    missing = counts[is_missing].sum()
+    is_point = ~is_missing
     is_discrete = 0 < is_point.sum() <= MOST_POINTS and not histograms.remainder(counts)
     if not is_discrete:
         is_point &= (counts >= POINT_SHARE * histograms.patients) | (common == 0)
@@ -126,18 +128,18 @@ def learn_numbers(column: Column, values: pd.Series, histograms: NoisyHistograms
     points = RangeCells(common[is_point][order], common[is_point][order], counts[is_point][order])
 
     cells = NO_CELLS
-    expected = max(histograms.patients - gaps - points.counts.sum(), 0)
-    if not is_discrete and (not gaps or histograms.remainder(counts[is_gap | is_point])):
+    expected = max(histograms.patients - missing - points.counts.sum(), 0)
+    if not is_discrete and (not missing or histograms.remainder(counts[is_missing | is_point])):
         rest = steps[~np.isnan(steps) & ~np.isin(steps, points.first)]
         cells = learn_cells(rest, scale.declared, expected, histograms)
         cells = replace(cells, counts=np.maximum(cells.counts, histograms.sigma / MOST_BINS))
     bins = int(np.clip(expected / (8 * histograms.sigma), 3, MOST_BINS))
     levels = _levels(points, cells, bins)
     weights = np.bincount(levels, _join(points, cells).counts)
-    has_gaps = bool(gaps) or not len(levels)  # a column that nothing is known of stays empty
-    if has_gaps:
-        weights = np.append(weights, max(gaps, 1.0))
-    return Numbers(scale, points, cells, levels, weights, has_gaps)
+    has_missing = bool(missing) or not len(levels)  # a column that nothing is known of stays empty
+    if has_missing:
+        weights = np.append(weights, max(missing, 1.0))
+    return Numbers(scale, points, cells, levels, weights, has_missing)
 
 
 def _learn_decimals(column: Column, numbers: np.ndarray, histograms: NoisyHistograms) -> int:

@@ -85,9 +85,15 @@ def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) ->
         average = networks.Average(generator)
         student = networks.critic(layout, STUDENT_WIDTH).to(device)
         student_optimizer = torch.optim.AdamW(
-            student.parameters(), STUDENT_RATE, betas=(0.0, 0.99), weight_decay=STUDENT_DECAY
+            student.parameters(),
+            STUDENT_RATE,
+            betas=(0.0, 0.99),
+            weight_decay=STUDENT_DECAY,
+            fused=True,
         )
-        optimizer = torch.optim.Adam(generator.parameters(), GENERATOR_RATE, betas=(0.5, 0.99))
+        optimizer = torch.optim.Adam(
+            generator.parameters(), GENERATOR_RATE, betas=(0.5, 0.99), fused=True
+        )
         count = np.clip(cohort.noisy_patients, 10, plan.most_teachers)
         teachers = Teachers(cohort, layout, int(count))
         lessons: list[tuple[torch.Tensor, torch.Tensor]] = []

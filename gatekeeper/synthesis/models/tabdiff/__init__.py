@@ -1,5 +1,1 @@
 """TabDiff (Shi et al. 2025): Gaussian diffusion on numbers and masking on categories, jointly."""
-
-from gatekeeper.synthesis.models.tabdiff.training import generate
-
-__all__ = ["generate"]

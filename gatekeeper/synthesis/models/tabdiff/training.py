@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatekeeper.synthesis.models.budget import MOST_CODES, steps_for
 from gatekeeper.synthesis.models.encoding.compact import compact
-from gatekeeper.synthesis.models.encoding.table import Encoded, synthesise
-from gatekeeper.synthesis.models.job import Job, Sample
-from gatekeeper.synthesis.models.neural import average_into, seeded_torch
-from gatekeeper.synthesis.models.tabdiff.diffusion import Diffusion
-from gatekeeper.synthesis.models.tabdiff.network import Denoiser
+from gatekeeper.synthesis.models.encoding.table import Encoded, encoded_model
+from gatekeeper.synthesis.models.job import Job
+from gatekeeper.synthesis.models.neural import MOST_CODES, average_into, seeded_torch, steps_for
+from gatekeeper.synthesis.models.tabdiff.diffusion import Denoiser, Diffusion
 
 _PUBLISHED_EPOCHS = 8_000
 _DRAWN_AT_ONCE = 1_024
@@ -43,11 +41,8 @@ _BY_EFFORT = {
 }
 
 
-def generate(job: Job) -> Sample:
-    return synthesise(job, _draw)
-
-
-def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
+@encoded_model
+def generate(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np.ndarray:
     settings = _BY_EFFORT[job.effort]
     view = compact(encoded, MOST_CODES[job.effort], rng)
     if settings.steps is None:
@@ -59,7 +54,9 @@ def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np
             view.scores.shape[1], view.sizes, settings.token, settings.width, settings.layers
         )
         scores, codes = (torch.tensor(part, device=device) for part in (view.scores, view.codes))
-        model = _train(Diffusion(denoiser).to(device), scores, codes, steps, settings, job.rung)
+        model = _train(
+            Diffusion(denoiser).to(device), scores, codes, steps, settings, job.regularisation
+        )
         batches = []
         for done in range(0, rows, _DRAWN_AT_ONCE):
             scores, codes = model.sample(min(_DRAWN_AT_ONCE, rows - done), settings.sampler_steps)
@@ -68,16 +65,24 @@ def _draw(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) -> np
 
 
 def _train(
-    model: Diffusion, scores: Tensor, codes: Tensor, steps: int, settings: _Settings, rung: int
+    model: Diffusion,
+    scores: Tensor,
+    codes: Tensor,
+    steps: int,
+    settings: _Settings,
+    regularisation: int,
 ) -> Diffusion:
-    """Returns the moving average of the weights. A higher rung stops sooner and decays them."""
-    steps = max(steps // 2**rung, 1)
+    """Return the weights' moving average. More regularisation stops sooner and decays them."""
+    steps = max(steps // 2**regularisation, 1)
     categories = model.denoiser.categories
     with torch.no_grad():  # start from the real frequencies
         counts = torch.bincount((codes + categories.first).flatten(), minlength=categories.width)
         model.denoiser.label_bias.copy_(((counts + 0.5) / len(codes)).log())
     optimiser = torch.optim.AdamW(
-        model.parameters(), settings.learning_rate, weight_decay=(0, 0.1, 0.4)[rung], fused=True
+        model.parameters(),
+        settings.learning_rate,
+        weight_decay=(0, 0.1, 0.4)[regularisation],
+        fused=True,
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / 20, 1, 2 * (1 - step / steps))

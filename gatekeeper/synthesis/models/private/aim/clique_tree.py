@@ -7,11 +7,9 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
-from mbi import Domain, junction_tree
 
-from gatekeeper.synthesis.models.private.aim.workload import Marginal
+Marginal = tuple[int, ...]  # a table of counts over the columns at these places, ascending
 
 TINY = 1e-300
 
@@ -30,20 +28,18 @@ class Node:
 class CliqueTree:
     def __init__(self, widths: Sequence[int], marginals: Collection[Marginal]) -> None:
         self.widths = widths
-        self.domain = Domain(tuple(range(len(widths))), tuple(widths))
-        order, _ = eliminate(widths, marginals)
-        self.graph, _ = junction_tree.make_junction_tree(self.domain, marginals, order)
-        parents = nx.dfs_predecessors(self.graph)
-        places: dict[Marginal, slice] = {}
         self.nodes: list[Node] = []  # each after its parent
         self.size = 0
-        for columns in nx.dfs_preorder_nodes(self.graph):
-            places[columns] = slice(self.size, self.size + cells_in(widths, columns))
-            self.size = places[columns].stop
-            parent = parents.get(columns, ())
-            shared = tuple(column for column in columns if column in parent)
-            states = self.states(columns, shared), self.states(parent, shared)
-            self.nodes.append(Node(columns, places[columns], places.get(parent), shared, *states))
+        for columns, above in _cliques(eliminate(widths, marginals)[0]):
+            cells = slice(self.size, self.size + cells_in(widths, columns))
+            self.size = cells.stop
+            parent = None if above is None else self.nodes[above]
+            outer = parent.columns if parent else ()
+            shared = tuple(column for column in columns if column in outer)
+            states = self.states(columns, shared), self.states(outer, shared)
+            self.nodes.append(
+                Node(columns, cells, parent.cells if parent else None, shared, *states)
+            )
 
     def holder(self, marginal: Marginal) -> Node:
         """The smallest node that has all these columns."""
@@ -107,21 +103,44 @@ def tabulate(levels: np.ndarray, widths: Sequence[int], marginal: Marginal) -> n
     return np.bincount(cell_of(levels, widths, marginal), minlength=cells_in(widths, marginal))
 
 
-def eliminate(widths: Sequence[int], marginals: Collection[Marginal]) -> tuple[list[int], int]:
-    """An elimination order, smallest table first, and the cells of the tree that it gives."""
+def _cliques(neighbours: dict[int, set[int]]) -> list[tuple[Marginal, int | None]]:
+    """Return the maximal cliques of an elimination, each with the place of its parent.
+
+    A column's neighbours all lie in the clique of the one among them that is eliminated first.
+    """
+    cliques: list[tuple[set[int], int | None]] = []
+    turn, home = {column: place for place, column in enumerate(neighbours)}, dict[int, int]()
+    for column, near in reversed(neighbours.items()):
+        above = home[min(near, key=turn.__getitem__)] if near else None
+        if above is not None and cliques[above][0] == near:
+            cliques[above][0].add(column)
+            home[column] = above
+        else:
+            home[column] = len(cliques)
+            cliques.append((near | {column}, above))
+    return [(tuple(sorted(columns)), above) for columns, above in cliques]
+
+
+def eliminate(
+    widths: Sequence[int], marginals: Collection[Marginal]
+) -> tuple[dict[int, set[int]], int]:
+    """Eliminate the columns, smallest table first.
+
+    Return each in turn with its neighbours at that time, and the cells of the tree that they give.
+    """
     around = {column: {column} for column in range(len(widths))}
     for marginal in marginals:
         for column in marginal:
             around[column].update(marginal)
     sizes = {column: cells_in(widths, near) for column, near in around.items()}
-    order, cells, remainders = [], 0, []
+    neighbours: dict[int, set[int]] = {}
+    cells = 0
     while sizes:
         column = min(sizes, key=sizes.__getitem__)
         clique, size = around.pop(column), sizes.pop(column)
-        order.append(column)
-        cells += 0 if clique in remainders else size  # part of an earlier table
-        remainders.append(clique - {column})
-        for other in remainders[-1]:
+        cells += 0 if clique in neighbours.values() else size  # part of an earlier table
+        neighbours[column] = clique - {column}
+        for other in neighbours[column]:
             around[other] = (around[other] | clique) - {column}
             sizes[other] = cells_in(widths, around[other])
-    return order, cells
+    return neighbours, cells

@@ -1,30 +1,15 @@
 """The graphical model that best explains the noisy marginals (Private-PGM, McKenna et al. 2019).
 
-mbi fits the model from which the file is drawn. It compiles anew for each set of marginals, which
-takes seconds, so between AIM's rounds the same loss is lowered with NumPy. Nothing here sees a real
-row, so no fault here can weaken the guarantee.
+Nothing here sees a real row, so no fault here can weaken the guarantee.
 """
 
-import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
-import jax
-import mbi
 import numpy as np
 from scipy import sparse
 
-from gatekeeper.synthesis.models.private.aim.clique_tree import CliqueTree, cells_in
-from gatekeeper.synthesis.models.private.aim.workload import Marginal
-
-jax.config.update("jax_platforms", "cpu")
-# One thread, as for every model, and the quickest compiler: optimising takes longer than it saves.
-jax.config.update("jax_disable_most_optimizations", True)
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_use_fusion_emitters=false"
-)
+from gatekeeper.synthesis.models.private.aim.clique_tree import CliqueTree, Marginal, cells_in
 
 
 @dataclass(frozen=True)
@@ -78,44 +63,16 @@ class Estimate:
 
         best = previous = np.concatenate(list(self._potentials.values()))
         least, gradient = loss_at(best)
-        self._rate, streak = 1 / (total * precisions.max()), 0
+        rate, streak = 1 / (total * precisions.max()), 0
         for _ in range(steps):
-            tried = best - self._rate * gradient + streak / (streak + 3) * (best - previous)
+            tried = best - rate * gradient + streak / (streak + 3) * (best - previous)
             loss, slope = loss_at(tried)
             if loss < least:
                 previous, best, least, gradient, streak = best, tried, loss, slope, streak + 1
             else:
-                self._rate, streak = self._rate * (0.8 if streak else 0.5), 0
+                rate, streak = rate * (0.8 if streak else 0.5), 0
         self._potentials = dict(zip(self.measured, np.split(best, np.cumsum(sizes)), strict=False))
-        self._on_tree = spreading @ best
-        self.chances = tree.chances(self._on_tree)
-
-    def finish(self, steps: int) -> None:
-        """Fit the final model with mbi, starting from the last refit."""
-        tree, total = self.tree, self.total
-        factors = {}
-        for node in tree.nodes:
-            domain = tree.domain.project(node.columns)
-            values = self._on_tree[node.cells].reshape(domain.shape)
-            factors[node.columns] = mbi.Factor(domain, values)
-        loss = mbi.marginal_loss.from_linear_measurements(
-            [
-                mbi.LinearMeasurement(noisy.counts, marginal, 1 / math.sqrt(noisy.precision))
-                for marginal, noisy in self.measured.items()
-            ]
-        )
-        model = mbi.estimation.mirror_descent(
-            tree.domain,
-            loss,
-            known_total=total,
-            potentials=mbi.CliqueVector(tree.domain, list(factors), factors),
-            marginal_oracle=partial(mbi.marginal_oracles.message_passing_stable, jtree=tree.graph),
-            iters=steps,
-            stepsize=self._rate / 2,  # a line search would compile the oracle a second time
-        )
-        tables = [np.asarray(model.marginals[node.columns].values) for node in tree.nodes]
-        self.chances = np.concatenate([table.ravel() for table in tables]) / total
-        jax.clear_caches()  # no later fit has this shape
+        self.chances = tree.chances(spreading @ best)
 
     def expected(self, marginal: Marginal) -> np.ndarray:
         """The model's counts over columns that have been measured together."""

@@ -6,21 +6,74 @@ which is cheaper than exact inference and as private.
 """
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import combinations
 
 import numpy as np
 
 from gatekeeper.synthesis.models.job import Job, Sample
 from gatekeeper.synthesis.models.private.account import Account, sigma_for
-from gatekeeper.synthesis.models.private.aim import workload
-from gatekeeper.synthesis.models.private.aim.clique_tree import cells_in, eliminate, tabulate
+from gatekeeper.synthesis.models.private.aim.clique_tree import (
+    Marginal,
+    cells_in,
+    eliminate,
+    tabulate,
+)
 from gatekeeper.synthesis.models.private.aim.estimate import Estimate
-from gatekeeper.synthesis.models.private.aim.workload import Marginal
 from gatekeeper.synthesis.models.private.coded_table import CodedTable, synthesise
+
+WIDEST = 3  # columns in one marginal of the workload
+MOST_MARGINALS = 600  # of one group; a wider table gets a sample
+
+
+def candidates(
+    columns: int, target: int, analyses: Sequence[Marginal], rng: np.random.Generator
+) -> dict[Marginal, float]:
+    """Every part of a workload marginal r, weighted by Σ c_s |r ∩ s| over the workload's s."""
+    wanted = workload(columns, target, analyses, rng)
+    by_column = np.zeros(columns)
+    for marginal, weight in wanted.items():
+        by_column[list(marginal)] += weight
+    parts = {
+        part
+        for marginal in wanted
+        for size in range(1, len(marginal) + 1)
+        for part in combinations(marginal, size)
+    }
+    return {part: float(by_column[list(part)].sum()) for part in sorted(parts)}
+
+
+def workload(
+    columns: int, target: int, analyses: Sequence[Marginal], rng: np.random.Generator
+) -> dict[Marginal, float]:
+    """Return the marginals to get right. They follow from the request alone, never from a row.
+
+    Its groups have equal total weight: the pairs, the target's triples, and each analysis's own.
+    """
+    others = [column for column in range(columns) if column != target]
+    with_target = [tuple(sorted((target, *pair))) for pair in _subsets(others, 2)]
+    groups = [_some(_subsets(range(columns), 2), rng), _some(with_target, rng)]
+    groups += [_some(_subsets(sorted(set(own)), WIDEST), rng) for own in analyses]
+    weights: Counter[Marginal] = Counter()
+    for group in groups:
+        weights.update(dict.fromkeys(group, 1 / len(group)))
+    return dict(weights)
+
+
+def _subsets(columns: Sequence[int], size: int) -> list[Marginal]:
+    return list(combinations(columns, min(size, len(columns))))
+
+
+def _some(marginals: list[Marginal], rng: np.random.Generator) -> list[Marginal]:
+    return [marginals[place] for place in rng.permutation(len(marginals))[:MOST_MARGINALS]]
+
 
 MEASURE_SHARE = 0.9  # the paper's α; the rest of a round's budget selects
 ROUNDS_A_COLUMN = 8  # T = 8 d; the paper's 16 d starts with more noise than most cohorts can bear
+MOST_FOR_COLUMNS = 0.6  # of the budget, for the single columns of a very wide table
 TARGET_SHARE = 0.3  # of the budget, for the target with each other column
 MEAN_NOISE = math.sqrt(2 / math.pi)  # E|N(0, 1)|
 MODEL_ROWS = (5_000, 40_000)  # drawn from the model in each round
@@ -47,9 +100,9 @@ def generate(job: Job) -> Sample:
 
 def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) -> np.ndarray:
     rng, plan = np.random.default_rng(job.seed), PLANS[job.effort]
-    weights = workload.candidates(len(cohort.codings), cohort.target, cohort.analyses, rng)
+    weights = candidates(len(cohort.codings), cohort.target, cohort.analyses, rng)
     estimate = measure_adaptively(cohort, weights, account, plan, rng)
-    estimate.finish(plan.final_steps)
+    estimate.refit(plan.final_steps)
     return estimate.tree.draw(estimate.chances, rows, rng)
 
 
@@ -75,7 +128,7 @@ def measure_adaptively(
         estimate.add(marginal, noisy, sigma_for(rho, most), before)
 
     for column in range(len(widths)):
-        measure((column,), MEASURE_SHARE * rho)
+        measure((column,), min(MEASURE_SHARE * rho, MOST_FOR_COLUMNS * budget / len(widths)))
     estimate.refit(plan.refit_steps)
 
     if with_target := _with_target(cohort.target, widths, plan.cells):
@@ -90,13 +143,13 @@ def measure_adaptively(
         if last := account.left <= 2 * rho:
             rho = account.left
         noise = MEAN_NOISE * sigma_for(MEASURE_SHARE * rho, most)  # on one cell
-        room = plan.cells * (1 - (account.left - rho) / budget)
+        most_cells = plan.cells * (1 - (account.left - rho) / budget)
         drawn = estimate.tree.draw(
             estimate.chances, int(np.clip(2 * estimate.total, *MODEL_ROWS)), rng
         )
         scale = estimate.total / len(drawn)
         # Two tables of counts differ by at most twice their total, so a larger one is all noise.
-        largest = min(room, 2 * estimate.total / noise)
+        largest = min(most_cells, 2 * estimate.total / noise)
         options = [r for r in weights if len(r) == 1 or cells_in(widths, r) <= largest]
         errors = [np.abs(real(r) - scale * tabulate(drawn, widths, r)).sum() for r in options]
         sizes = np.array([cells_in(widths, r) for r in options])
@@ -105,7 +158,7 @@ def measure_adaptively(
             importance * (errors - noise * sizes),
             (1 - MEASURE_SHARE) * rho,
             sensitivity=most * importance.max(),
-            allowed=partial(_fits, options, estimate, room),
+            allowed=partial(_fits, options, estimate, most_cells),
         )
         chosen = options[place]
         before = scale * tabulate(drawn, widths, chosen)
@@ -116,10 +169,10 @@ def measure_adaptively(
     return estimate
 
 
-def _fits(options: list[Marginal], estimate: Estimate, room: float, place: int) -> bool:
-    """Whether the model stays within its room with this marginal, or does not grow at all."""
-    _, cells = eliminate(estimate.tree.widths, [*estimate.measured, options[place]])
-    return cells <= room or any(set(options[place]) <= set(r) for r in estimate.measured)
+def _fits(options: list[Marginal], estimate: Estimate, most_cells: float, place: int) -> bool:
+    """Whether the model stays within so many cells with this marginal, or does not grow at all."""
+    _, size = eliminate(estimate.tree.widths, [*estimate.measured, options[place]])
+    return size <= most_cells or any(set(options[place]) <= set(r) for r in estimate.measured)
 
 
 def _with_target(target: int, widths: list[int], cells: int) -> list[Marginal]:

@@ -7,7 +7,7 @@ import numpy as np
 from gatekeeper.cohort.clean import DAY, within
 from gatekeeper.core.kinds import Calendar, Clock
 from gatekeeper.core.schema import Column, Domain
-from gatekeeper.synthesis.models.recoding.recoded import Recoded, Values, filled
+from gatekeeper.synthesis.models.encoding.kinds import Recoded, Values, filled
 
 HOUR, MINUTES_A_DAY = 3600, 1440
 _SHORT_STAY = 12 * HOUR  # one that passes midnight is still told by its length
