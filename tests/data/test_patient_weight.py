@@ -1,11 +1,13 @@
 """One patient's many rows reach neither a model nor the real side of a metric."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.patient_weight import counted_rows
 from gatekeeper.core.request import Request, Source
+from gatekeeper.evaluation.attacks.held_values import held_values
 from gatekeeper.evaluation.metrics.catalogue import measure
 from gatekeeper.evaluation.metrics.floors import floor_findings
 from gatekeeper.evaluation.trial import Trial
@@ -55,3 +57,20 @@ def test_a_file_without_the_spike_loses_no_fidelity(real, tmp_path):
         lambda c: measure(c, ["column_shapes"])[0].value,
     ):
         assert figure(spiked) == pytest.approx(figure(plain), abs=0.01)
+
+
+def test_only_a_few_patients_make_a_spike_and_a_panel_counts_as_one_hit():
+    def flagged(real, shown, whose):
+        rows = pd.concat([usual, pd.DataFrame(real)], ignore_index=True)
+        held = held_values(rows[["day"]], rows["patient"].to_numpy(), 5, {})["day"]
+        made = pd.concat([usual, pd.DataFrame({"patient": whose, "day": [7.0] * shown})])
+        return held.pointing(made["day"], counted_rows(made["patient"].to_numpy(), 5)).any()
+
+    # Each of 400 patients has a panel of 20 rows, on a day that four others share.
+    patients = np.arange(400).repeat(20)
+    usual = pd.DataFrame({"patient": patients, "day": patients // 5 * 1.0})
+    one = {"patient": [400] * 900, "day": 7.0}
+    ten = {"patient": np.arange(400, 410).repeat(900), "day": 7.0}
+    assert flagged(one, 900, 400 + np.arange(900))
+    assert not flagged(ten, 9000, 400 + np.arange(9000))
+    assert not flagged(one, 400, 400 + np.arange(20).repeat(20))

@@ -29,6 +29,8 @@ class HeldValues:
     holders: np.ndarray  # patients
     rows: np.ndarray
     counted: np.ndarray  # rows, with each patient's weight bounded
+    of_few: np.ndarray  # the uncounted rows of fewer patients than a cell, at the most
+    cluster: float  # the rows in which a patient usually repeats a value, as a panel its date
     rare: np.ndarray
     step: float  # between two neighbouring numbers that the column could hold
     is_id: bool
@@ -42,18 +44,24 @@ class HeldValues:
         counts = given.value_counts()
         shown = counts.reindex(self.values, fill_value=0).to_numpy()
         weighed = counts if counted is None else given[counted].value_counts()
-        exposed = self._spikes(weighed.reindex(self.values, fill_value=0).to_numpy(), weighed.sum())
+        cluster = 1 if counted is None else self.cluster
+        weights = weighed.reindex(self.values, fill_value=0).to_numpy()
+        exposed = self._spikes(weights, weighed.sum(), cluster)
         if self.is_id:
             exposed |= shown > 0
         elif self.values.dtype == object or self._beyond_chance(counts):
             exposed |= self.rare
         return given.isin(self.values[exposed]).to_numpy()
 
-    def _spikes(self, shown: np.ndarray, cells: int) -> np.ndarray:
-        """Values that one patient's many rows made common, and that are as common in the file."""
+    def _spikes(self, shown: np.ndarray, cells: int, cluster: float) -> np.ndarray:
+        """Flag the values that a few patients' many rows made common, and that the file has so.
+
+        A file that links its rows repeats a value `cluster` times for each chance hit.
+        """
         expected = self.counted * cells / max(self.counted.sum(), 1)
-        swollen = self.rows >= _TIMES_EXPECTED * self.counted + _FEWEST_REPEATS
-        return swollen & (shown > _TIMES_EXPECTED * expected + 4 * expected**0.5 + _FEWEST_REPEATS)
+        swollen = self.rows >= _TIMES_EXPECTED * (self.rows - self.of_few) + _FEWEST_REPEATS
+        noise = 4 * (expected * cluster) ** 0.5 + _FEWEST_REPEATS * cluster
+        return swollen & (shown > _TIMES_EXPECTED * expected + noise)
 
     def _beyond_chance(self, counts: pd.Series) -> bool:
         """Whether the file hits more rare numbers than guesses or fresh patients would.
@@ -93,14 +101,22 @@ def held_values(
         cells = _comparable(rows[name])
         codes, values = pd.factorize(cells, sort=True)
         known, size = codes >= 0, len(values)
-        pairs = pd.unique(codes[known] + size * pd.factorize(patients[known])[0])
-        holders = np.bincount(pairs % max(size, 1), minlength=size)
+        pair_of, pairs = pd.factorize(codes[known] + size * pd.factorize(patients[known])[0])
+        value_of = pairs % max(size, 1)
+        holders = np.bincount(value_of, minlength=size)
+        uncounted = np.bincount(pair_of, ~counted[known], len(pairs))
+        heavy = np.flatnonzero(uncounted)
+        ranks = pd.Series(-uncounted[heavy]).groupby(value_of[heavy]).rank(method="first")
+        few = heavy[ranks.to_numpy() < smallest_cell]
+        repeats = np.bincount(pair_of[counted[known]])[pair_of[counted[known]]]
         index = pd.Index(values, dtype=cells.dtype)
         held[name] = HeldValues(
             values=index,
             holders=holders,
             rows=np.bincount(codes[known], minlength=size),
             counted=np.bincount(codes[known & counted], minlength=size),
+            of_few=np.bincount(value_of[few], uncounted[few], size),
+            cluster=float(np.median(repeats)) if len(repeats) else 1,
             rare=(holders < smallest_cell) & ~index.isin([POOLED, *public.get(name, ())]),
             step=0 if cells.dtype == object else _step(values),
             is_id=name in ids,
