@@ -7,7 +7,6 @@ its owner by position. A row's owner is its patient, or a row of another table, 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 
 import numpy as np
 import pandas as pd
@@ -155,11 +154,6 @@ class Cohort:
     def longest(self, name: str, smallest_cell: int) -> int:
         """The number of rows in a table that a whole cell of patients reaches."""
         return int(np.sort(self.counts(name))[-smallest_cell:][0])
-
-    def drawing_order(self) -> list[Layout]:
-        """The tables, each after those that it needs. Raises CycleError."""
-        order = TopologicalSorter({table.name: sorted(table.needs) for table in self.tables})
-        return [self.table(name) for name in order.static_order()]
 
     def owners(self, name: str | None) -> pd.DataFrame:
         """A table's rows, or the patients, with the further columns of all that they belong to."""

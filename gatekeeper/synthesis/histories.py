@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,8 @@ class TrainingHistories:
             real = self.real
             rows = {table.name: self.cleaned(table, real.rows[table.name]) for table in real.tables}
             settings = settings_for(self.effort, rung, self.smallest_cell, seed)
-            self._models[rung, seed] = fit_events(Cohort(real.tables, rows), self.domains, settings)
+            cleaned, settle = Cohort(real.tables, rows), partial(self.settled, seed=seed)
+            self._models[rung, seed] = fit_events(cleaned, self.domains, settle, settings)
         return self._models[rung, seed]
 
     @cached_property
@@ -137,7 +138,7 @@ def draw_histories(
     model = training.event_model(rung, seed)
 
     def drawn(rows: pd.DataFrame, seed: int) -> Cohort:
-        made = model.draw(rows, lambda so_far, fresh: training.settled(so_far, fresh, seed), seed)
+        made = model.draw(rows, partial(training.settled, seed=seed), seed)
         return training.keeping_rules(made, made.history_tables, seed)
 
     made = drawn(patients, seed)

@@ -1,7 +1,7 @@
 """Completing each table's layout from the request and, where that is silent, from the data."""
 
 from collections.abc import Iterator, Mapping
-from graphlib import CycleError
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ def shaped(cohort: Cohort, requests: Mapping[str, Request]) -> Cohort:
             tables = (*cohort.tables[:place], table, *cohort.tables[place + 1 :])
             cohort = Cohort(tables, cohort.rows)
     try:
-        cohort.drawing_order()
+        TopologicalSorter({table.name: table.needs for table in cohort.tables}).prepare()
     except CycleError:
         raise InputError(
             "Two tables bound each other's times, so neither can be drawn first.",

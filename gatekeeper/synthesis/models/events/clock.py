@@ -12,6 +12,8 @@ from gatekeeper.synthesis.models.events.numbers import ScoreModel, fit_scores
 from gatekeeper.synthesis.models.events.scale import NumberScale, fit_scale, grid_of
 from gatekeeper.synthesis.models.events.state import State
 
+_AT_END, _AT_START = 1, 2  # the ways of a visit that lies on its owner's limit
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -64,7 +66,7 @@ class Clock:
         """Later than the last visit and within the bounds, or NaN where no time is left."""
         outlook, last = state.outlook, state.free[owners]
         first, left = np.isnan(last), outlook.visits[owners] - state.begun[owners]
-        pace = max(self.intervals[1].scale.step, 1) if self.intervals[1] else 1
+        pace = max(self.intervals[1].scale.steps[0], 1) if self.intervals[1] else 1
         gap = pace if self.least_gap is None else self.least_gap
         low = np.where(first, outlook.earliest[owners], last + gap)
         end = outlook.latest[owners]
@@ -83,8 +85,9 @@ class Clock:
                 times[rows] = start[rows] + np.where(
                     (drawn < least) | (drawn > most), squeezed, drawn
                 )
-        at_end = self.way.draw(features, _situation(last, left), rng) == 1
-        times = np.where(at_end & (left == 1) & (low <= end), end, times)
+        way = self.way.draw(features, _situation(last, left), rng)
+        times = np.where((way == _AT_END) & (left == 1) & (low <= end), end, times)
+        times = np.where((way == _AT_START) & first, low, times)
         landmark = outlook.landmark[owners]
         due = (low <= landmark) & (landmark <= end) & ((times > landmark) | (left == 1))
         times = np.where(due, landmark, times)
@@ -104,19 +107,23 @@ def fit_clock(
     times: np.ndarray,
     last: np.ndarray,
     left: np.ndarray,
-    ends: np.ndarray,
+    limits: tuple[np.ndarray, np.ndarray],
     on_landmark: np.ndarray,
     examples: Examples,
     settings: Settings,
 ) -> Clock:
     """Each example is a visit, with the time of the one before and the visits left before it."""
-    at_end = times == ends
-    if len(np.unique(times)) <= 20 or at_end.sum() < 0.02 * (left == 1).sum():
-        at_end[:] = False
-    way = fit_labels(at_end.astype(int), _situation(last, left), examples, settings, offers=1)
+    ways = np.zeros(len(times), int)
+    for way, there, among in (
+        (_AT_END, times == limits[1], left == 1),
+        (_AT_START, times == limits[0], np.isnan(last)),
+    ):
+        if len(np.unique(times)) > 20 and (there & among).sum() >= 0.02 * among.sum():
+            ways[there & among] = way
+    chosen = fit_labels(ways, _situation(last, left), examples, settings, offers=2)
 
     def interval(rows: np.ndarray) -> _Interval | None:
-        ordinary = rows & ~at_end & ~on_landmark
+        ordinary = rows & (ways == 0) & ~on_landmark
         rows = ordinary if ordinary.sum() >= 4 * settings.smallest_cell else rows
         spans = (times - np.nan_to_num(last))[rows]
         scale = fit_scale(spans, examples.patients[rows], settings.smallest_cell)
@@ -125,7 +132,7 @@ def fit_clock(
         scores = scale.scores(spans, np.random.default_rng(settings.seed).random(len(spans)))
         return _Interval(scale, fit_scores(scores, examples.take(rows), settings))
 
-    return Clock(way, (interval(np.isnan(last)), interval(~np.isnan(last))))
+    return Clock(chosen, (interval(np.isnan(last)), interval(~np.isnan(last))))
 
 
 def _situation(last: np.ndarray, left: np.ndarray) -> np.ndarray:

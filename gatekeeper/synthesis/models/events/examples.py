@@ -80,3 +80,10 @@ def bounded(patients: np.ndarray, smallest_cell: int, rng: np.random.Generator) 
     kept = np.empty(len(patients), bool)
     kept[order] = pd.Series(order).groupby(patients[order]).cumcount() < most
     return kept
+
+
+def by_group(groups: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each group with the positions of its rows."""
+    order = np.argsort(groups, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    return [(int(groups[rows[0]]), rows) for rows in parts if len(rows)]

@@ -7,18 +7,20 @@ import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers, from_numbers
 from gatekeeper.core.schema import Column
-from gatekeeper.synthesis.models.events.examples import Examples, Settings
+from gatekeeper.synthesis.models.events.codes import FEW_KINDS
+from gatekeeper.synthesis.models.events.examples import Examples, Settings, by_group
 from gatekeeper.synthesis.models.events.labels import LabelModel, fit_labels, telling_group
 from gatekeeper.synthesis.models.events.numbers import ScoreModel, fit_scores
 from gatekeeper.synthesis.models.events.scale import NumberScale, fit_scale
 
 _FEW_VALUES = 8  # a column of numbers with no more is drawn like labels
 _OWN_MODELS, _OWN_MODEL_ROWS = 10, 1000  # kinds with a model of their own; the others share one
+_OTHER_KINDS = -1
 _OFFERS = 6
 _HABIT = 0.3  # the share of values that must follow from the last one for that to be a way
 # The ways in which a number comes about. An age is the last one plus the time since, and
 # one result may be listed under two names.
-_GAP, _FRESH, _REPEATED, _AGED, _LISTED_TWICE = range(5)
+_MISSING, _FRESH, _REPEATED, _AGED, _LISTED_TWICE = range(5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class Field:
 
     column: Column
     labels: pd.Index | None
-    scales: dict[int, NumberScale]
+    scale: NumberScale | None = None
 
     def encode(self, cells: pd.Series) -> np.ndarray:
         if self.labels is None:
@@ -37,8 +39,8 @@ class Field:
     def decode(self, values: np.ndarray) -> np.ndarray:
         if self.labels is None:
             return from_numbers(values, self.column)
-        gap = None if self.column.is_categorical else np.nan
-        return np.array([gap, *self.labels], dtype=self.labels.dtype)[values.astype(int)]
+        missing = None if self.column.is_categorical else np.nan
+        return np.array([missing, *self.labels], dtype=self.labels.dtype)[values.astype(int)]
 
     def scores(
         self, values: np.ndarray, kinds: np.ndarray, within: np.ndarray | None = None
@@ -48,11 +50,9 @@ class Field:
             if self.column.is_categorical:
                 return np.log(np.where(values > 0, values, 0.5))
             return np.append(np.nan, self.labels.argsort().argsort())[values.astype(int)]
-        scores = np.full(len(values), np.nan)
-        for kind, rows in by_group(kinds):
-            if scale := self.scales.get(kind):
-                scores[rows] = scale.scores(values[rows], 0.5 if within is None else within[rows])
-        return scores
+        if self.scale is None:
+            return np.full(len(values), np.nan)
+        return self.scale.scores(values, 0.5 if within is None else within, kinds)
 
 
 def field_of(
@@ -60,14 +60,10 @@ def field_of(
 ) -> Field:
     counts = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     if column.is_categorical:
-        return Field(column, counts.index.astype(object), {})
+        return Field(column, counts.index.astype(object))
     if len(counts) <= _FEW_VALUES and not column.is_temporal:
-        return Field(column, counts.index.astype(float), {})
-    numbers = as_numbers(cells)
-    scales = {
-        kind: fit_scale(numbers[rows], patients[rows], cell) for kind, rows in by_group(kinds)
-    }
-    return Field(column, None, {kind: scale for kind, scale in scales.items() if scale})
+        return Field(column, counts.index.astype(float))
+    return Field(column, None, fit_scale(as_numbers(cells), patients, cell, kinds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +94,7 @@ class FieldModel:
     field: Field
     choice: LabelModel  # the label, or the way in which the number comes about
     grouping: int
-    numbers: dict[int, ScoreModel]  # by kind
+    numbers: dict[int, ScoreModel]  # by kind, or _OTHER_KINDS
 
     def draw(self, setting: Setting, rng: np.random.Generator) -> np.ndarray:
         groups = _groupings(self.field, setting)[self.grouping]
@@ -107,11 +103,12 @@ class FieldModel:
             return chosen.astype(float)
         ways = setting.expected
         values = np.select([chosen == way for way in ways], list(ways.values()), np.nan)
-        fresh = np.flatnonzero((chosen != _GAP) & np.isnan(values))
-        for kind, rows in by_group(setting.kinds[fresh]):
-            if kind in self.numbers:
+        fresh = np.flatnonzero((chosen != _MISSING) & np.isnan(values))
+        kinds = setting.kinds[fresh]
+        for kind, rows in by_group(np.where(np.isin(kinds, [*self.numbers]), kinds, _OTHER_KINDS)):
+            if self.field.scale and kind in self.numbers:
                 scores = self.numbers[kind].draw(setting.features[fresh[rows]], rng)
-                values[fresh[rows]] = self.field.scales[kind].numbers(scores)
+                values[fresh[rows]] = self.field.scale.numbers(scores, kinds[rows])
         return values
 
 
@@ -129,19 +126,14 @@ def fit_field(
         scores = field.scores(values, setting.kinds, within)
         fresh = (chosen == _FRESH) & ~np.isnan(scores)
         counts = pd.Series(setting.kinds[fresh]).value_counts()
-        own = counts[counts >= _OWN_MODEL_ROWS].index[:_OWN_MODELS]
-        for kinds in (*([kind] for kind in own), list(counts.index.difference(own))):
-            if len(rows := np.flatnonzero(fresh & np.isin(setting.kinds, kinds))):
-                model = fit_scores(scores[rows], examples.take(rows), settings)
-                numbers |= dict.fromkeys(kinds, model)
+        own = counts[counts >= _OWN_MODEL_ROWS].index[
+            : _OWN_MODELS * (len(counts) <= 2 * FEW_KINDS)
+        ]
+        rows = np.flatnonzero(fresh)
+        groups = np.where(np.isin(setting.kinds[rows], own), setting.kinds[rows], _OTHER_KINDS)
+        for kind, part in by_group(groups):
+            numbers[kind] = fit_scores(scores[rows[part]], examples.take(rows[part]), settings)
     return FieldModel(field, choice, grouping, numbers)
-
-
-def by_group(groups: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Each group with the positions of its rows."""
-    order = np.argsort(groups, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    return [(int(groups[rows[0]]), rows) for rows in parts if len(rows)]
 
 
 def _groupings(field: Field, setting: Setting) -> list[np.ndarray]:
@@ -151,7 +143,7 @@ def _groupings(field: Field, setting: Setting) -> list[np.ndarray]:
 
 
 def _ways(values: np.ndarray, setting: Setting) -> np.ndarray:
-    ways = np.where(np.isnan(values), _GAP, _FRESH)
+    ways = np.where(np.isnan(values), _MISSING, _FRESH)
     for way, expected in setting.expected.items():
         comparable, follows = ~np.isnan(values - expected), np.abs(values - expected) < 1e-9
         share = np.bincount(setting.kinds, follows) / (np.bincount(setting.kinds, comparable) + 1)

@@ -12,7 +12,8 @@ from gatekeeper.synthesis.models.events.examples import Settings
 from gatekeeper.synthesis.models.events.fields import Field, field_of
 from gatekeeper.synthesis.models.events.row_model import Known, RowModel, fit_rows, row_coding
 
-_MOST_CONTEXT = 60
+_MOST_CONTEXT = 80
+_AT_ONCE = 200_000  # owners, to bound the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,11 @@ class OwnerColumns:
 
     def draw(self, owners: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         coding = self.model.coding
-        values, _ = self.model.draw(_unrecalled(self.context, owners, len(coding.fields)), rng)
+        values = np.empty((len(owners), len(coding.fields)))
+        for start in range(0, len(owners), _AT_ONCE):
+            part = slice(start, start + _AT_ONCE)
+            known = _unrecalled(self.context, owners.iloc[part], len(coding.fields))
+            values[part], _ = self.model.draw(known, rng)
         return with_columns(owners, coding.decode(values, np.zeros(len(owners))))
 
 

@@ -16,6 +16,7 @@ from gatekeeper.synthesis.models.events.fields import (
     field_of,
     fit_field,
 )
+from gatekeeper.synthesis.models.events.scale import fit_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +68,8 @@ def row_coding(
         cells = rows[column.name]
         follows.append(bool(time and (column.name in ends or _follows(column, time, rows))))
         if time and follows[-1]:
-            since = pd.Series(as_numbers(cells) - as_numbers(rows[time.name]))
-            as_time = column.model_copy(update={"type": "datetime"})  # never taken for labels
-            scales = field_of(as_time, since, kinds, patients, cell).scales
-            fields.append(Field(column, None, scales))
+            since = as_numbers(cells) - as_numbers(rows[time.name])
+            fields.append(Field(column, None, fit_scale(since, patients, cell, kinds)))
         else:
             fields.append(field_of(column, cells, kinds, patients, cell))
     return RowCoding(tuple(fields), np.array(follows, dtype=bool))

@@ -1,41 +1,74 @@
 """A column of numbers as normal scores, and back, without keeping any one patient's value."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from gatekeeper.cohort.clean import decimals_of
-from gatekeeper.synthesis.models.events.examples import holders, reached_by
+from gatekeeper.synthesis.models.events.examples import by_group, holders, reached_by
 
 _MOST_KNOTS = 400
 _NEARLY_ALL = 0.98
 
 
-@dataclass(frozen=True, eq=False)
+Knots = tuple[np.ndarray, np.ndarray, float]  # ranks, values, and the step of their grid or 0
+
+
 class NumberScale:
-    """A quantile function that is flat at common values and straight between them."""
+    """For each kind of row, a quantile function: flat at common values, and straight between.
 
-    ranks: np.ndarray
-    values: np.ndarray
-    step: float  # of the grid that the values lie on, or 0
+    The kinds lie side by side on one axis, so that rows of any kinds take one interpolation.
+    """
 
-    def scores(self, numbers: np.ndarray, within: np.ndarray | float = 0.5) -> np.ndarray:
+    def __init__(self, knots: dict[int, Knots]) -> None:
+        # A further place stands for the kinds that have no scale.
+        self.steps, self._lows, self._spans = np.full((3, max(knots) + 2), np.nan)
+        for kind, (_, values, step) in knots.items():
+            self.steps[kind], self._lows[kind] = step, values[0]
+            self._spans[kind] = np.ptp(values) or 1
+        kinds = np.concatenate([np.full(len(ranks), kind) for kind, (ranks, _, _) in knots.items()])
+        ranks, self._values = (np.concatenate([k[part] for k in knots.values()]) for part in (0, 1))
+        self._ranks = 2 * kinds + ranks
+        self._places = 2 * kinds + (self._values - self._lows[kinds]) / self._spans[kinds]
+        self._tops = np.zeros(len(self.steps))
+        self._tops[kinds] = self._places
+
+    def scores(
+        self, numbers: np.ndarray, within: np.ndarray | float = 0.5, kinds: np.ndarray | int = 0
+    ) -> np.ndarray:
         """`within` places a number among those that equal it, from 0 to 1."""
-        reach = self.step / 2 or 1e-9 * np.abs(numbers) + 1e-12
-        low, high = (np.interp(numbers + d, self.values, self.ranks) for d in (-reach, reach))
-        return ndtri(np.clip(low + within * (high - low), 5e-4, 1 - 5e-4))
+        kinds = np.minimum(kinds, len(self.steps) - 1)
+        places = 2 * kinds + (numbers - self._lows[kinds]) / self._spans[kinds]
+        reach = np.maximum(self.steps[kinds] / 2 / self._spans[kinds], 1e-10)
+        ranks = []
+        for place in (places - reach, places + reach):
+            rank = np.interp(place, self._places, self._ranks) - 2 * kinds
+            ranks.append(
+                np.where(place < 2 * kinds, 0, np.where(place > self._tops[kinds], 1, rank))
+            )
+        scores = ndtri(np.clip(ranks[0] + within * (ranks[1] - ranks[0]), 5e-4, 1 - 5e-4))
+        return np.where(np.isnan(places), np.nan, scores)
 
-    def numbers(self, scores: np.ndarray) -> np.ndarray:
-        numbers = np.interp(ndtr(scores), self.ranks, self.values)
-        if not self.step:
-            return numbers
-        return np.round(np.rint(numbers / self.step) * self.step, 12)
+    def numbers(self, scores: np.ndarray, kinds: np.ndarray | int = 0) -> np.ndarray:
+        kinds = np.minimum(kinds, len(self.steps) - 1)
+        ranks = 2 * kinds + np.clip(ndtr(scores), 1e-9, 1 - 1e-9)
+        numbers, steps = np.interp(ranks, self._ranks, self._values), self.steps[kinds]
+        on_grid = np.round(np.rint(numbers / np.where(steps == 0, 1, steps)) * steps, 12)
+        return np.where(steps == 0, numbers, on_grid)
 
 
-def fit_scale(numbers: np.ndarray, patients: np.ndarray, cell: int) -> NumberScale | None:
+def fit_scale(
+    numbers: np.ndarray, patients: np.ndarray, cell: int, kinds: np.ndarray | None = None
+) -> NumberScale | None:
     """None if too few patients have a value. Its ends are figures that `cell` patients reach."""
+    groups = by_group(np.zeros(len(numbers), int) if kinds is None else kinds)
+    knots = {
+        k: found for k, rows in groups if (found := _knots(numbers[rows], patients[rows], cell))
+    }
+    return NumberScale(knots) if knots else None
+
+
+def _knots(numbers: np.ndarray, patients: np.ndarray, cell: int) -> Knots | None:
     known = ~np.isnan(numbers)
     numbers, patients = numbers[known], patients[known]
     if len(pd.unique(patients)) < cell:
@@ -50,7 +83,7 @@ def fit_scale(numbers: np.ndarray, patients: np.ndarray, cell: int) -> NumberSca
     common = (held >= cell) & (weights >= weights.sum() / (4 * _MOST_KNOTS))
     if weights[common].sum() >= _NEARLY_ALL * weights.sum():
         cuts = np.cumsum([0, *weights[common]]) / weights[common].sum()
-        return NumberScale(np.repeat(cuts, 2)[1:-1], np.repeat(distinct[common], 2), step)
+        return np.repeat(cuts, 2)[1:-1], np.repeat(distinct[common], 2), step
     cuts = np.cumsum(np.append(0, weights)) / weights.sum()
     even = np.linspace(0, 1, int(np.clip(held.sum() // (2 * cell), 2, _MOST_KNOTS)))
     at_even = np.searchsorted(cuts[1:-1], even, side="right")
@@ -58,7 +91,7 @@ def fit_scale(numbers: np.ndarray, patients: np.ndarray, cell: int) -> NumberSca
     between = np.interp(even, (cuts[:-1] + cuts[1:]) / 2, distinct)[~common[at_even]]
     ranks = np.concatenate([even[~common[at_even]], cuts[:-1][common], cuts[1:][common]])
     values = np.concatenate([between, distinct[common], distinct[common]])
-    return NumberScale(np.sort(ranks), np.sort(values), step)
+    return np.sort(ranks), np.sort(values), step
 
 
 def grid_of(numbers: np.ndarray, patients: np.ndarray, cell: int) -> float:

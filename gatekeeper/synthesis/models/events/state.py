@@ -1,8 +1,13 @@
-"""All that is remembered of each history so far. Real and drawn histories pass through it alike."""
+"""All that is remembered of each history so far. Real and drawn histories pass through it alike.
+
+The owners of one lane, such as a patient's stays, are walked one after another and share a memory.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
+
+from gatekeeper.synthesis.models.events.codes import MOST_CODES
 
 END = 0  # the event that closes a visit
 WATCHED_EVENTS, WATCHED_SERIES = 20, 12  # the commonest, which every model is told about
@@ -13,6 +18,8 @@ class Outlook:
     """By owner, what is settled before the first visit. Times are in steps from its origin."""
 
     context: np.ndarray  # features
+    lanes: np.ndarray  # ascending
+    origins: np.ndarray
     visits: np.ndarray
     earliest: np.ndarray
     latest: np.ndarray
@@ -25,56 +32,81 @@ class State:
     """An event is a kind of row of one table. A series is one column in the rows of one event."""
 
     def __init__(self, outlook: Outlook, table_of: np.ndarray, series: int, step: float) -> None:
-        owners, events = len(outlook.visits), len(table_of) - 1
+        owners, lanes = len(outlook.visits), outlook.lanes.max(initial=0) + 1
         self._table_of, self._to_come = table_of, outlook.rows.copy()
-        self.outlook, self.step = outlook, step
+        self.outlook, self.step, self._lanes = outlook, step, outlook.lanes
+        # By owner:
         self.time = np.full(owners, np.nan)
         self.free = np.full(owners, np.nan)  # from when on the next visit may begin
         self.begun = np.zeros(owners, int)  # visits
         self.previous = np.zeros(owners, int)  # the last event, or END between visits
-        self.opener = np.zeros(owners, int)  # the first event of the last visit
         self.in_visit = np.zeros(owners, int)
         self._first, self._row_before = np.full((2, owners), np.nan)
         self._gaps = np.full((owners, 2), np.nan)
-        watched = min(events, WATCHED_EVENTS)
-        self._counts = np.zeros((owners, watched), np.float32)
-        self._seen = np.full((owners, watched), np.nan)
+        # By lane:
+        self._opener = np.zeros(lanes, int)  # the first event of the last visit
+        self._visits = np.zeros(lanes, np.int32)
+        self._last_visits = np.zeros((lanes, min(len(table_of), MOST_CODES)), np.int32)  # by event
+        watched = min(len(table_of) - 1, WATCHED_EVENTS)
+        self._counts = np.zeros((lanes, watched), np.float32)
+        self._seen = np.full((lanes, watched), np.nan)
         # A further slot takes the series that are too rare to be remembered, and stays empty.
         self._series, self._watched = series, min(series, WATCHED_SERIES)
-        self._value, self._at = np.full((2, owners, series + 1), np.nan)
-        self._score, self._mean = np.full((2, owners, series + 1), np.nan, np.float32)
-        self._values = np.zeros((owners, series + 1), np.float32)
+        self._value, self._at = np.full((2, lanes, series + 1), np.nan)
+        self._score, self._mean = np.full((2, lanes, series + 1), np.nan, np.float32)
+        self._values = np.zeros((lanes, series + 1), np.float32)
 
     def features(self, owners: np.ndarray) -> np.ndarray:
-        time, begun = self.time[owners], self.begun[owners]
-        left = self.outlook.visits[owners] - begun
-        ahead = self.outlook.latest[owners] - np.fmax(
-            self.free[owners], self.outlook.earliest[owners]
-        )
+        outlook, lanes = self.outlook, self._lanes[owners]
+        time, begun, earliest = self.time[owners], self.begun[owners], outlook.earliest[owners]
+        left = outlook.visits[owners] - begun
+        ahead = outlook.latest[owners] - np.fmax(self.free[owners], earliest)
         spans = np.column_stack(
             [
                 *(time, begun, left, ahead, ahead / (left + 0.5), time / (left + 0.5)),
                 (time - self._first[owners]) / np.maximum(begun - 1, 1),
-                self.outlook.latest[owners],
-                self.outlook.end[owners] - time,
-                self.outlook.landmark[owners] - time,
+                time - earliest,
+                outlook.latest[owners],
+                outlook.end[owners] - time,
+                outlook.landmark[owners] - time,
                 self._to_come[owners],
                 10 * self._to_come[owners] / (left[:, None] + 1),
                 self._gaps[owners],
                 self.in_visit[owners],
                 self.previous[owners],
-                self._counts[owners],
-                time[:, None] - self._seen[owners],
+                self._visits[lanes],
+                self._counts[lanes],
+                self._now(owners)[:, None] - self._seen[lanes],
             ]
         ).astype(np.float32)
-        recent = (part[owners, : self._watched] for part in (self._score, self._mean))
-        return np.hstack([self.outlook.context[owners], np.arcsinh(spans), *recent])
+        recent = (part[lanes, : self._watched] for part in (self._score, self._mean))
+        return np.hstack([outlook.context[owners], np.arcsinh(spans), *recent])
+
+    def setting(self, owners: np.ndarray) -> np.ndarray:
+        """What the next event follows: the one before or, at the start, the last visit's first.
+
+        A visit on the landmark starts in a way of its own.
+        """
+        previous, events = self.previous[owners], len(self._table_of)
+        on_landmark = self.time[owners] == self.outlook.landmark[owners]
+        opener = np.where(on_landmark, events, self._opener[self._lanes[owners]])
+        return np.where(previous == END, events + opener, previous)
+
+    def recency(self, owners: np.ndarray) -> np.ndarray:
+        """Owners × events: 0 if it never came, and then 1 for an earlier owner, 2 for this owner,
+        3 for the last visit and 4 for this one."""
+        lanes = self._lanes[owners]
+        last, now = self._last_visits[lanes], self._visits[lanes]
+        recency, (rows, events) = np.zeros(last.shape, np.int8), np.nonzero(last)
+        ago = now[rows] - last[rows, events]
+        recency[rows, events] = np.where(ago < 2, 4 - ago, 1 + (ago < self.begun[owners][rows]))
+        return recency
 
     def recall(self, owners: np.ndarray, series: np.ndarray) -> np.ndarray:
         """Rows × columns × the last value, the time since, its score, the mean score, the count,
         and the first cell of the row just before in this visit."""
-        at = (owners[:, None], series)
-        since = (self.time[owners, None] - self._at[at]) * self.step
+        at = (self._lanes[owners, None], series)
+        since = (self._now(owners)[:, None] - self._at[at]) * self.step
         parts = (self._value[at], since, self._score[at], self._mean[at], self._values[at])
         before = np.broadcast_to(self._row_before[owners, None], series.shape)
         return np.stack([*parts, before], axis=-1)
@@ -82,9 +114,9 @@ class State:
     def begin_visit(self, owners: np.ndarray, times: np.ndarray) -> None:
         self._gaps[owners] = np.column_stack([times - self.time[owners], self._gaps[owners, 0]])
         self._first[owners] = np.fmin(self._first[owners], times)
-        self.time[owners], self._row_before[owners] = times, np.nan
-        self.free[owners] = times
+        self.time[owners], self.free[owners], self._row_before[owners] = times, times, np.nan
         self.begun[owners] += 1
+        self._visits[self._lanes[owners]] += 1
 
     def note_durations(self, owners: np.ndarray, durations: np.ndarray) -> None:
         """Of rows that last, in the time column's unit. A patient's own row lies at the origin."""
@@ -92,26 +124,34 @@ class State:
         self.free[owners] = np.nan_to_num(self.time[owners]) + steps
 
     def note_events(self, owners: np.ndarray, events: np.ndarray) -> None:
-        opening = self.previous[owners] == END
-        self.opener[owners[opening]] = events[opening]
+        lanes, opening, real = self._lanes[owners], self.previous[owners] == END, events != END
+        self._opener[lanes[opening]] = events[opening]
         self.previous[owners] = events
-        self.in_visit[owners] = np.where(events == END, 0, self.in_visit[owners] + 1)
+        self.in_visit[owners] = np.where(real, self.in_visit[owners] + 1, 0)
         if self._to_come.shape[1] > 1:
-            self._to_come[owners[events != END], self._table_of[events[events != END]]] -= 1
-        watched = (events != END) & (events <= self._counts.shape[1])
-        at = (owners[watched], events[watched] - 1)
+            self._to_come[owners[real], self._table_of[events[real]]] -= 1
+        places = np.minimum(events[real], MOST_CODES - 1)
+        self._last_visits[lanes[real], places] = self._visits[lanes[real]]
+        watched = real & (events <= self._counts.shape[1])
+        at = (lanes[watched], events[watched] - 1)
         self._counts[at] += 1
-        self._seen[at] = self.time[at[0]]
+        self._seen[at] = self._now(owners[watched])
 
     def note_values(
         self, owners: np.ndarray, series: np.ndarray, values: np.ndarray, scores: np.ndarray
     ) -> None:
-        """Rows × columns. A gap leaves the last value standing."""
+        """Rows × columns. A missing value leaves the last one standing."""
         self._row_before[owners] = values[:, 0] if values.shape[1] else np.nan
         known = ~np.isnan(values) & (series < self._series)
-        at = (np.broadcast_to(owners[:, None], series.shape)[known], series[known])
+        whose = np.broadcast_to(owners[:, None], series.shape)[known]
+        at = (self._lanes[whose], series[known])
         self._values[at] += 1
         mean = np.nan_to_num(self._mean[at])
         self._mean[at] = mean + (np.nan_to_num(scores[known]) - mean) / self._values[at]
         self._value[at], self._score[at] = values[known], scores[known]
-        self._at[at] = np.nan_to_num(self.time[at[0]])
+        self._at[at] = self._now(whose)
+
+    def _now(self, owners: np.ndarray) -> np.ndarray:
+        """On the clock that a lane's owners share. Before the first visit, it is the origin."""
+        times = self.time[owners]
+        return np.where(np.isnan(times), 0, times) + self.outlook.origins[owners]

@@ -7,10 +7,12 @@ import pandas as pd
 
 from gatekeeper.cohort.clean import as_numbers, bounds_on_grid, from_numbers
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Layout
+from gatekeeper.cohort.linked.scope import is_first
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Domain
+from gatekeeper.formats.frames import with_columns
 from gatekeeper.synthesis.models.events.clock import Axis, fit_axis, landmark_of
-from gatekeeper.synthesis.models.events.examples import Settings
+from gatekeeper.synthesis.models.events.examples import Settings, by_group
 from gatekeeper.synthesis.models.events.outset import (
     Context,
     OwnerColumns,
@@ -27,7 +29,10 @@ _ANY = Column(name=" any visits", type="integer")
 _VISITS = Column(name=" visits", type="integer")
 _TAIL = Column(name=" time after the last visit", type="integer")  # until its bound, in steps
 _ON_LANDMARK = Column(name=" a visit on the landmark", type="integer")
-_AT_ONCE = 50_000  # owners, to bound the memory
+# Of a patient with several stays: how many have visits, and how many rows those have.
+_HABITS = [Column(name=f" {name}", type="number") for name in ("share with visits", "usual rows")]
+_LANE = 300  # events, after which a patient's next stay is walked with an empty memory
+_AT_ONCE, _MOST_LANES = 500_000, 30_000  # owners and patients, to bound the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,7 @@ class _Frame:
     domains: Domains
     axis: Axis
     context: Context
+    lane: float  # visits
     landmark: float = np.nan
     shortest: float = 0  # time that a row lasts, and so has to begin before its bound
 
@@ -56,7 +62,10 @@ class _Frame:
         landmark = np.where((planned == 1) & (self.landmark <= end), self.landmark, np.nan)
         latest = np.fmax(end - np.clip(tail, 0, np.maximum(end - earliest - visits, 0)), landmark)
         features, counts = self.context.of(owners).features, np.column_stack(rows)
-        return Outlook(features, visits.astype(int), earliest, latest, end, landmark, counts)
+        patients = owners[PATIENT].to_numpy()
+        before = pd.Series(visits).groupby(patients).cumsum().to_numpy() - visits
+        lanes = np.cumsum(is_first(patients) | is_first(before // self.lane)) - 1
+        return Outlook(features, lanes, origins, visits, earliest, latest, end, landmark, counts)
 
     def bounds(self, table: Layout, owners: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if not table.time:
@@ -79,21 +88,31 @@ class _Frame:
 @dataclass(frozen=True, eq=False)
 class Timeline:
     frame: _Frame
+    habits: OwnerColumns | None
     outset: tuple[OwnerColumns, OwnerColumns]  # whether there are visits; how many, and constants
     walk: Walk
 
     def draw(self, owners: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.DataFrame]:
         """Each table's rows, in order."""
-        owners = self.outset[0].draw(owners, rng)
-        places = np.flatnonzero(owners[_ANY.name] == 1)
+        if self.habits:
+            firsts = is_first(owners[PATIENT].to_numpy())
+            drawn_once = self.habits.draw(owners[firsts].reset_index(drop=True), rng)
+            habits = drawn_once[[column.name for column in _HABITS]].iloc[np.cumsum(firsts) - 1]
+            owners = with_columns(owners, habits.set_axis(owners.index))
+        places = np.flatnonzero(self.outset[0].draw(owners, rng)[_ANY.name] == 1)
+        owners = self.outset[1].draw(owners.iloc[places].reset_index(drop=True), rng)
         parts: dict[str, list[pd.DataFrame]] = {table.name: [] for table in self.frame.tables}
-        for batch in np.array_split(places, len(places) // _AT_ONCE + 1):
-            some = self.outset[1].draw(owners.iloc[batch].reset_index(drop=True), rng)
+        patients = owners[PATIENT].to_numpy()
+        load = np.cumsum(1 + is_first(patients) * _AT_ONCE // _MOST_LANES)
+        for _, batch in by_group(load[np.searchsorted(patients, patients)] // _AT_ONCE):
+            some = owners.iloc[batch].reset_index(drop=True)
             drawn = self.walk.draw(self.frame.outlook(some), some, rng)
             for track, new in zip(self.walk.tracks.tracks, drawn, strict=True):
                 rows = self._rows(track, new, some)
-                parts[track.table.name].append(rows.assign(**{OWNER: batch[rows[OWNER]]}))
-        return {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
+                parts[track.table.name].append(rows.assign(**{OWNER: places[batch[rows[OWNER]]]}))
+        return {
+            name: pd.concat(frames, ignore_index=True) for name, frames in parts.items() if frames
+        }
 
     def _rows(self, track: Track, new: Drawn, owners: pd.DataFrame) -> pd.DataFrame:
         table, axis = track.table, self.frame.axis
@@ -135,6 +154,13 @@ def fit_timeline(
     moments = pd.DataFrame({OWNER: of, "time": np.concatenate(steps)}).drop_duplicates()
     visits = np.bincount(moments[OWNER], minlength=len(owners)).astype(float)
     owners = owners.assign(**{_ANY.name: np.minimum(visits, 1), _VISITS.name: visits})
+    lane, habits = _LANE / (1 + len(of) / len(moments)), None
+    if len(owners) > 2 * len(np.unique(patients)):
+        each = pd.Series(np.bincount(of, minlength=len(owners)))
+        share = owners[_HABITS[0].name] = (each > 0).groupby(patients).transform("mean")
+        owners[_HABITS[1].name] = each.groupby(patients).transform("mean") / share.where(share > 0)
+        habits = fit_owner_columns(_HABITS, given, owners[is_first(patients)], settings)
+        given = [*given, *_HABITS]
     settled = [_VISITS]
     for table, own in zip(tables, rows, strict=True):
         if len(tables) > 1:
@@ -149,7 +175,7 @@ def fit_timeline(
             )
             owners[held.name] = own.drop_duplicates(OWNER).set_index(OWNER)[name]
             settled.append(held)
-    frame = _Frame(tables, domains, axis, context_of([], owners, cell))
+    frame = _Frame(tables, domains, axis, context_of([], owners, cell), lane)
     if (
         tracks.interval
         and (as_numbers(rows[0][tracks.interval.previous]) == times[0]).mean() < 0.005
@@ -160,7 +186,12 @@ def fit_timeline(
         ends = frame.outlook(owners).latest
         last = moments.groupby(OWNER)["time"].max().reindex(owners.index)
         owners[_TAIL.name] = np.maximum(ends - last, 0)
-        settled.append(_TAIL)
+        # The last visit is placed from the end only if it lies nearer to that than to the origin.
+        bounded = owners[limit_names(tables[0])[1]].notna()
+        if np.log((owners[_TAIL.name] + 1) / (last.abs() + 1))[bounded].mean() > 0:
+            del owners[_TAIL.name]
+        else:
+            settled.append(_TAIL)
     if not np.isnan(landmark := landmark_of(moments["time"], cell)):
         on_landmark = owners.index.isin(moments.loc[moments["time"] == landmark, OWNER])
         owners[_ON_LANDMARK.name] = on_landmark.astype(float)
@@ -171,7 +202,7 @@ def fit_timeline(
     )
     frame = replace(frame, context=context_of([*given, *settled], owners, cell), landmark=landmark)
     walk = fit_walk(tracks, rows, steps, axis.step, frame.outlook(owners), owners, settings)
-    return Timeline(frame, outset, walk)
+    return Timeline(frame, habits, outset, walk)
 
 
 def _is_irregular(moments: pd.DataFrame) -> bool:
@@ -191,7 +222,7 @@ def _axis(
     table, patients = tables[0], owners[PATIENT].to_numpy()
     if not table.time:
         return Axis()
-    alike = [c.name for c in given if owners[c.name].dtype.kind != "O"]
+    alike = [c.name for c in given if not c.is_categorical and not c.name.startswith(" ")]
     temporal = table.table_schema.column(table.time).is_temporal
     alike = [name for name in alike if (owners[name].dtype.kind == "M") == temporal]
     axis = fit_axis(times, of, owners[alike], patients, cell)

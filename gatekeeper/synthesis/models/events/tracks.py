@@ -9,6 +9,8 @@ from gatekeeper.cohort.clean import as_numbers
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Layout
 from gatekeeper.core.history_rules import Step
 from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.synthesis.models.events.codes import FEW_KINDS
+from gatekeeper.synthesis.models.events.examples import holders
 from gatekeeper.synthesis.models.events.fields import Field, field_of
 from gatekeeper.synthesis.models.events.row_model import RowCoding, row_coding
 from gatekeeper.synthesis.models.events.state import END, State
@@ -53,6 +55,12 @@ class Track:
     def kinds(self, rows: pd.DataFrame) -> np.ndarray:
         return _kinds(self.kind, rows)
 
+    def counts(self, rows: pd.DataFrame) -> np.ndarray:
+        """By event, its patients and its rows. The table has its timeline to itself."""
+        events, size = self.events[self.kinds(rows)], len(self.events) + 1
+        patients = rows[PATIENT].to_numpy()
+        return np.array([holders(events, patients, size), np.bincount(events, minlength=size)])
+
     def times(self, rows: pd.DataFrame) -> np.ndarray:
         """Rows without a time are visits of one row each, in the order given."""
         if self.table.time:
@@ -77,6 +85,10 @@ class Tracks:
     series: int
 
     @property
+    def have_many_kinds(self) -> bool:
+        return any(len(track.events) > FEW_KINDS + 1 for track in self.tracks)
+
+    @property
     def interval(self) -> Step | None:
         """A table of intervals shares its timeline with no other."""
         return self.tracks[0].interval
@@ -95,7 +107,7 @@ def lay_out(tables: list[Layout], rows: list[pd.DataFrame], cell: int) -> Tracks
         time = schema.column(table.time) if table.time else None
         kind_fields.append(kind)
         steps = (r for r in table.history_rules if isinstance(r, Step) and r.column == table.time)
-        ends = [rule.previous for rule in steps if rule.previous]
+        ends = [rule.previous for rule in steps if rule.previous and not frame[OWNER].is_unique]
         codings.append(row_coding(columns, frame, time, kinds, patients, cell, ends))
         counts.append(np.bincount(kinds, minlength=frame[table.kind].nunique() + 1 if kind else 1))
     track_of = np.repeat(np.arange(len(tables)), [len(count) for count in counts])

@@ -7,9 +7,17 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.cohort import OWNER, PATIENT
+from gatekeeper.cohort.linked.scope import is_first
 from gatekeeper.synthesis.models.events.clock import Clock, fit_clock
-from gatekeeper.synthesis.models.events.examples import Examples, Settings, bounded, reached_by
-from gatekeeper.synthesis.models.events.fields import by_group
+from gatekeeper.synthesis.models.events.codes import CodeModel, fit_codes
+from gatekeeper.synthesis.models.events.examples import (
+    Examples,
+    Settings,
+    bounded,
+    by_group,
+    holders,
+    reached_by,
+)
 from gatekeeper.synthesis.models.events.labels import LabelModel, fit_labels
 from gatekeeper.synthesis.models.events.row_model import Known, RowModel, fit_rows
 from gatekeeper.synthesis.models.events.state import END, WATCHED_EVENTS, Outlook, State
@@ -31,34 +39,34 @@ class Walk:
     tracks: Tracks
     step: float
     clock: Clock
-    succession: LabelModel  # the next event of a visit
+    succession: LabelModel | CodeModel  # the next event of a visit
     rows: tuple[RowModel | None, ...]  # by track
     longest: int  # events of one owner, the ends of visits included
 
     def draw(self, outlook: Outlook, owners: pd.DataFrame, rng: np.random.Generator) -> list[Drawn]:
         state, tracks = _start(self.tracks, outlook, owners, self.step), self.tracks
         drawn: dict[int, list[tuple[np.ndarray, ...]]] = defaultdict(list)
-        active = np.arange(len(owners))
-        for _ in range(self.longest):
-            between = state.previous[active] == END
-            active = active[~between | (state.begun[active] < outlook.visits[active])]
+        active, taken = np.flatnonzero(is_first(outlook.lanes)), np.zeros(len(owners), int)
+        while len(active):
             if len(starting := active[state.previous[active] == END]):
                 times = self.clock.next_times(state, starting, state.features(starting), rng)
                 state.begin_visit(starting, times)
-                active = active[~np.isnan(state.time[active])]
-            if not len(active):
-                break
-            features = state.features(active)
-            events = self.succession.draw(features, _after(state, active, tracks), rng)
+            going = active[~np.isnan(state.time[active])]
+            features = state.features(going)
+            events = self._events(state, going, features, rng)
             for place, rows in by_group(tracks.track_of[events]):
                 if place >= 0 and (model := self.rows[place]):
-                    who, kinds = active[rows], tracks.kind_of[events[rows]]
-                    series = tracks.tracks[place].series[kinds]
-                    known = Known(features[rows], kinds, state.recall(who, series))
-                    values, scores = model.draw(known, rng)
+                    who, kinds = going[rows], tracks.kind_of[events[rows]]
+                    recalled = state.recall(who, tracks.tracks[place].series[kinds])
+                    values, scores = model.draw(Known(features[rows], kinds, recalled), rng)
                     tracks.tracks[place].note(state, who, kinds, values, scores)
                     drawn[place].append((who, state.time[who], kinds, values))
-            state.note_events(active, events)
+            state.note_events(going, events)
+            taken[going] += 1
+            done = (state.previous[active] == END) & (state.begun[active] >= outlook.visits[active])
+            done |= np.isnan(state.time[active]) | (taken[active] >= self.longest)
+            followed = outlook.lanes.take(active + 1, mode="wrap") == outlook.lanes[active]
+            active = (active + done)[~done | (followed & (active + 1 < len(owners)))]
         nobody = np.zeros(0, int)
         return [
             Drawn(*map(np.concatenate, zip(*drawn[place], strict=True)))
@@ -66,6 +74,13 @@ class Walk:
             else Drawn(nobody, nobody, nobody, np.zeros((0, len(track.coding.fields))))
             for place, track in enumerate(tracks.tracks)
         ]
+
+    def _events(
+        self, state: State, owners: np.ndarray, features: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        if isinstance(self.succession, CodeModel):
+            return self.succession.draw(features, state.setting(owners), state.recency(owners), rng)
+        return self.succession.draw(features, state.setting(owners), rng)
 
 
 def fit_walk(
@@ -85,18 +100,18 @@ def fit_walk(
     sequence = _sequence(tracks, rows, times, kinds)
     lengths = np.bincount(sequence["owner"], minlength=len(owners))
     longest = int(reached_by(lengths, patients, settings.smallest_cell))
+    shares = _shares(sequence["event"].to_numpy(), patients[sequence["owner"]], tracks, settings)
     sampled = rng.random(patients.max() + 1) < settings.events / len(sequence)
     sequence = sequence[sampled[patients[sequence["owner"]]]]
     # Twice the length, so that a history may run over without being cut in mid-visit.
-    sequence = sequence.assign(turn=sequence.groupby("owner").cumcount()).query(
-        "turn < 2 * @longest"
-    )
+    sequence = sequence[sequence.groupby("owner").cumcount() < 2 * longest]
+    sequence = sequence.assign(turn=sequence.groupby(outlook.lanes[sequence["owner"]]).cumcount())
     who, when, what, row, turn = (
         sequence[name].to_numpy() for name in ("owner", "time", "event", "row", "turn")
     )
     learnt = bounded(patients[who], settings.smallest_cell, rng)
 
-    state = _start(tracks, outlook, owners, step)
+    state, many = _start(tracks, outlook, owners, step), tracks.have_many_kinds
     visits: list[tuple[np.ndarray, ...]] = []
     steps: list[tuple[np.ndarray, ...]] = []
     cells: dict[int, list[tuple[np.ndarray, ...]]] = defaultdict(list)
@@ -107,7 +122,8 @@ def fit_walk(
         visits.append((opening[learnt[opening]], state.features(noted), state.free[noted], left))
         state.begin_visit(who[opening], when[opening])
         noted = who[now[learnt[now]]]
-        steps.append((now[learnt[now]], state.features(noted), _after(state, noted, tracks)))
+        recency = state.recency(noted) if many else np.zeros((len(noted), 0))
+        steps.append((now[learnt[now]], state.features(noted), state.setting(noted), recency))
         for place, part in by_group(tracks.track_of[what[now]]):
             if place >= 0:
                 items = now[part]
@@ -120,13 +136,20 @@ def fit_walk(
 
     items, features, last, left = _gathered(visits)
     examples = Examples(features, patients[who[items]])
-    ends, on_landmark = outlook.latest[who[items]], when[items] == outlook.landmark[who[items]]
-    clock = fit_clock(when[items], last, left, ends, on_landmark, examples, settings)
+    limits = outlook.earliest[who[items]], outlook.latest[who[items]]
+    on_landmark = when[items] == outlook.landmark[who[items]]
+    clock = fit_clock(when[items], last, left, limits, on_landmark, examples, settings)
     if tracks.interval:
         clock = replace(clock, least_gap=float(bool(tracks.interval.least)))
-    items, features, after = _gathered(steps)
+    items, features, after, recency = _gathered(steps)
     examples = Examples(features, patients[who[items]])
-    succession = fit_labels(what[items], after, examples, settings, WATCHED_EVENTS + 1)
+    succession: LabelModel | CodeModel
+    if many:
+        possible = np.full((2 * len(shares) + 1, recency.shape[1]), True)
+        possible[len(shares) :, END] = False  # a visit has at least one row
+        succession = fit_codes(what[items], after, recency, examples, possible, shares, settings)
+    else:
+        succession = fit_labels(what[items], after, examples, settings, WATCHED_EVENTS + 1)
     places = np.empty(len(who), int)
     places[items] = np.arange(len(items))
     models: list[RowModel | None] = [None] * len(tracks.tracks)
@@ -137,6 +160,15 @@ def fit_walk(
             coding, own = tracks.tracks[place].coding, values[place][row[items]]
             models[place] = fit_rows(coding, own, known, patients[who[items]], settings)
     return Walk(tracks, step, clock, succession, tuple(models), 2 * longest)
+
+
+def _shares(
+    events: np.ndarray, patients: np.ndarray, tracks: Tracks, settings: Settings
+) -> np.ndarray:
+    """By event. One that too few patients have gets none."""
+    size = len(tracks.track_of)
+    common = holders(events, patients, size) >= settings.smallest_cell
+    return np.bincount(events, minlength=size) * common / len(events)
 
 
 def _sequence(
@@ -161,18 +193,6 @@ def _start(tracks: Tracks, outlook: Outlook, owners: pd.DataFrame, step: float) 
     for track in tracks.tracks:
         track.recall_first_rows(state, owners)
     return state
-
-
-def _after(state: State, owners: np.ndarray, tracks: Tracks) -> np.ndarray:
-    """An event follows the one before it or, at the start of a visit, the last visit's first.
-
-    A visit on the landmark starts in a way of its own.
-    """
-    previous, events = state.previous[owners], len(tracks.track_of)
-    on_landmark = state.time[owners] == state.outlook.landmark[owners]
-    return np.where(
-        previous == END, events + np.where(on_landmark, events, state.opener[owners]), previous
-    )
 
 
 def _gathered(parts: list[tuple[np.ndarray, ...]]) -> list[np.ndarray]:
