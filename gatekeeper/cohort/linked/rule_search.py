@@ -35,6 +35,7 @@ _MOST_EXCEPTIONS, _MOST_OF_CHANCE = 0.01, 0.05
 # Patients who would break a rule by chance. It is above every policy's smallest cell, so no rule
 # names a rare label, and it leaves luck a chance of e^-15.
 _EVIDENCE = 15
+_MANY_ROWS = 100
 _MOST_RESTRICTIONS = 8  # `only_for` rules of one table
 _UNITS = (1, 365.25, 365.25 / 12, 7, 12, 24, 60, 1440, 1 / 24)  # of a time, to one of an age
 
@@ -214,11 +215,13 @@ class _Search(Scope):
         time, kind = self.table.time, self.table.kind
         if self.rows[OWNER].is_unique:
             return
-        for name in self.labels:
-            yield from self._first([Once(columns=(name,))])
+        found = [rule for name in self.labels for rule in self._first([Once(columns=(name,))])]
+        yield from found
         if time and self.rows.duplicated([OWNER, time]).any():
-            yield from self._first([Once(columns=(kind, time))] if kind else [])
-        elif time and self.ends:  # or else an interval could last no time
+            if kind and Once(columns=(kind,)) not in found:
+                yield from self._first([Once(columns=(kind, time))])
+        elif time and self.rows[OWNER].duplicated().sum() >= _MANY_ROWS:
+            # Chance would seldom break it, but a model that meets the end of its range would.
             yield Once(columns=(time,))
 
     def bounds(self, name: str, sides: list[str], references: list[str]) -> Iterator[HistoryRule]:
