@@ -15,7 +15,7 @@ from gatekeeper.formats.kinds.grid import is_limit, on_grid, step_of
 DAY = 86_400
 WEEK = 7 * DAY
 
-# Too few patients have a value for any to be shown: every cell becomes a gap.
+# Too few patients have a value for any to be shown: every cell becomes missing.
 _EMPTY = Domain(categories=())
 # Up to this share of rows, rare numeric codes join the most common one and the column stays
 # numeric. Above it that would distort the column, and a text label is the lesser harm.
@@ -64,7 +64,7 @@ def as_numbers(values: pd.Series) -> np.ndarray:
 
 
 def from_numbers(numbers: np.ndarray, column: Column) -> np.ndarray:
-    """The inverse of `as_numbers`. A time that pandas cannot hold becomes a gap."""
+    """The inverse of `as_numbers`. A time that pandas cannot hold becomes missing."""
     if not column.is_temporal:
         return numbers
     held = np.abs(numbers) < pd.Timestamp.max.timestamp() - 1
@@ -168,11 +168,11 @@ def _ceiling(numbers: np.ndarray, owners: np.ndarray, cell: int, decimals: int |
 
 def _confine_labels(values: pd.Series, column: Column, domain: Domain) -> tuple[pd.Series, int]:
     labels = values.to_numpy(dtype=object, copy=True)
-    gaps = values.isna().to_numpy()
-    labels[gaps] = None
+    missing = values.isna().to_numpy()
+    labels[missing] = None
     if domain.categories is None:
         return pd.Series(labels, dtype=object), 0
-    outside = ~gaps & ~values.isin(domain.categories).to_numpy()
+    outside = ~missing & ~values.isin(domain.categories).to_numpy()
     nearest = _with_fewer_ticks(values[outside], column, domain.categories)
     other = POOLED if POOLED in domain.categories else next(iter(domain.categories), None)
     labels[outside] = np.where(nearest.isin(domain.categories), nearest, np.array(other, object))

@@ -63,11 +63,13 @@ def _of_labels(real: pd.Series, made: pd.Series, column: Column) -> Iterator[Odd
             for side in (real_shares, made_shares)
         )
     # Labels that were pooled are missing from the file by design.
-    gaps = made_shares.drop(POOLED, errors="ignore").sub(real_shares, fill_value=0)
+    differences = made_shares.drop(POOLED, errors="ignore").sub(real_shares, fill_value=0)
     if POOLED in made_shares:
-        gaps = gaps[gaps.index.isin(made_shares.index)]
-    spread = real_shares.reindex(gaps.index, fill_value=0).clip(upper=0.5)
-    beyond = (gaps.abs() - 2 * np.sqrt(spread * (1 / len(real) + 1 / len(made)))).clip(lower=0)
+        differences = differences[differences.index.isin(made_shares.index)]
+    spread = real_shares.reindex(differences.index, fill_value=0).clip(upper=0.5)
+    beyond = (differences.abs() - 2 * np.sqrt(spread * (1 / len(real) + 1 / len(made)))).clip(
+        lower=0
+    )
     if beyond.max() > _NOTABLE if isinstance(kind, Options) else beyond.sum() / 2 > _LARGE:
         yield "shares"
 

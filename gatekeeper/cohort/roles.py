@@ -1,14 +1,12 @@
-"""Suggesting each column's role, and finding the column that tells patients apart."""
+"""What every run checks of the roles: columns that tell patients apart, under any name."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.identifiers import (
-    FREE_TEXT,
     SERIALS,
     are_long_serials,
     holds_clinical_codes,
@@ -16,35 +14,12 @@ from gatekeeper.cohort.identifiers import (
     why_identifying,
 )
 from gatekeeper.core.errors import Problem
-from gatekeeper.core.request import Coarsening, ColumnSpec, Request
-from gatekeeper.core.schema import ColumnType, Role, Schema
+from gatekeeper.core.request import Request
+from gatekeeper.core.schema import ColumnType, Schema
 from gatekeeper.formats.column_names import hints
 
 _SEXES = {"m", "f", "w", "d", "male", "female", "männlich", "weiblich", "divers", "unknown"}
 _FREQUENT = 20  # rows
-_POSTCODE = r"(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{4}| ?[A-Z]{2})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}"
-_UNMISTAKABLE_POSTCODE = r"\d{5}-\d{4}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}"
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    spec: ColumnSpec
-    reason: str = ""  # in fixed words: it holds neither a value nor a column's name
-
-
-def suggest(rows: pd.DataFrame, types: Mapping[str, ColumnType]) -> dict[str, Suggestion]:
-    found = {name: _suggest(name, rows[name], types[name]) for name in rows.columns}
-    for name in days_and_months_of_birth(rows):
-        reason = "part of a birth date, of which only the year is kept"
-        found[name] = Suggestion(ColumnSpec(type=types[name], role="drop"), reason)
-    for place, name in enumerate(patient_id_candidates(rows)):
-        # An id that never repeats joins nothing, so its gaps need not stop a run.
-        usable = rows[name].notna().all() or rows[name].dropna().duplicated().any()
-        role: Role = "patient_id" if place == 0 and usable else "identifier"
-        found[name] = Suggestion(
-            ColumnSpec(type=types[name], role=role), "it looks like a patient id"
-        )
-    return found
 
 
 def days_and_months_of_birth(rows: pd.DataFrame) -> list[str]:
@@ -53,7 +28,7 @@ def days_and_months_of_birth(rows: pd.DataFrame) -> list[str]:
     Either its own name speaks of birth, or it is called a day or month and stands by the year.
     """
     names = list(rows)
-    years = [place for place, name in enumerate(names) if _is_birth_year(name, rows[name])]
+    years = [place for place, name in enumerate(names) if is_birth_year(name, rows[name])]
     found = []
     for place, name in enumerate(names):
         beside = any(abs(place - year) <= 2 for year in years) and re.fullmatch(
@@ -65,7 +40,7 @@ def days_and_months_of_birth(rows: pd.DataFrame) -> list[str]:
     return found
 
 
-def _is_birth_year(name: str, values: pd.Series) -> bool:
+def is_birth_year(name: str, values: pd.Series) -> bool:
     return values.dtype == float and hints(name, "birth") and 1850 < values.median() < 2100
 
 
@@ -180,7 +155,7 @@ def _is_varied(values: pd.Series) -> bool:
 def traits_of(rows: pd.DataFrame) -> list[str]:
     """Sex and birth date."""
     born = [name for name in rows if rows[name].dtype.kind == "M" and hints(name, "birth")]
-    return [name for name in rows if name in born or _is_sex(name, rows[name])]
+    return [name for name in rows if name in born or is_sex(name, rows[name])]
 
 
 def _keeps_traits(rows: pd.DataFrame, name: str, traits: list[str]) -> bool:
@@ -230,48 +205,8 @@ def _keeps_any_two(known: pd.DataFrame, name: str) -> bool:
     return len(within) >= 50 and kept.sum() >= 2
 
 
-def _is_sex(name: str, values: pd.Series) -> bool:
+def is_sex(name: str, values: pd.Series) -> bool:
     labels = values.head(1000).dropna().unique()
     if not 2 <= len(labels) <= 5:
         return False
     return hints(name, "sex") or {str(label).casefold() for label in labels} <= _SEXES
-
-
-def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
-    if kind in ("integer", "category", "text") and (postcode := _as_postcode(name, values)):
-        return postcode
-    if holds := why_identifying(name, values, kind):
-        spec = ColumnSpec(type=kind, role="drop" if holds == FREE_TEXT else "identifier")
-        return Suggestion(spec, f"it seems to hold {holds}")
-    if kind == "text" or (kind == "integer" and _is_coded(name, values)):
-        kind = "category"
-    if kind in ("date", "datetime") and hints(name, "birth"):
-        return Suggestion(
-            ColumnSpec(type=kind, role="quasi", coarsen=Coarsening(to="year")),
-            "a birth date, so coarsened to the year; `to: month` keeps more",
-        )
-    if (
-        hints(name, "quasi", "sex", "postcode")
-        or _is_sex(name, values)
-        or _is_birth_year(name, values)
-    ):
-        return Suggestion(ColumnSpec(type=kind, role="quasi"))
-    if hints(name, "sensitive") or (kind == "category" and holds_clinical_codes(values)):
-        return Suggestion(ColumnSpec(type=kind, role="sensitive"))
-    return Suggestion(ColumnSpec(type=kind))
-
-
-def _is_coded(name: str, values: pd.Series) -> bool:
-    """Much-repeated numbers under a name like `ward_id`: no value lies between two."""
-    return hints(name, "code") and values.nunique() <= min(1000, values.count() / 8)
-
-
-def _as_postcode(name: str, values: pd.Series) -> Suggestion | None:
-    labels = values.dropna().head(2000).astype(str).str.removesuffix(".0")
-    shape = _POSTCODE if hints(name, "postcode") else _UNMISTAKABLE_POSTCODE
-    if labels.empty or labels.str.fullmatch(shape).mean() < 0.8:
-        return None
-    return Suggestion(
-        ColumnSpec(type="category", role="quasi", coarsen=Coarsening(prefix=2)),
-        "a postcode, so coarsened to its area; a longer `prefix` keeps more",
-    )

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gatekeeper.analyses.declaring import from_formulas
-from gatekeeper.cohort.roles import Suggestion
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import NOT_STATED, ColumnSpec, Request, Source
@@ -13,6 +12,7 @@ from gatekeeper.core.schema import RELEASED_ROLES, Role
 from gatekeeper.drafting.propose import propose_rules
 from gatekeeper.drafting.propose.columns import kind_notes, suggest_columns
 from gatekeeper.drafting.propose.kinds import refine_kinds
+from gatekeeper.drafting.propose.roles import Suggestion
 from gatekeeper.formats.parse import Parsed, parse
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from gatekeeper.cohort.linked.tables import naming
 from gatekeeper.cohort.omop import fields as cdm
 from gatekeeper.cohort.omop.fields import NO_CONCEPT, PERIODS, PERSON, PERSON_ID, VISIT_ID, VISITS
-from gatekeeper.cohort.roles import Suggestion
 from gatekeeper.core.clinical_rules import Order
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.history_rules import Bound, HistoryRule, Once, Step
@@ -23,6 +22,7 @@ from gatekeeper.core.request import (
 from gatekeeper.core.schema import RELEASED_ROLES, Role
 from gatekeeper.drafting.compose import Choices, Draft, settle
 from gatekeeper.drafting.linked import completed
+from gatekeeper.drafting.propose.roles import Suggestion
 from gatekeeper.formats.parse import name_columns
 from gatekeeper.formats.reading.cells import Cells
 from gatekeeper.formats.reading.labels import GAPS

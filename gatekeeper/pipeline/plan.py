@@ -9,6 +9,7 @@ from gatekeeper.cohort.cohort import PATIENT, Cohort
 from gatekeeper.cohort.extract import Extract
 from gatekeeper.cohort.rules import describe
 from gatekeeper.core.clinical_rules import form_of
+from gatekeeper.core.forms import part_names
 from gatekeeper.core.power import can_pass, patients_needed
 from gatekeeper.core.record import CohortFacts, ColumnTreatment, History, TableFacts
 from gatekeeper.core.request import MAIN_TABLE
@@ -80,14 +81,16 @@ def _treatments(members: Extract, smallest_cell: int) -> Iterator[ColumnTreatmen
         rows, prefix = members.cohort.rows[name], "" if name == MAIN_TABLE else f"{name}."
         domains = learn_domains(rows, rows[PATIENT].to_numpy(), table.schema, smallest_cell)
         changed = clean(rows, table.schema, domains).changed
+        forms = {column.name: column.forms for column in table.schema.mixed}
         for column in table.treatments:
-            kept = domains[column.name].categories if column.name in domains else None
-            pooled = () if kept is None else set(rows[column.name].dropna()) - set(kept)
+            parts = part_names(column.name, forms.get(column.name, ()))  # the words come first
+            kept = domains[parts[0]].categories if parts[0] in domains else None
+            pooled = () if kept is None else set(rows[parts[0]].dropna()) - set(kept)
             yield column.model_copy(
                 update={
                     "name": prefix + column.name,
                     "pooled_categories": len(pooled),
-                    "changed_cells": int(changed.get(column.name, 0)),
+                    "changed_cells": sum(changed.get(part, 0) for part in parts),
                 }
             )
 

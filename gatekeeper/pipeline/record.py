@@ -114,7 +114,7 @@ def _with_public_facts(cohort: CohortFacts, request: Request) -> CohortFacts:
         labels=tuple(name for name, d in declared.items() if d.categories is not None),
         ranges=tuple(name for name, d in declared.items() if (d.low, d.high) != (None, None)),
         decimals=tuple(name for name, d in declared.items() if d.decimals is not None),
-        kinds=tuple(name for name, column in released.items() if column.kind),
+        kinds=tuple(name for name, column in released.items() if column.kind or column.forms),
         row_count=request.output.rows is not None,
         unconfirmed_rules=len(request.rules) - len(confirmed),
     )

@@ -8,9 +8,9 @@ import pyreadstat
 import pytest
 import xlwt
 
-from gatekeeper.cohort.roles import suggest
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import ColumnSpec, Source
+from gatekeeper.drafting.propose.roles import suggest
 from gatekeeper.formats.parse import parse
 
 BORN = pd.Timestamp("1951-07-01")

@@ -14,7 +14,7 @@ from gatekeeper.drafting.propose.ages import ages
 from gatekeeper.drafting.propose.arithmetic import derived_columns, derived_under_conditions
 from gatekeeper.drafting.propose.bounds import closing_dates, non_negative, orders
 from gatekeeper.drafting.propose.equalities import equalities
-from gatekeeper.drafting.propose.labels import combinations_and_gaps
+from gatekeeper.drafting.propose.labels import label_rules
 from gatekeeper.drafting.propose.nesting import nested_labels
 from gatekeeper.drafting.propose.rule_search import RuleSearch
 
@@ -31,7 +31,7 @@ def propose_rules(rows: pd.DataFrame, patients: np.ndarray, schema: Schema) -> l
         parts = part_names(column.name, column.forms)
         copies |= {frozenset((form_column(column.name), part)) for part in parts}
     equal = [rule for rule in equalities(search) if frozenset((rule.column, rule.to)) not in copies]
-    fixed = [rule for rule in combinations_and_gaps(search) if frozenset(rule.names) not in copies]
+    fixed = [rule for rule in label_rules(search) if frozenset(rule.names) not in copies]
     kinds = (
         derived,
         aged,

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.identifiers import why_identifying
-from gatekeeper.cohort.roles import Suggestion, suggest
 from gatekeeper.core.errors import Problem
 from gatekeeper.core.forms import PLAIN, Form, form_column
 from gatekeeper.core.kinds import AnyKind, Labels, Options, Quantity
 from gatekeeper.core.request import ColumnSpec
 from gatekeeper.core.schema import RELEASED_ROLES
+from gatekeeper.drafting.propose.roles import Suggestion, suggest
 from gatekeeper.formats.kinds.quantity import FEW_LEVELS
 from gatekeeper.formats.parse import Parsed
 from gatekeeper.formats.reading.cells import counted

@@ -18,7 +18,7 @@ from gatekeeper.drafting.propose.rule_search import (
 
 LabelRule = Combination | Absent | Present
 
-_GAP, _FILLED = -1, -2
+_MISSING, _FILLED = -1, -2
 _MOST_LABELS = 200
 _MOST_CODES = 30  # an integer column with more values is a measurement
 # What holds for a sliver of the rows, or nearly everywhere anyway, is mostly the habit of one
@@ -29,12 +29,12 @@ _LEAST_CONTRAST_OF_LARGE_GROUP = 0.02  # few of all patients are pregnant, and n
 _LARGE_GROUP = 0.25
 # The exceptions allowed, of those that chance would give. A value in a field that does not apply is
 # a slip, but an unusual label may be a small group of real patients.
-_GAPS_OF_CHANCE, _VALUES_OF_CHANCE = 0.2, 0.04
+_MISSING_OF_CHANCE, _VALUES_OF_CHANCE = 0.2, 0.04
 
 
 @dataclass(frozen=True)
 class _Fact:
-    """The rows with the code `key` in one column hold `value` in another: a code, a gap, or any."""
+    """The rows with the code `key` in one column hold `value` in another: a code, none or any."""
 
     key: int
     value: int
@@ -53,7 +53,7 @@ def conditions(search: RuleSearch, given: int) -> dict[int, str]:
     """The codes of a column that a rule may depend on, as the rule names them."""
     column, labels = search.schema.columns[given], search.coded[1][given]
     if column.is_temporal:
-        return {_GAP: ""}
+        return {_MISSING: ""}
     most = _MOST_LABELS if column.is_categorical else _MOST_CODES * (column.type == "integer")
     return dict(enumerate(map(text_of, labels))) if 2 <= len(labels) <= most else {}
 
@@ -68,7 +68,7 @@ def groups(
             yield int(key), rows
 
 
-def combinations_and_gaps(search: RuleSearch) -> list[LabelRule]:
+def label_rules(search: RuleSearch) -> list[LabelRule]:
     """The best supported first."""
     columns, codes = search.schema.columns, search.coded[0]
     shares = [np.bincount(line + 1, minlength=1) / len(line) for line in codes]
@@ -77,19 +77,21 @@ def combinations_and_gaps(search: RuleSearch) -> list[LabelRule]:
         if keys := conditions(search, given):
             count, facts = _facts(search, shares, given, keys)
             for other, known in facts.items():
-                found += _gap_rules(search, column, columns[other], keys, known)
+                found += _presence_rules(search, column, columns[other], keys, known)
                 if not column.is_temporal and not columns[other].is_temporal:
                     found += _value_rules(search, column, other, keys, count, known)
     found.sort(key=lambda entry: (not entry[0], entry[2].nearly, -round(entry[1], 6)))
     return _without_repeats([(whole, rule) for whole, _, rule in found])
 
 
-def _gap_rules(
+def _presence_rules(
     search: RuleSearch, given: Column, column: Column, keys: dict[int, str], known: list[_Fact]
 ) -> Iterator[tuple[bool, float, LabelRule]]:
     """A column must be filled in only by a label of which another leaves it empty."""
-    for value, kind in ((_GAP, Absent), (_FILLED, Present)):
-        facts = _telling([fact for fact in known if fact.value == value], search, _GAPS_OF_CHANCE)
+    for value, kind in ((_MISSING, Absent), (_FILLED, Present)):
+        facts = _telling(
+            [fact for fact in known if fact.value == value], search, _MISSING_OF_CHANCE
+        )
         if not facts:
             return
         values, nearly = tuple(keys[f.key] for f in facts), any(f.exceptions for f in facts)
@@ -145,17 +147,20 @@ def _facts(
 ) -> tuple[int, dict[int, list[_Fact]]]:
     """How many of the column's labels are common, and for each other column what they fix."""
     codes, count, facts = search.coded[0], 0, defaultdict(list)
-    gappy = np.flatnonzero([share[0] > 0 for share in shares])
+    incomplete = np.flatnonzero([share[0] > 0 for share in shares])
     for key, rows in groups(search, given, keys):
         count += 1
-        for other, value in (*_usual_values(codes, rows), *_usual_gaps(codes, gappy, rows)):
-            line, gaps = codes[other, rows], shares[other][0]
+        for other, value in (
+            *_usual_values(codes, rows),
+            *_usually_missing(codes, incomplete, rows),
+        ):
+            line, missing = codes[other, rows], shares[other][0]
             if value >= 0:
-                held, concerned = line == value, (line != _GAP).sum()
-                otherwise = 1 - shares[other][value + 1] / (1 - gaps)
+                held, concerned = line == value, (line != _MISSING).sum()
+                otherwise = 1 - shares[other][value + 1] / (1 - missing)
             else:
-                held, concerned = (line == _GAP) == (value == _GAP), len(rows)
-                otherwise = 1 - gaps if value == _GAP else gaps
+                held, concerned = (line == _MISSING) == (value == _MISSING), len(rows)
+                otherwise = 1 - missing if value == _MISSING else missing
             exceptions = 1 - held.sum() / concerned
             if other == given or exceptions > MOST_EXCEPTIONS or not otherwise:
                 continue
@@ -170,18 +175,22 @@ def _usual_values(codes: np.ndarray, rows: np.ndarray) -> list[tuple[int, int]]:
     alive = np.arange(len(codes))
     for size, most in ((24, 0.13), (400, 2 * MOST_EXCEPTIONS), (4000, 2 * MOST_EXCEPTIONS)):
         block = np.sort(codes[np.ix_(alive, rows[:size])], axis=1)
-        filled = (block != _GAP).sum(axis=1)
+        filled = (block != _MISSING).sum(axis=1)
         middle = block[np.arange(len(block)), -1 - filled // 2]
         same = filled - (block == middle[:, None]).sum(axis=1) <= most * filled
         alive, middle = alive[same], middle[same]
-    return [(int(c), int(value)) for c, value in zip(alive, middle, strict=True) if value != _GAP]
-
-
-def _usual_gaps(codes: np.ndarray, gappy: np.ndarray, rows: np.ndarray) -> list[tuple[int, int]]:
-    gaps = (codes[np.ix_(gappy, rows[:400])] == _GAP).mean(axis=1)
     return [
-        (int(other), _GAP if share > 0.5 else _FILLED)
-        for other, share in zip(gappy, gaps, strict=True)
+        (int(c), int(value)) for c, value in zip(alive, middle, strict=True) if value != _MISSING
+    ]
+
+
+def _usually_missing(
+    codes: np.ndarray, incomplete: np.ndarray, rows: np.ndarray
+) -> list[tuple[int, int]]:
+    missing = (codes[np.ix_(incomplete, rows[:400])] == _MISSING).mean(axis=1)
+    return [
+        (int(other), _MISSING if share > 0.5 else _FILLED)
+        for other, share in zip(incomplete, missing, strict=True)
         if min(share, 1 - share) <= 2 * MOST_EXCEPTIONS
     ]
 

@@ -52,7 +52,7 @@ class RuleSearch:
 
     @cached_property
     def coded(self) -> tuple[np.ndarray, list[pd.Index]]:
-        """One line of codes for each column, with -1 for a gap; and the values that they name."""
+        """One line of codes for each column, with -1 for missing; and the values that they name."""
         found = [pd.factorize(self.rows[name], sort=True) for name in self.schema.names]
         return np.array([codes for codes, _ in found], np.int32), [labels for _, labels in found]
 

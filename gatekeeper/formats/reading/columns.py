@@ -306,7 +306,7 @@ class RawColumn:
         if (count := len(set(written[self.present]))) > 2:
             raise InputError(
                 f"Column `{self.name}` is declared boolean, but has {count:,} different values.",
-                "Declare it as `category`, or list the spellings of a gap under `missing`.",
+                "Declare it as `category`, or list the words for no value under `missing`.",
             )
         return written
 

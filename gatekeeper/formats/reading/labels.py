@@ -1,4 +1,4 @@
-"""Labels: which spellings are a gap, which say yes or no, and which name the same patient."""
+"""Labels: which spellings mean missing, which say yes or no, and which name the same patient."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ GAPS = (
     r"|\?|\.|NA|na|<NA>|NaN|nan|NAN|NaT|\\N|(?i:n/a|n\. ?a\.?|k\. ?a\.?|null|\(null\))"
     r"|#(N/A|NV|NULL!|DIV/0!|VALUE!|WERT!|REF!|BEZUG!|NUM!|ZAHL!|NAME\?)"
 )
-# Labels among other labels, and gaps among numbers or dates.
+# Labels among other labels, and missing values among numbers or dates.
 DASHES = r"[-–—]+"
 GAP_WORDS = (
     r"(?i:none|missing|unknown|unbekannt|fehlt|fehlend|keine angabe|n\.? ?[bd]\.?|ka|[-+]?inf)"

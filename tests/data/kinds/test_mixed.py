@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.external_file import read_synthetic
 from gatekeeper.cohort.extract import read_extract
 from gatekeeper.cohort.linked.writing import released_tables
 from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.kinds import Quantity
+from gatekeeper.core.record import Record
 from gatekeeper.core.request import ColumnSpec, Output, Source
 from gatekeeper.evaluation.attacks.written_files import WrittenFile, check_written
 from gatekeeper.formats.dialect import Dialect
@@ -97,10 +99,18 @@ def test_the_released_cells_keep_their_forms_and_shares(ran):
     assert days.between(0, 210).mean() > 0.97
 
 
+def test_the_record_counts_what_was_protected_in_every_part(ran):
+    record = Record.model_validate_json((ran / "audit/record.json").read_bytes())
+    treated = {column.name: column for column in record.cohort.columns}
+    assert list(treated) == list(clinic()) and record.file.columns == len(treated) - 1
+    assert treated["albumin"].pooled_categories == 1
+
+
 def test_the_work_files_have_the_columns_of_the_release(ran):
     file = cells(ran / "release/synthetic.csv")
     candidate = pd.read_parquet(ran / "work/candidates/boosted.parquet")
-    assert list(candidate) == list(file) and candidate["rr"].equals(file["rr"])
+    assert list(candidate) == list(file)
+    assert_well_formed(candidate)
     assert set(pd.read_parquet(ran / "work/train.parquet")["rr"]) <= set(clinic()["rr"])
 
 
@@ -157,6 +167,15 @@ def test_the_parts_survive_the_work_folder(request_, tmp_path):
     table = load_cohort(request_)
     write_table(table.rows, table.schema, tmp_path / "rows.parquet")
     pd.testing.assert_frame_equal(read_table(tmp_path / "rows.parquet", table.schema), table.rows)
+
+
+def test_an_outside_file_is_taken_apart_like_the_real_one(request_, tmp_path):
+    """Or a copy of a real row could hide from the attacks behind another spelling."""
+    table, copies = load_cohort(request_), clinic(1200)
+    copies["rr"], copies["dose"] = copies["rr"].str.replace("/", " / "), copies["dose"].str.upper()
+    copies.to_csv(tmp_path / "copies.csv", index=False)
+    rows, _ = read_synthetic(request_, tmp_path / "copies.csv", table)
+    pd.testing.assert_frame_equal(rows, table.rows)
 
 
 def test_the_sources_dialect_spells_every_form(tmp_path):
