@@ -77,7 +77,7 @@ class Guidance:
             + ("data = data.dropna(subset=['OUTCOME', 'EXPOSURE'])\n" * self.clustered)
             + f"fit = smf.ols('OUTCOME ~ EXPOSURE', data).fit({errors * self.clustered})\n"
             f"reach = 1.96 * {self.factor} * fit.bse\n"
-            "print(pd.DataFrame({'lower': fit.params - reach, 'upper': fit.params + reach}))"
+            "print(pd.concat({'lower': fit.params - reach, 'upper': fit.params + reach}, axis=1))"
         )
 
     @property
