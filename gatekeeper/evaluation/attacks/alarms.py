@@ -54,16 +54,15 @@ def pooled(findings: Sequence[Finding]) -> Finding:
 def second_look(view: View, rule: str) -> Finding:
     """Return an alarm's finding with more non-members, for a file that cannot be rehearsed.
 
-    The other real patients stand in for a file that every patient is absent from. Their scores,
-    scaled to the file's on non-members, join the few of those. Each attack's deepest look counts
-    too, since only the shallow ones are short of non-members.
+    The other real patients stand in for a file that every patient is absent from. Those scores join
+    the few of the holdout. Each attack's deepest look counts too, since only the shallow ones are
+    short of non-members.
     """
     cohort, is_top = view.cohort, rule == "top_ranked"
     first = top_ranked(view, thorough=True) if is_top else outliers(view)
     panel = matching.attacked(cohort) if is_top else cohort.cached(attack_targets.outliers)
     scores, member = rarity_scores(view, panel), panel.member
     natural = panel.worst(matching.natural_margins(cohort, panel.rows))
-    natural *= scores[~member].mean() / max(natural.mean(), 1e-9)
     # Shuffled, so that ties favour neither side.
     order = np.random.default_rng(cohort.seed).permutation(2 * len(member))
     scores, member = np.r_[scores, natural][order], np.r_[member, np.zeros_like(member)][order]
