@@ -9,7 +9,7 @@ from itertools import chain, islice, zip_longest
 
 import pandas as pd
 
-from gatekeeper.cohort.clean import as_numbers, from_numbers
+from gatekeeper.cohort.clean import DAY, as_numbers, from_numbers
 from gatekeeper.cohort.cohort import PATIENT, Cohort, Layout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, ColumnType, Role, Schema, Summary
@@ -127,6 +127,8 @@ def _measured(summary: Summary, table: Layout, rows: pd.DataFrame) -> pd.Series:
     values = pd.Series(
         cells.to_numpy() if cells.dtype == object else as_numbers(cells), rows[PATIENT].to_numpy()
     )
+    if cells.dtype.kind == "M" and measure not in _PLACES:  # a length of time is given in days
+        values = values / DAY
     if measure == "change" or measure.endswith("_gap"):
         values = values.groupby(level=0).diff().abs().dropna()
     each = values.groupby(level=0)

@@ -62,9 +62,8 @@ class Formats:
         """With as many decimals as it has, for a figure that a person chose, such as δ."""
         if value is None:
             return NOTHING
-        return _minus(
-            numbers.format_decimal(float(f"{value:.6g}"), "#,##0." + "#" * 20, self.locale)
-        )
+        pattern = "#,##0." + "#" * 20 if abs(value) < 1e6 else "#,##0"  # Decimal holds 28 digits
+        return _minus(numbers.format_decimal(float(f"{value:.6g}"), pattern, self.locale))
 
     def brief(self, value: float) -> str:
         """Short enough for an axis or a narrow cell, however large or small."""

@@ -184,3 +184,18 @@ def plotted(spreads: Sequence[Distribution]) -> list[Distribution]:
 
     worst = {spread.column for spread in sorted(spreads, key=gap)[-MOST_PLOTS:]}
     return [spread for spread in spreads if spread.column in worst]
+
+
+def worded(spread: Distribution, record: Record) -> Distribution:
+    """Put the codebook's label before each code that has one, such as an OMOP concept's name."""
+    resources = record.codebook.package.resources if record.codebook else ()
+    labels = {
+        str(code.value): f"{code.label} ({code.value})"
+        for resource in resources
+        for field in resource.table_schema.fields
+        if field.name == spread.column or f": {field.name}, " in spread.column  # or its summary
+        for code in field.categories or field.value_labels or ()
+        if code.label and not code.source_code
+    }
+    categories = tuple(labels.get(code, code) for code in spread.categories)
+    return spread.model_copy(update={"categories": categories})

@@ -96,6 +96,7 @@ def environment(
         signed_bar=plots.signed_bar,
         component_map=plots.component_map,
         heatmap=plots.heatmap,
+        worded=page_content.worded,
         most_categories=plots.MOST_CATEGORIES,
         released_roles=RELEASED_ROLES,
         all_rules=RULES,

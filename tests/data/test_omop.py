@@ -109,7 +109,8 @@ def test_concepts_keep_their_meaning_and_are_named(released):
     conditions = set(released.tables["condition_occurrence"]["condition_concept_id"])
     common = ["Hypertension", "Type 2 diabetes", "Asthma", "Bronchitis", "Neuropathy"]
     assert conditions - {0} == {CONCEPT_IDS[name] for name in common}
-    assert "Neuropathy" in text_of(released.folder / "report.pdf")
+    report = text_of(released.folder / "report.pdf")
+    assert "= Neuropathy" in report and "FEMALE (8532)" in report
     assert "Hereditary" not in (released.folder / "datapackage.json").read_text()
 
 
