@@ -1,8 +1,7 @@
 """How the desk's inbox grows with the ledger: the real command, on sites with 50 and 5,000 runs.
 
-The ledger's entries are made up, since the inbox reads no run's folder. After a change the desk
-checks the ledger's whole chain. `at_once` is a visit during that, `later` the first one five
-seconds after a change, and `again` any other.
+The ledger's entries are made up, since the inbox reads no run's folder. `at_once` is the first
+visit after a change, and `again` any other.
 """
 
 import json
@@ -54,12 +53,11 @@ def inbox_seconds(folder: Path, runs: int) -> dict[str, float]:
                 assert b"Research group" in browser.open(url.partition("?")[0]).read()
                 return time.perf_counter() - started
 
-            seconds: dict[str, list[float]] = {"at_once": [], "later": [], "again": []}
-            for number, when in enumerate(("at_once", "later") * 3, runs):
+            seconds: dict[str, list[float]] = {"at_once": [], "again": []}
+            for number in range(runs, runs + 9):
                 enter(site, range(number, number + 1))
-                time.sleep(5 if when == "later" else 0)
-                seconds[when].append(visit())
-                seconds["again"] += [visit() for _ in range(10)]
+                seconds["at_once"].append(visit())
+                seconds["again"] += [visit() for _ in range(3)]
         finally:
             desk.terminate()
     return {when: round(median(times), 4) for when, times in seconds.items()}

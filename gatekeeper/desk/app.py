@@ -1,6 +1,7 @@
 """The web application: every request passes the guard, and every error becomes a page."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from flask import Flask, Response, g, redirect, request
@@ -39,23 +40,20 @@ def create_app(site_folder: Path, guard: Guard) -> Flask:
         g.session, g.site = session or guard.session(request), site
         if request.method == "POST":
             guard.check_form(request, g.session)
-        return redirect("/", 303) if "secret" in request.args else None
+        return redirect(f"{guard.root}/", 303) if "secret" in request.args else None
 
     @app.after_request
     def protect(response: Response) -> Response:
         response.headers.update(HEADERS)
         secure = guard.scheme == "https"
+        set_cookie = partial(response.set_cookie, secure=secure, httponly=True)
         if "session" in g and request.cookies.get(guard.cookie) != g.session.token:
             # Under Strict, a link in a mail would replace a certificate's session, and void its
             # open forms.
             same_site = "Lax" if secure else "Strict"
-            response.set_cookie(
-                guard.cookie, g.session.token, secure=secure, httponly=True, samesite=same_site
-            )
+            set_cookie(guard.cookie, g.session.token, path=f"{guard.root}/", samesite=same_site)
         if request.args.get("language") in LOCALES:
-            response.set_cookie(
-                "language", g.language, 365 * 86400, secure=secure, httponly=True, samesite="Lax"
-            )
+            set_cookie("language", g.language, 365 * 86400, samesite="Lax")
         return response
 
     @app.errorhandler(Exception)

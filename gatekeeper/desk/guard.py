@@ -61,7 +61,9 @@ class Guard:
     def __init__(self, hosts: Collection[str], port: int, tls: bool) -> None:
         self.scheme = "https" if tls else "http"
         self.secret = None if tls else secrets.token_urlsafe()
-        # Browsers share a host's cookies among its ports, so two desks need two names.
+        # Browsers send a host's cookies to all its ports, where other users can listen. Without
+        # TLS the pages and their cookie therefore lie under a path that nobody can guess.
+        self.root = "" if tls else f"/{secrets.token_urlsafe(16)}"
         self.cookie = f"{'__Host-' if tls else ''}desk-{port}"
         self._hosts = {f"{host}:{port}" for host in hosts}
         if port == (443 if tls else 80):

@@ -2,20 +2,21 @@
 
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
-from threading import Event, Thread
+from threading import Thread
 
 from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from cryptography import x509
+from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
-from gatekeeper.core.errors import InputError
+from gatekeeper.core.errors import GatekeeperError, InputError
 from gatekeeper.desk.app import create_app
 from gatekeeper.desk.guard import MOST_UPLOAD_BYTES, Guard
-from gatekeeper.desk.inbox import keep_ready
+from gatekeeper.desk.inbox import lists
 from gatekeeper.signing.certificates import load_certificates, to_pem
 from gatekeeper.site.folder import Site, open_site
 
@@ -60,20 +61,18 @@ def serving(
         ) from None
     port = server.socket.getsockname()[1]
     guard = Guard(names, port, tls=bool(tls))
-    server.wsgi_app = create_app(site.folder, guard)
-    stop = Event()
-    threads = (Thread(target=server.serve), Thread(target=keep_ready, args=(site, stop)))
-    for thread in threads:
-        thread.daemon = True
-        thread.start()
+    app = create_app(site.folder, guard)
+    server.wsgi_app = DispatcherMiddleware(app, {guard.root: app})
+    with suppress(GatekeeperError):  # the inbox will say what is wrong
+        lists(site)  # only the first reading of a long ledger is slow
+    thread = Thread(target=server.serve, daemon=True)
+    thread.start()
     try:
         query = f"?secret={guard.secret}" if guard.secret else ""
-        yield f"{guard.scheme}://{names[0]}:{port}/{query}"
+        yield f"{guard.scheme}://{names[0]}:{port}{guard.root}/{query}"
     finally:
-        stop.set()
         server.stop()
-        for thread in threads:
-            thread.join()
+        thread.join()
 
 
 def _adapter(tls: Tls, site: Site) -> BuiltinSSLAdapter:

@@ -1,5 +1,6 @@
 """What an officer can see and do. Each job is one call of the function behind its command."""
 
+import getpass
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -114,11 +115,13 @@ def upload(case: Case) -> None:
 
 @_job
 def reject(case: Case) -> None:
-    reason = _reason()
-    with _own_key() as (role, key, unlock):
-        signoff.reject(
-            case.folder, g.site, role, reason, key=key, unlock=unlock, run_id=case.run.run_id
-        )
+    reason, officer, run_id = _reason(), _chosen(), case.run.run_id
+    if officer.key:
+        with _own_key() as (role, key, unlock):
+            signoff.reject(case.folder, g.site, role, reason, key=key, unlock=unlock, run_id=run_id)
+    else:  # only a client certificate proves who it is
+        who = {"account": getpass.getuser()} if g.guard.secret else {"name": officer.name}
+        signoff.reject_unsigned(case.folder, g.site, officer.role, reason, who, run_id)
 
 
 @_job
@@ -188,11 +191,18 @@ def _officers() -> Iterator[_Officer]:
         yield _Officer(value, name_of(certificate), holder.role, key)
 
 
+def _chosen() -> _Officer:
+    chosen = next((o for o in _officers() if o.value == request.form.get("officer")), None)
+    if chosen is None:
+        raise Refusal("officer")
+    return chosen
+
+
 @contextmanager
 def _own_key() -> Iterator[tuple[SignoffRole, str, str]]:
     """Yield the chosen officer's role, key and typed passphrase, and count a wrong one."""
-    chosen = next((o for o in _officers() if o.value == request.form.get("officer")), None)
-    if not chosen or not (key := chosen.key):
+    chosen = _chosen()
+    if not (key := chosen.key):
         raise Refusal("officer")
     # Without client certificates, nothing but the passphrase says who is at the desk.
     if g.guard.secret and not g.site.trial and not keys.is_token(key) and _opens_freely(Path(key)):

@@ -1,7 +1,7 @@
 """What the ledger holds, and what its entries add up to for each run."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
@@ -154,9 +154,9 @@ class Run(Frozen):
         return self.facts.shared.get(other.run_id) or other.facts.shared.get(self.run_id, 0)
 
 
-def runs(entries: Iterable[Entry]) -> dict[str, Run]:
-    """Every run by its id, oldest first."""
-    found: dict[str, Run] = {}
+def runs(entries: Iterable[Entry], before: Mapping[str, Run]) -> dict[str, Run]:
+    """Return every run by its id, oldest first, given those of the entries before these."""
+    found = dict(before)
     for entry in entries:
         run = found.get(entry.run_id)
         if entry.kind == "run":

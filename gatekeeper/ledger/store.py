@@ -44,14 +44,16 @@ class Ledger:
         self._head = path.with_suffix(".head")
         self._key = derive_key(secret, "chain")
         self._links = [self._mac("start")]
-        self._runs: dict[str, Run] | None = None
+        self._rows: list[tuple] = []
+        self._runs: tuple[int, dict[str, Run]] = 0, {}  # of so many entries
         self._prepare()
         self._read_chain()
 
     def runs(self) -> dict[str, Run]:
-        if self._runs is None:
-            self._runs = runs(self.entries)
-        return self._runs
+        count, found = self._runs
+        if count < len(self.entries):
+            self._runs = len(self.entries), runs(self.entries[count:], found)
+        return self._runs[1]
 
     def append(self, kind: str, run_id: str, details: Mapping[str, object]) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
@@ -106,7 +108,11 @@ class Ledger:
 
     def _read_chain(self) -> None:
         query = "SELECT number, time, kind, run_id, details, link FROM entries ORDER BY number"
-        for *row, link in self._connection.execute(query):
+        rows, last = self._connection.execute(query).fetchall(), _last_checked.get(self.secret)
+        if last and rows[: len(last._rows)] == last._rows:
+            self._rows, self._links, self.entries = last._rows[:], last._links[:], last.entries[:]
+            self._runs = last._runs
+        for *row, link in rows[len(self._rows) :]:
             if link != self._mac(self._links[-1], *row):
                 number = len(self._links)
                 raise _broken(self._path, f"entry {number} was changed or removed")
@@ -121,7 +127,7 @@ class Ledger:
     def _accept(self, row: tuple, link: str) -> None:
         number, time, kind, run_id, details = row
         self._links.append(link)
-        self._runs = None
+        self._rows.append((*row, link))
         self.entries.append(Entry(number, datetime.fromisoformat(time), kind, run_id, details))
 
     def _head_at(self, count: int) -> bytes:
@@ -129,6 +135,10 @@ class Ledger:
 
     def _mac(self, *parts: object) -> str:
         return hmac.digest(self._key, _as_json(parts).encode(), "sha256").hex()
+
+
+# By the site's secret. Rows that are still the same need not be hashed and parsed again.
+_last_checked: dict[bytes, Ledger] = {}
 
 
 @contextmanager
@@ -143,6 +153,7 @@ def open_ledger(path: Path, secret: bytes) -> Iterator[Ledger]:
             before = len(ledger.entries)
             yield ledger
             connection.execute("COMMIT")
+            _last_checked[secret] = ledger
             if len(ledger.entries) > before:
                 ledger.write_head()
     except sqlite3.DatabaseError as error:

@@ -117,30 +117,47 @@ def reject(
     then holds the rejection alone, and rejecting again completes the dossier once it can.
     `run_id` is the run that the officer means, and no other is rejected.
     """
-    reason = reason.strip()
-    if not 0 < len(reason) <= _LONGEST_REASON:
-        raise InputError("A rejection needs a reason.", f"Give 1 to {_LONGEST_REASON} characters.")
     with open_key(site, role, key, unlock) as signer, lock(run, _WAIT_SECONDS):
-        who = identify(site, signer, role)
-        record = _awaiting(run, role, or_else="rejected")
-        if run_id not in (None, record.run_id):
-            raise VerificationError("The run changed while you were reading.", "Review it again.")
-        with open_ledger(site.ledger_path, site.secret) as ledger:
-            if _entry(ledger, record, or_else="rejected").status != "rejected":
-                ledger.append("rejection", record.run_id, {**who, "reason": reason})
-        if not (run / publish.REJECTION).exists():
-            marker = {"version": 1, "run_id": record.run_id, **who, "reason": reason}
-            write_atomically(run / publish.REJECTION, json.dumps(marker, indent=1).encode())
-        elif not (run / "pending").exists() and check_folder(run / "audit", site.trust()).covered:
-            raise _not_awaiting("rejected")
-        copies.discard(site, record.run_id)
-        if (run / "pending").exists():
-            shutil.rmtree(run / "pending")
+        _enter_rejection(run, site, role, identify(site, signer, role), reason, run_id)
         try:
-            _show_rejection(run, site, signer, role, reason)
+            _show_rejection(run, site, signer, role, reason.strip())
         except (VerificationError, InputError) as error:
             return error.problems
         return ()
+
+
+def reject_unsigned(
+    run: Path, site: Site, role: SignoffRole, reason: str, who: Mapping[str, str], run_id: str
+) -> None:
+    """As `reject`, without a key. The dossier shows the rejection only once an officer signs it."""
+    with lock(run, _WAIT_SECONDS):
+        _enter_rejection(run, site, role, {"role": role, **who}, reason, run_id)
+
+
+def _enter_rejection(
+    run: Path,
+    site: Site,
+    role: SignoffRole,
+    who: Mapping[str, str],
+    reason: str,
+    run_id: str | None,
+) -> None:
+    if not 0 < len(reason.strip()) <= _LONGEST_REASON:
+        raise InputError("A rejection needs a reason.", f"Give 1 to {_LONGEST_REASON} characters.")
+    record, details = _awaiting(run, role, or_else="rejected"), {**who, "reason": reason.strip()}
+    if run_id not in (None, record.run_id):
+        raise VerificationError("The run changed while you were reading.", "Review it again.")
+    with open_ledger(site.ledger_path, site.secret) as ledger:
+        if _entry(ledger, record, or_else="rejected").status != "rejected":
+            ledger.append("rejection", record.run_id, details)
+    if not (run / publish.REJECTION).exists():
+        marker = {"version": 1, "run_id": record.run_id, **details}
+        write_atomically(run / publish.REJECTION, json.dumps(marker, indent=1).encode())
+    elif not (run / "pending").exists() and check_folder(run / "audit", site.trust()).covered:
+        raise _not_awaiting("rejected")
+    copies.discard(site, record.run_id)
+    if (run / "pending").exists():
+        shutil.rmtree(run / "pending")
 
 
 def _show_rejection(run: Path, site: Site, signer: Signer, role: SignoffRole, reason: str) -> None:

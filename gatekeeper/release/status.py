@@ -58,23 +58,37 @@ def status(site: Site) -> Status:
     with open_ledger(site.ledger_path, site.secret) as ledger:
         entered = list(ledger.runs().values())
         deferred, cohorts = queries.deferred(ledger), queries.cohorts(ledger)
-    runs, soon = list(map(summary, entered)), datetime.now(UTC).date() + SOON
 
-    def having(*states: str) -> list[RunSummary]:
-        return [run for run in runs if run.status in states]
+    def listed(*states: str) -> list[RunSummary]:
+        return list(map(summary, having(entered, *states)))
 
-    standing = having("awaiting_signoff", "released")
     return Status(
-        waiting=having("awaiting_signoff"),
-        refused=having("refused", "rejected"),
+        waiting=listed("awaiting_signoff"),
+        refused=listed("refused", "rejected"),
         deferred=deferred,
-        expiring=[r for r in standing if r.expires and r.expires <= soon and not r.expired],
-        released=having("released"),
-        withdrawn=having("withdrawn"),
+        expiring=list(map(summary, expiring(entered))),
+        released=listed("released"),
+        withdrawn=listed("withdrawn"),
         cohorts=cohorts,
         credentials=list(dict.fromkeys(_ending_credentials(site))),
         unsent_mail=len(mail.unsent(site)),
     )
+
+
+def having(runs: list[Run], *states: str) -> list[Run]:
+    return [run for run in runs if run.status in states]
+
+
+def expiring(runs: list[Run]) -> list[Run]:
+    """Return the waiting and released runs that expire soon, and have not yet."""
+    today, standing = datetime.now(UTC).date(), having(runs, "awaiting_signoff", "released")
+    soon = today + SOON
+    return [run for run in standing if today <= (expiry_of(run) or date.max) <= soon]
+
+
+def expiry_of(run: Run) -> date | None:
+    """None for an older entry whose folder has gone."""
+    return run.facts.expires or summary(run).expires
 
 
 def summary(run: Run) -> RunSummary:

@@ -72,6 +72,7 @@ class Visitor:
             if self.tls
             else http.client.HTTPConnection(*place)
         )
+        path = self.url.path.rstrip("/") + path
         cookies = "; ".join(f"{name}={cookie.value}" for name, cookie in self.cookies.items())
         try:
             connection.request(method, path, body, {"Cookie": cookies} | headers)

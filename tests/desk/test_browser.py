@@ -113,7 +113,7 @@ def test_from_the_inbox_to_a_verified_release_and_its_withdrawal(desk, visit, tm
 
     page = visit("en-GB")  # the officer, by keyboard alone
     assert "secret" not in page.url and "A university" in looked_at(page, "inbox")
-    tab_to(page, f'[href="/runs/{run_id}"]')
+    tab_to(page, f'[href$="/runs/{run_id}"]')
     enter(page)
     said = looked_at(page, "waiting")
     assert "Removed patient_id" in said and "Not tested" in said and patient not in said
@@ -126,7 +126,7 @@ def test_from_the_inbox_to_a_verified_release_and_its_withdrawal(desk, visit, tm
 
     page = visit("de-DE")  # the controller, with their own software
     looked_at(page, "inbox")
-    page.click(f'[href="/runs/{run_id}"]')
+    page.click(f'[href$="/runs/{run_id}"]')
     assert "Genehmigt Officer" in looked_at(page, "waiting")
     signer = PdfSigner(PdfSignatureMetadata("controller"), desk.hospital.controller.signer())
     for link, field in (("Dossier zum Signieren", "dossier"), ("Bericht zum Signieren", "report")):
@@ -157,7 +157,7 @@ def test_from_the_inbox_to_a_verified_release_and_its_withdrawal(desk, visit, tm
     page.get_by_label("Patient id").fill(patient)
     enter(page)
     assert "A university" in looked_at(page, "patient") and patient not in page.url
-    page.click(f'[href="/runs/{run_id}"]')
+    page.click(f'[href$="/runs/{run_id}"]')
     page.get_by_label("Reason").fill("A patient objected.")
     page.get_by_label("Passphrase or PIN").fill(PASSPHRASE)
     page.get_by_role("button", name="Withdraw").click()
@@ -170,7 +170,7 @@ def test_from_the_inbox_to_a_verified_release_and_its_withdrawal(desk, visit, tm
 
 def test_a_rejection_keeps_its_reason(desk, visit):
     page = visit("de-DE")
-    page.click('[href="/runs/unwanted"]')
+    page.click('[href$="/runs/unwanted"]')
     tab_to(page, "#reject-reason")
     page.keyboard.type("Der Zweck ist zu weit.")
     tab_to(page, "#reject-passphrase")
@@ -182,7 +182,7 @@ def test_a_rejection_keeps_its_reason(desk, visit):
 
 def test_a_refusal_says_why_and_offers_no_signature(visit):
     page = visit("en-GB")
-    page.click('[href="/runs/leaking"]')
+    page.click('[href$="/runs/leaking"]')
     assert "can tell too well" in looked_at(page, "refused")
     assert not page.locator("main form").count()
 

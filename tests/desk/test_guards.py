@@ -1,6 +1,7 @@
 """Each guard, against a desk that the test started on loopback."""
 
 import json
+import re
 import signal
 import ssl
 import subprocess
@@ -78,6 +79,30 @@ def test_without_the_secret_a_visitor_gets_nothing(desk):
         assert "Klinikum" not in answer.text and not stranger.cookies
     (cookie,) = desk.officer.cookies.values()
     assert cookie["httponly"] and cookie["samesite"] == "Strict" and cookie.value not in desk.url
+
+
+def test_the_session_is_confined_to_a_path_that_a_stranger_cannot_learn(desk):
+    root, (cookie,) = desk.officer.url.path, desk.officer.cookies.values()
+    assert cookie["path"] == root and len(root) > 20
+    for page in ("/", "/runs/run", "/patient", "/none"):
+        links = re.findall(r'(?:href|action)="(/[^"]*)', desk.officer.get(page).content.decode())
+        assert links and all(link.startswith(root) for link in links)
+    stranger = Visitor(desk.url.replace(root, "/"))
+    for answer in map(stranger.get, ("/", "/runs/run", "/runs//run", "/static/none")):
+        assert root.strip("/") not in f"{answer.headers}{answer.content}"
+
+
+def test_an_officer_whose_key_the_site_does_not_hold_can_reject_but_not_withdraw(tmp_path):
+    site = Hospital(tmp_path).site()
+    run = published(site, policy=BOTH)
+    with serving(site.folder) as url:
+        officer = Visitor(url).signed_in()
+        form = officer.get("/runs/run").form("reject") | {"reason": "Too broad."}
+        assert [officer.post("/runs/run/reject", form).status for _ in range(2)] == [303, 303]
+        assert "Too broad." in officer.get("/runs/run").text and not (run / "pending").exists()
+        published(site, "out", patients=("Q-1",))
+        assert officer.post("/runs/out/withdraw", form).status == 403
+    assert entries(SimpleNamespace(site=site)) == ["rejection"]
 
 
 def test_a_foreign_host_name_is_refused_even_with_the_secret(desk):
