@@ -38,9 +38,7 @@ def run_control(split: Split, share: float = 0.1) -> Control:
     else:
         leak, jitter, split = "marked_copies", 0, _marked(split, rng)
         members = np.unique(split.train_patients)
-    rows = _planted(split, rng.permutation(members)[:count], rng)
-    rows = jittered(rows, split.schema, jitter, rng) if jitter else rows
-    trial = Trial.from_rows(split, clean(rows, split.schema, split.cached(domains)).rows)
+    trial = Trial.from_rows(split, _planted(split, rng.permutation(members)[:count], jitter, rng))
     return Control(leak=leak, share=share, findings=audit(trial), histories=histories)
 
 
@@ -68,11 +66,13 @@ def _marked(split: Split, rng: np.random.Generator) -> Split:
     return split.with_rows(schema=schema, train=train, holdout=holdout)
 
 
-def _planted(split: Split, chosen: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+def _planted(
+    split: Split, chosen: np.ndarray, jitter: float, rng: np.random.Generator
+) -> pd.DataFrame:
     """The other rows take each cell from a different training row, so they belong to no one."""
     exposed = np.isin(split.train_patients, chosen)
     positions = np.arange(len(exposed))
-    return pd.DataFrame(
+    rows = pd.DataFrame(
         {
             name: split.train[name].to_numpy()[
                 np.where(exposed, positions, rng.permutation(positions))
@@ -80,3 +80,5 @@ def _planted(split: Split, chosen: np.ndarray, rng: np.random.Generator) -> pd.D
             for name in split.schema.names
         }
     )
+    rows = jittered(rows, split.schema, jitter, rng) if jitter else rows
+    return clean(rows, split.schema, split.cached(domains)).rows

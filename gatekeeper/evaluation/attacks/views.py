@@ -50,7 +50,8 @@ def repaired(trial: Trial) -> tuple[View, ...]:
 
 def distinct(view: View) -> Rows:
     """Each synthetic row once, so that repeating a copy cannot make it look ordinary."""
-    return view.synthetic.take(np.unique(view.synthetic.fingerprints(), return_index=True)[1])
+    firsts = np.unique(view.synthetic.fingerprints(), return_index=True)[1]
+    return view.synthetic if len(firsts) == len(view.synthetic) else view.synthetic.take(firsts)
 
 
 def domains(split: Split) -> dict[str, Domain]:

@@ -27,7 +27,9 @@ class RealTables:
 
     def scaled(self, rows: np.ndarray) -> np.ndarray:
         """Numbers on the training range, 0 to 1, within reach of single precision."""
-        return np.clip((rows - self.low) / self.span, -1e6, 1e6)
+        scaled = rows - self.low
+        scaled /= self.span
+        return np.clip(scaled, -1e6, 1e6, out=scaled)
 
     def for_learner(self, rows: np.ndarray) -> np.ndarray:
         scaled = self.scaled(rows)

@@ -63,16 +63,19 @@ def new_row_synthesis(trial: Trial) -> MetricValue:
     logarithms lies between ln(1 − t) and ln(1 + t), which is a box around each synthetic row.
     """
     real, synthetic = tables(trial)
-    numeric = np.array([c.type in ("integer", "number") for c in trial.split.schema.columns])
-    both = np.vstack([real.train, synthetic])
-    exact = pd.DataFrame(np.where(numeric, np.sign(both), both))
-    groups = exact.groupby(list(exact), dropna=False, sort=False).ngroup().to_numpy()
-    sizes = np.abs(both[:, numeric])
-    logs = np.log(np.where(sizes > 0, sizes, 1))
     below, above = np.log1p(-_TOLERANCE), np.log1p(_TOLERANCE)
-    logs[len(real.train) :] += (below + above) / 2
-    # Groups lie far apart, so that the tree divides by them first.
-    known, asked = np.split(np.column_stack([groups * 1e4, logs]), [len(real.train)])
+    numeric = [column.type in ("integer", "number") for column in trial.split.schema.columns]
+    points = np.zeros((len(real.train) + len(synthetic), 1 + sum(numeric)))
+    groups = np.zeros(len(points), np.int64)
+    for column, axis in enumerate(np.cumsum(numeric)):
+        values = np.concatenate([real.train[:, column], synthetic[:, column]])
+        codes = pd.factorize(np.sign(values) if numeric[column] else values)[0] + 1
+        groups = pd.factorize(groups * (codes.max() + 1) + codes)[0]
+        if numeric[column]:
+            np.log(np.abs(values), out=points[:, axis], where=np.abs(values) > 0)
+    points[len(real.train) :] += (below + above) / 2
+    points[:, 0] = groups * 1e4  # far apart, so that the tree divides by them first
+    known, asked = np.split(points, [len(real.train)])
     tree = KDTree(pd.DataFrame(known).drop_duplicates().to_numpy())
     distances, _ = tree.query(asked, p=np.inf, distance_upper_bound=(above - below) / 2 + 1e-12)
     new = float(np.isinf(distances).mean())
