@@ -19,6 +19,8 @@ class Rehearsal(Frozen):
     worst_off_upper: float | None = None
     printed: int = 0  # real estimates in the report, which the membership finding allows for
     pooled: int = 0  # earlier releases within the membership finding
+    attacked_with: int = 0  # earlier files that were also attacked together with this one
+    together: float | None = None  # the AUC of the strongest of those attacks
     remade: int = 0  # of them, those without a recorded bound, whose model was rehearsed instead
 
 

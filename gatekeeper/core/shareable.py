@@ -218,6 +218,8 @@ def _rehearsal(rehearsal: Rehearsal) -> Rehearsal:
         worst_off_upper=rehearsal.worst_off_upper
         and math.ceil(100 * rehearsal.worst_off_upper) / 100,
         pooled=rehearsal.pooled,
+        attacked_with=rehearsal.attacked_with,
+        together=_rounded(rehearsal.together),
         printed=rehearsal.printed,
         remade=rehearsal.remade,
     )

@@ -24,6 +24,7 @@ from gatekeeper.execution.step import Result
 from gatekeeper.pipeline.candidates import CandidateRunner
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.recipes import MOST_REHEARSED, reference_recipe, stand_in
+from gatekeeper.pipeline.reuse.earlier_releases import AttackTogether, StoredFile
 from gatekeeper.pipeline.steps import Conclude, Evidence, Fold, Rehearse, Score, SecondLook
 from gatekeeper.synthesis.recipe import Recipe
 
@@ -45,6 +46,7 @@ class Rehearser:
     alpha: float
     listener: Listener
     printed: int = 0  # real estimates that the report will show
+    earlier_files: tuple[StoredFile, ...] = ()
     _rehearsed: set[str] = field(default_factory=set)
     cut_short: set[str] = field(default_factory=set)
 
@@ -114,7 +116,27 @@ class Rehearser:
             undecided = {o.rule for o in missed if o.rule in REHEARSED_ALARMS}
             looks = self._second_looks(name, undecided) if undecided else []
             findings, rehearsal = self._conclude(own, [file, halves], (), looks)
+        if self.earlier_files and not self._missed(findings):
+            findings, rehearsal = self._with_earlier_files(name, findings, rehearsal)
         return list(findings.values()), rehearsal
+
+    def _with_earlier_files(
+        self, name: str, findings: dict[str, Finding], rehearsal: Rehearsal
+    ) -> tuple[dict[str, Finding], Rehearsal]:
+        """Attack the files together. That can only overrule the pooled bound, never lower it."""
+        result = self.runner.start(AttackTogether, name, files=self.earlier_files).result()
+        if result.value is None:
+            raise _NotShown(f"The attack with the earlier files failed: {result.error}")
+        found = result.value
+        if found.status != "measured":
+            return findings, rehearsal
+        if contradicts(found, findings["membership"]):
+            reason = (
+                "Attacked together with the earlier files, it tells more than their bounds say."
+            )
+            findings = findings | {"membership": found.model_copy(update={"reason": reason})}
+        measured = {"attacked_with": len(self.earlier_files), "together": found.value}
+        return findings, rehearsal.model_copy(update=measured)
 
     def _second_looks(self, name: str, rules: set[str]) -> list[Finding]:
         result = self.runner.start(SecondLook, name).result()

@@ -31,6 +31,7 @@ from gatekeeper.pipeline.record import Conclusion, assemble_record
 from gatekeeper.pipeline.rehearsals import Rehearser
 from gatekeeper.pipeline.reuse.choice import NewFile, Reusing, choose
 from gatekeeper.pipeline.reuse.earlier_file import Unfit
+from gatekeeper.pipeline.reuse.earlier_releases import store_earlier_files
 from gatekeeper.pipeline.reuse.extension import Deferred, defer, extended, newcomers_only
 from gatekeeper.pipeline.reuse.reissue import reissue
 from gatekeeper.pipeline.selection import Selection
@@ -203,10 +204,18 @@ def _select(
 ) -> Conclusion:
     """Train on and attack those that can still win, until one's written files pass or none can."""
     policy = inputs.policy
+    earlier = tuple(store_earlier_files(inputs, plan.history, runner.pool.work))
     selection = Selection(
         runner,
         Rehearser(
-            runner, plan.cohort, policy, plan.history, plan.alpha, runner.listener, plan.printed
+            runner,
+            plan.cohort,
+            policy,
+            plan.history,
+            plan.alpha,
+            runner.listener,
+            plan.printed,
+            earlier,
         ),
         policy,
         plan.history,

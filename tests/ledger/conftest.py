@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.record import Record
+from gatekeeper.ledger import hashes
 from tests.commands import QUICK, drafted, edited, gatekeeper, trial_site
 
 FIRST = 1500
@@ -28,6 +30,26 @@ def admissions(patients, seed=0):
         "died": (rng.logistic(size=most) < odds).astype(int),
     }
     return pd.DataFrame(rows)[:patients]
+
+
+def enter_without_snapshot(ledger, source, run_id="old", **facts):
+    """Enter a release as record version 2 did: by id, and by rows under their columns' names."""
+    held, names = is_holdout(source.keys, ledger.secret), sorted(source.released)
+    parts = [names, *([n for i, n in enumerate(names) if i % 3 != fold] for fold in range(3))]
+    keys = [source.keys, *(source.row_keys({n: n for n in part}) for part in parts)]
+    keys.append(np.concatenate([each[held] for each in keys]))
+    listed, *by_rows, held_out = (
+        hashes.store(ledger, hashes.hash_each(ledger.secret, each)) for each in keys
+    )
+    rows = [
+        {"columns": part, "hashes": digest, "count": len(held)}
+        for part, digest in zip(parts, by_rows, strict=True)
+    ]
+    marks = {"id_column": source.id_column, "columns": source.columns, "rows": rows, "traits": {}}
+    entry = dict.fromkeys(("folder", "inputs_digest", "policy", "recipient", "purpose"), "x")
+    entry |= {"status": "released", "cohort": listed, "patients": len(held)}
+    ledger.append("run", run_id, entry | {"marks": marks | {"held_out": held_out}} | facts)
+    return held
 
 
 @dataclass

@@ -11,15 +11,15 @@ from gatekeeper.cohort.table import load_cohort
 from gatekeeper.core.request import Request
 from gatekeeper.formats.digests import cell_hashes
 from gatekeeper.ledger import hashes, patients, queries, recording
-from gatekeeper.ledger.entries import Marks, RowSet, RunFacts
+from gatekeeper.ledger.entries import RunFacts
 from gatekeeper.ledger.recognition import Recognition
 from gatekeeper.ledger.store import open_ledger
+from tests.ledger.conftest import enter_without_snapshot
 from tests.records import make_record
 
 SECRET = b"s" * 32
 N = 1000
 TERMS = dict.fromkeys(("purpose", "recipient", "legal_basis", "ethics_reference"), "Stated")
-UNIMPORTANT = dict.fromkeys(("folder", "inputs_digest", "policy", "recipient", "purpose"), "x")
 
 
 def ward(seed=0, n=N):
@@ -80,28 +80,8 @@ class Site:
         return [release.shared_patients for release in self.history.releases], held
 
     def run_without_snapshot(self, rows):
-        """Enter the patients as the second format did: by id, and by rows under their names."""
-        source = self.read(rows)[1].source
-        held, names = is_holdout(source.keys, SECRET), sorted(source.released)
-        parts = [names, *([n for i, n in enumerate(names) if i % 3 != fold] for fold in range(3))]
-        keys = [source.keys, *(source.row_keys({n: n for n in part}) for part in parts)]
         with self.open() as ledger:
-            listed, *by_rows = (hashes.store(ledger, hashes.hash_each(SECRET, k)) for k in keys)
-            held_keys = np.concatenate([each[held] for each in keys])
-            marks = Marks(
-                id_column=source.id_column,
-                columns=source.columns,
-                rows=[
-                    RowSet(columns=part, hashes=digest, count=len(rows))
-                    for part, digest in zip(parts, by_rows, strict=True)
-                ],
-                held_out=hashes.store(ledger, hashes.hash_each(SECRET, held_keys)),
-                traits={},
-            )
-            facts = RunFacts(
-                status="released", cohort=listed, patients=len(rows), marks=marks, **UNIMPORTANT
-            )
-            ledger.append("run", "old", facts.model_dump(exclude_unset=True))
+            held = enter_without_snapshot(ledger, self.read(rows)[1].source)
         return pd.Series(held, rows.index)
 
     def run_as_version_1(self, rows, keep_folder=True, **roles):

@@ -6,8 +6,13 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.commands import edited, gatekeeper, text_of
-from tests.ledger.conftest import FIRST, Hospital, admissions
+from gatekeeper.cohort.extract import read_extract
+from gatekeeper.core.decision import replay
+from gatekeeper.core.record import Record
+from gatekeeper.ledger.store import open_ledger
+from gatekeeper.release import publish
+from tests.commands import SECRET, edited, gatekeeper, text_of
+from tests.ledger.conftest import FIRST, Hospital, admissions, enter_without_snapshot
 from tests.records import shipped_policy
 
 
@@ -121,7 +126,7 @@ def test_a_refusal_that_earlier_releases_cause_is_foreseen_and_named(hospital):
     assert "leave too little room" in text_of(request.parent / "run/audit/report.pdf")[:1500]
 
 
-def test_a_damaged_copy_is_never_reused_and_can_be_restored(hospital, first_release, monkeypatch):
+def test_a_damaged_copy_is_never_reused_and_can_be_restored(hospital, first_release):
     (copy,) = hospital.site.glob("files/*/synthetic.csv")
     copy.write_bytes(copy.read_bytes()[:-20])
     assert foreseen(hospital, admissions(FIRST))["basis"] == "reissue"  # from the run's own folder
@@ -135,6 +140,38 @@ def test_a_damaged_copy_is_never_reused_and_can_be_restored(hospital, first_rele
     finally:
         away.rename(made_in)
     assert copy.read_bytes() == hospital.file("first").read_bytes()
+
+
+def test_a_release_of_an_earlier_version_is_found_by_its_folder_or_asked_for(hospital):
+    record, folder = hospital.record("first"), hospital.folder / "first/run"
+    shutil.rmtree(hospital.site / "files")
+    (hospital.site / "ledger.sqlite").write_bytes(b"")
+    (hospital.site / "ledger.head").unlink()
+    with open_ledger(hospital.site / "ledger.sqlite", SECRET) as ledger:
+        facts = {"folder": str(folder), "file_sha256": record.file.sha256}
+        source = read_extract(record.request).source
+        enter_without_snapshot(ledger, source, record.run_id, **facts)
+    assert foreseen(hospital, admissions(FIRST))["basis"] == "reissue"
+    sent = (folder / "release").rename(hospital.folder / "sent")
+    assert (
+        "ledger restore"
+        in hospital.command("check", hospital.folder / "first/request.yaml", code=2).text
+    )
+    hospital.command("ledger", "restore", folder / "audit", sent)
+    shutil.rmtree(folder)
+    reply = foreseen(hospital, changed(admissions(FIRST + 500), 9))
+    assert (reply["basis"], reply["newcomers"]) == ("extension", 500)
+
+
+def test_a_run_releases_nothing_if_its_file_is_withdrawn_meanwhile(hospital, monkeypatch):
+    def withdrawing(*_):
+        hospital.command("ledger", "withdraw", hospital.record("first").run_id, "--reason", "Error")
+        return stage(*_)
+
+    stage = publish._stage
+    monkeypatch.setattr(publish, "_stage", withdrawing)
+    reply = hospital.run(hospital.request("second", admissions(FIRST)), code=2)
+    assert "was withdrawn" in reply["error"] and not hospital.file("second").exists()
 
 
 def test_too_few_newcomers_are_deferred(hospital):
@@ -168,7 +205,7 @@ def test_an_extension_adds_rows_for_the_newcomers_and_reads_nobody_else(extended
     assert reply["builds_on"] == first.run_id and verifies(hospital, "grown")
     assert hospital.file("grown").read_bytes().startswith(hospital.file("first").read_bytes())
     added = pd.read_csv(hospital.file("grown"))[first.file.rows :]
-    assert reply["rows"] == first.file.rows + len(added) and 1100 <= len(added) <= 1300
+    assert reply["rows"] == first.file.rows + len(added) and len(added) == 1500
     assert 0.28 < (added["ward"] == "west").mean() < 0.39 and "east" not in set(added["ward"])
     work = hospital.folder / "grown/run/work"
     read = pd.concat(pd.read_parquet(work / f"{side}.parquet") for side in ("train", "holdout"))
@@ -189,3 +226,21 @@ def test_an_extended_file_is_reissued_whole_and_counts_once_for_each_patient(ext
     history = hospital.record("third").history
     assert (history.release_count, history.groups) == (1, ((0,), (1,)))
     assert bound(hospital.record("third")) == bound(hospital.record("grown"))
+
+
+def test_an_earlier_part_that_breaks_the_policy_does_not_replay(extended):
+    record = extended[0].record("grown").model_dump()
+    for finding in record["reuse"]["parts"][0]["findings"]:
+        if finding["rule"] == "linkability":
+            finding["upper"] = 0.9
+    assert "earlier rows do not meet" in replay(Record.model_validate(record))[0]
+
+
+def test_a_new_file_is_attacked_together_with_the_earlier_one(hospital):
+    rows = admissions(FIRST + 400).rename(columns={"hb": "haemoglobin"}).drop(columns="ward")
+    request = hospital.request("anew", rows, policy=policy_file(hospital, membership=0.75))
+    assert hospital.run(request, "--fresh")["basis"] == "new"
+    record = hospital.record("anew")
+    rehearsal = record.candidate(record.decision.selected).rehearsal
+    assert rehearsal.attacked_with == 1 and 0.5 <= rehearsal.together < bound(record)
+    assert bound(record) > max(rehearsal.alone_upper, bound(hospital.record("first")))

@@ -12,7 +12,7 @@ from gatekeeper.release import publish
 from gatekeeper.release.verify import verify
 from gatekeeper.site.trial import create_trial_site
 from tests.records import candidate, make_record
-from tests.signing.hospital import PATIENTS, history, interrupted, policy, published, start
+from tests.signing.hospital import FILE, PATIENTS, history, interrupted, policy, published, start
 
 
 @pytest.fixture
@@ -99,6 +99,7 @@ def test_a_fault_at_any_step_leaves_no_partial_or_unrecorded_release(tmp_path, f
         assert verify(run / "release", site.trust_path).release
         assert verify(run / "audit", site.trust_path).status == "released"
         assert entries(site) == [("run", "run")]
+        assert (site.folder / "files/run/synthetic.csv").read_bytes() == FILE
     assert step >= 10
 
 

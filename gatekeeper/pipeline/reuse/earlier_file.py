@@ -1,7 +1,7 @@
 """An approved file under today's names, cut to the tables and columns that are asked for."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.cohort import Cohort, Layout
+from gatekeeper.cohort.external_file import read_synthetic
 from gatekeeper.cohort.extract import read_outside_file
 from gatekeeper.cohort.linked.writing import stem_of
 from gatekeeper.cohort.omop.fields import cdm_name
 from gatekeeper.core.codebook import PROFILE, Codebook, Package, Resource
 from gatekeeper.core.record import Candidate, Record, ReleasedFile
 from gatekeeper.core.request import MAIN_TABLE, ChildTable, ColumnSpec, Request
-from gatekeeper.core.schema import RELEASED_ROLES
+from gatekeeper.core.schema import RELEASED_ROLES, Schema
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import sha256_of
 from gatekeeper.formats import released
@@ -113,9 +114,8 @@ class EarlierFile:
         with tempfile.TemporaryDirectory() as folder:
             for name, source in self.sources.items():
                 resource = self._resource(source.table)
-                cells = self._cut(name, released.with_iso_dates(self._cells(resource), resource))
-                dialect = Dialect(delimiter=resource.dialect.delimiter if resource.dialect else ",")
-                released.write_cells(cells, Path(folder, f"{stem_of(name)}.{format}"), dialect)
+                cells = self._cut(name, _plain_cells(self.copy, resource))
+                _write_plainly(cells, Path(folder, f"{stem_of(name)}.{format}"), resource)
             main = Path(folder, f"{stem_of(MAIN_TABLE)}.{format}")
             return read_outside_file(self.inputs.request, main, self.inputs.extract)[0]
 
@@ -207,6 +207,44 @@ class EarlierFile:
         resources = self.record.codebook.package.resources
         stem = cdm_name(table) if self.request.omop else stem_of(table)
         return next(found for found in resources if Path(found.path).stem == stem)
+
+
+def rows_in_common(
+    copy: Copy, inputs: Inputs, found: dict[tuple[str, str], tuple[str, str]]
+) -> Cohort | None:
+    """Return a file's main table in those of today's columns that it has too, if there are two."""
+    then, now, main = copy.record.request, inputs.request, inputs.extract.main
+    if then is None or copy.record.codebook is None:
+        return None
+    resource = copy.record.codebook.package.resources[0]
+    held = {field.name for field in resource.table_schema.fields}
+    names = {
+        released.heading(earlier, resource.format): column
+        for column in main.schema.columns
+        for table, earlier in [found.get((MAIN_TABLE, column.name), ("", ""))]
+        if table == MAIN_TABLE and not column.forms
+        if then.columns[earlier].coarsen == now.columns[column.name].coarsen
+    }
+    names = {earlier: column for earlier, column in names.items() if earlier in held}
+    if len(names) < 2:
+        return None
+    schema = Schema(columns=tuple(names.values()))
+    cells = _plain_cells(copy, resource)[list(names)].set_axis(schema.names, axis=1)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, resource.path)
+        _write_plainly(cells, path, resource)
+        return Cohort.flat(schema, read_synthetic(now, path, replace(main, schema=schema))[0])
+
+
+def _plain_cells(copy: Copy, resource: Resource) -> pd.DataFrame:
+    cells = released.read_cells(copy.files[resource.path], resource)
+    return released.with_iso_dates(cells, resource)
+
+
+def _write_plainly(cells: pd.DataFrame, path: Path, resource: Resource) -> None:
+    """Write in UTF-8, for the reader of outside files."""
+    delimiter = resource.dialect.delimiter if resource.dialect else ","
+    released.write_cells(cells, path, Dialect(delimiter=delimiter))
 
 
 def _read_back(codebook: Codebook, work: Workspace) -> dict[str, pd.DataFrame]:
