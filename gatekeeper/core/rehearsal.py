@@ -17,6 +17,7 @@ class Rehearsal(Frozen):
     alone_upper: float | None = None
     worst_off: float | None = None  # the calibrated AUC among the most exposed tenth
     worst_off_upper: float | None = None
+    lift_over_parts: bool = False  # an extension's predictive value is the whole file's
     printed: int = 0  # real estimates in the report, which the membership finding allows for
     pooled: int = 0  # earlier releases within the membership finding
     attacked_with: int = 0  # earlier files that were also attacked together with this one

@@ -1,5 +1,6 @@
 """What a record says of an approved file that goes out again, as it is or with rows added."""
 
+import math
 from datetime import date
 from typing import Literal
 
@@ -63,3 +64,26 @@ class Reuse(Frozen):
         if self.opted_out and not policy.reuse.after_opt_out:
             missed.append("reuse.after_opt_out")
         return list(dict.fromkeys(missed))
+
+
+def lift_over_parts(earlier: Finding, added: Finding, patients: int) -> Finding:
+    """Return the predictive value that the whole file keeps: its parts' mean, by their patients.
+
+    The parts' errors are independent. The added part counts for no more than all of its lift. Where
+    its real rows predict too little to tell, it may keep anything down to nothing.
+    """
+    assert earlier.value is not None and earlier.lower is not None and earlier.upper is not None
+    assert earlier.patients
+    own, below, above = earlier.value, earlier.value, 0.0
+    if added.value is not None and added.lower is not None and added.upper is not None:
+        own = min(added.value, 1)
+        below, above = max(own - added.lower, 0), min(added.upper - own, 1)
+    share = patients / (patients + earlier.patients)
+    value = (1 - share) * earlier.value + share * own
+    return Finding(
+        rule=added.rule,
+        value=value,
+        lower=value - math.hypot((1 - share) * (earlier.value - earlier.lower), share * below),
+        upper=value + math.hypot((1 - share) * (earlier.upper - earlier.value), share * above),
+        patients=patients + earlier.patients,
+    )

@@ -221,6 +221,7 @@ def _rehearsal(rehearsal: Rehearsal) -> Rehearsal:
         attacked_with=rehearsal.attacked_with,
         together=_rounded(rehearsal.together),
         printed=rehearsal.printed,
+        lift_over_parts=rehearsal.lift_over_parts,
         remade=rehearsal.remade,
     )
 

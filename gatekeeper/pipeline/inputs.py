@@ -16,6 +16,7 @@ from gatekeeper.analyses.declaring import analysis_problems
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.extract import Extract, read_extract, read_holdout, read_outside_file
 from gatekeeper.core.errors import InputError, Problem
+from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.request import Request
 from gatekeeper.core.version import __version__
@@ -59,6 +60,7 @@ class Inputs:
     # Of an extension: which of the ledger's patients it reads, and the rows that it learns from.
     read: np.ndarray | None = None
     released: Cohort | None = None
+    released_lift: Finding | None = None  # what that file keeps, for all of its patients
 
     @property
     def smallest_cell(self) -> int:

@@ -19,6 +19,7 @@ from gatekeeper.core.rehearsal import (
     out_of_reach,
     worst_of_both,
 )
+from gatekeeper.core.reuse import lift_over_parts
 from gatekeeper.core.rules import REHEARSED_ALARMS, REHEARSED_RULES
 from gatekeeper.execution.step import Result
 from gatekeeper.pipeline.candidates import CandidateRunner
@@ -47,6 +48,7 @@ class Rehearser:
     listener: Listener
     printed: int = 0  # real estimates that the report will show
     earlier_files: tuple[StoredFile, ...] = ()
+    released_lift: Finding | None = None  # of the file that this run extends
     _rehearsed: set[str] = field(default_factory=set)
     cut_short: set[str] = field(default_factory=set)
 
@@ -178,6 +180,8 @@ class Rehearser:
                 findings[rehearsed.rule] = rehearsed.model_copy(
                     update=described | {"patients": patients}
                 )
+        whole_lift = self._whole_lift(findings, rules)
+        findings |= {"lift_kept": whole_lift} if whole_lift else {}
         alone = pooling.pooled_with(findings["membership"], self._printed)
         limit = self.policy.privacy.membership.limit
         findings["membership"] = pooling.with_earlier(alone, self._earlier, limit)
@@ -188,11 +192,22 @@ class Rehearser:
                 "contradicted": tuple(contradicted),
                 "alone_value": alone.value,
                 "alone_upper": alone.upper,
+                "lift_over_parts": bool(whole_lift),
                 "printed": self.printed,
                 "pooled": len(self.history.releases),
                 "remade": sum(r.membership_upper is None for r in self.history.releases),
             }
         )
+
+    def _whole_lift(self, findings: dict[str, Finding], rules: tuple[str, ...]) -> Finding | None:
+        """An extension's own lift is measured as well as it can be, and must not fail by itself."""
+        own = findings.get("lift_kept")
+        if not (self.released_lift and own) or own.status == "failed":
+            return None
+        missed = [outcome.verdict for outcome in self._missed({own.rule: own})]
+        if "fail" in missed or (missed and own.rule not in rules):
+            return None
+        return lift_over_parts(self.released_lift, own, self.cohort.patients)
 
     @property
     def _printed(self) -> list[float]:

@@ -216,6 +216,7 @@ def _select(
             runner.listener,
             plan.printed,
             earlier,
+            inputs.released_lift,
         ),
         policy,
         plan.history,

@@ -8,7 +8,9 @@ import yaml
 
 from gatekeeper.cohort.extract import read_extract
 from gatekeeper.core.decision import replay
+from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Record
+from gatekeeper.core.reuse import lift_over_parts
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.release import publish
 from tests.commands import SECRET, edited, gatekeeper, text_of
@@ -244,3 +246,13 @@ def test_a_new_file_is_attacked_together_with_the_earlier_one(hospital):
     rehearsal = record.candidate(record.decision.selected).rehearsal
     assert rehearsal.attacked_with == 1 and 0.5 <= rehearsal.together < bound(record)
     assert bound(record) > max(rehearsal.alone_upper, bound(hospital.record("first")))
+
+
+def test_a_part_whose_lift_cannot_be_measured_lowers_the_files_bound_by_its_share():
+    earlier = Finding(rule="lift_kept", value=1, lower=0.9, upper=1.1, patients=900)
+    unknown = Finding(rule="lift_kept", status="not_applicable")
+    assert lift_over_parts(earlier, unknown, 100).lower == pytest.approx(
+        1 - (0.09**2 + 0.1**2) ** 0.5
+    )
+    poor = Finding(rule="lift_kept", value=0.5, lower=0.5, upper=0.9)
+    assert lift_over_parts(earlier, poor, 900).lower == pytest.approx(0.7)

@@ -62,6 +62,11 @@ def newcomers_only(inputs: Inputs, chosen: Reusing) -> Inputs:
     if asked := inputs.request.output.rows:  # for the first part, and so in proportion for this
         share = about(int(new.sum()), inputs.smallest_cell) / chosen.reuse.parts[0].patients
         recipes = [r.model_copy(update={"rows": math.ceil(asked * share)}) for r in recipes]
+    lift = next((f for f in chosen.reuse.parts[-1].findings if f.rule == "lift_kept"), None)
+    if lift and chosen.file.answers_alike and inputs.request.target:
+        lift = lift.model_copy(update={"patients": int((~new).sum())})
+    else:
+        lift = None
     return replace(
         inputs,
         recipes=recipes,
@@ -69,6 +74,7 @@ def newcomers_only(inputs: Inputs, chosen: Reusing) -> Inputs:
         members=extract.of(new & ~held),
         non_members=extract.of(new & held),
         read=new,
+        released_lift=lift,
         released=borrowed(chosen.file.cohort),
     )
 
