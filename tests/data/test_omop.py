@@ -13,6 +13,7 @@ from gatekeeper.cohort.extract import read_extract
 from gatekeeper.cohort.linked.writing import released_tables
 from gatekeeper.cohort.omop.fields import MODELLED, fields_of, span_of
 from gatekeeper.cohort.omop.release import as_cdm
+from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.demo.cdm import CONCEPT_IDS, simulate_cdm, write_cdm
 from gatekeeper.formats.documents import load_request
 from tests.commands import QUICK, edited, gatekeeper, text_of, trial_site
@@ -32,9 +33,9 @@ def draft(cdm, folder, *flags):
     return load_request(reply["request"])
 
 
-def passed_through(request):
+def passed_through(request, extract=None):
     """The CDM that would be written, were the real rows the synthetic ones."""
-    extract = read_extract(request)
+    extract = extract or read_extract(request)
     parts = released_tables(extract.cohort, extract, extract.identifiers)
     parts = as_cdm(parts, request.omop, extract.vocabulary, extract.identifiers)
     return {part.stem: part.rows for part in parts}
@@ -43,7 +44,11 @@ def passed_through(request):
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     folder = tmp_path_factory.mktemp("omop")
-    cdm, site, out = write_cdm(folder / "cdm", 1500, 0), trial_site(folder / "site"), folder / "run"
+    cdm, site, out = (
+        write_cdm(folder / "cdm", 3000, 0, 2),
+        trial_site(folder / "site"),
+        folder / "run",
+    )
     (cdm / "NOTE.csv").write_text("note_id,person_id,note_text\n1,1,SECRET\n")
     drafted = gatekeeper("init", cdm, "--omop", "-o", folder / "request.yaml")
     gatekeeper("run", folder / "request.yaml", "--site", site, "--out", out, *QUICK)
@@ -78,7 +83,7 @@ def test_nothing_of_the_source_itself_leaves(released):
     person, drugs = released.tables["person"], released.tables["drug_exposure"]
     withheld = ["month_of_birth", "day_of_birth", "birth_datetime", "person_source_value"]
     assert person[withheld].isna().all().all() and drugs["drug_source_value"].isna().all()
-    assert person["person_id"].min() > 1500
+    assert person["person_id"].min() > 3000
 
 
 def test_every_event_lies_in_its_persons_life_and_visit(released):
@@ -138,6 +143,17 @@ def test_eras_join_one_ingredients_exposures_across_30_days(tmp_path):
     ]
     period = cdm["observation_period"].astype(str).iloc[:, 2:4].to_numpy().tolist()
     assert period == [["2020-01-01", "2020-04-11"]]
+
+
+def test_no_required_field_is_written_empty(plain):
+    request = load_request(plain / "request.yaml")
+    extract = read_extract(request)
+    extract.cohort.rows["drug_exposure"]["drug_exposure_end_date"] = pd.NaT
+    drugs = passed_through(request, extract)["drug_exposure"].dropna(subset="visit_occurrence_id")
+    assert drugs["drug_exposure_end_date"].equals(drugs["drug_exposure_start_date"])
+    extract.cohort.rows["main"].loc[0, "year_of_birth"] = None
+    with pytest.raises(GatekeeperError, match="year_of_birth"):
+        passed_through(request, extract)
 
 
 def as_parquet(folder, monkeypatch):

@@ -15,6 +15,7 @@ from gatekeeper.cohort.linked.writing import ForeignKey, ReleasedTable, stem_of
 from gatekeeper.cohort.omop import fields as cdm
 from gatekeeper.cohort.omop.fields import NO_CONCEPT, PERIODS, PERSON, PERSON_ID, VISIT_ID, VISITS
 from gatekeeper.cohort.omop.vocabulary import Vocabulary
+from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.request import MAIN_TABLE, Omop
 from gatekeeper.core.schema import POOLED, Column, Schema
 from gatekeeper.formats.reading.cells import ColumnLabels
@@ -52,8 +53,13 @@ def _in_order(table: str, part: ReleasedTable, omop: Omop) -> pd.DataFrame:
         elif field.type == "date" and (modelled := [n for n in (f"{name}time", name) if n in rows]):
             rows[f"{name}time"] = rows[modelled[0]]
             rows[name] = rows[modelled[0]].dt.floor("D")
-    times = [] if table == PERSON else [f"{cdm.span_of(table)[0]}time"]
-    return rows.sort_values([PATIENT, *times], kind="stable", ignore_index=True)
+    if table == PERSON:
+        return rows
+    start, end = cdm.span_of(table)
+    if end in rows and cdm.fields_of(table, omop.version)[str(end)].required:
+        for time in ("", "time"):  # mending a clinical rule can leave an end missing
+            rows[f"{end}{time}"] = rows[f"{end}{time}"].fillna(rows[f"{start}{time}"])
+    return rows.sort_values([PATIENT, f"{start}time"], kind="stable", ignore_index=True)
 
 
 def _derived(
@@ -153,6 +159,11 @@ def _file(
         column = Column(name=name, type=type, role="identifier" if is_key else "other")
         dtype = object if column.is_categorical else "M8[ns]" if column.is_temporal else float
         cells[name] = pd.Series(rows.get(name, [None] * len(rows)), dtype=dtype)
+        if field.required and cells[name].isna().any():
+            raise GatekeeperError(
+                f"The synthetic table `{table}` lacks values in its required field `{name}`.",
+                "Remove the rules that name this field from the request, and run it again.",
+            )
         columns.append(column)
         if type == "category":
             labels[name] = ColumnLabels(title=None, values=vocabulary.names, applied=False)
