@@ -1,80 +1,90 @@
-"""Runs inside the benchmark's own process, on chosen patients of a public table.
+"""Whole runs on chosen patients of a public table, with the workers in the benchmark's process."""
 
-The steps that only describe a file are left out, and so are the report and the ledger.
-"""
-
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
+import pickle
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from threading import Lock
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from gatekeeper.execution.tasks import Result, Task
-from gatekeeper.pipeline.cohort_split import split
-from gatekeeper.pipeline.run_inputs import RunInputs
+import yaml
 
+import gatekeeper
+from benchmarks import harness
 from benchmarks.tables import write_request
-from gatekeeper.core.record import EarlierRelease, History, Record
-from gatekeeper.execution import pool, worker
+from gatekeeper.cohort.table import Table, load_cohort
+from gatekeeper.core.record import Record
+from gatekeeper.core.request import Request
+from gatekeeper.execution import pool
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.workspace import Workspace
-from gatekeeper.pipeline import plan, stages
-from gatekeeper.pipeline.events import ignore
-from gatekeeper.pipeline.inputs import Checked, gather
+from gatekeeper.formats.documents import load_request
+from gatekeeper.pipeline import plan
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, shared_alpha
-from gatekeeper.site.trial import create_trial_site
 from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
 from gatekeeper.synthesis.models.job import Job, Sample
 
-_DESCRIBING = ("measure", "describe", "baseline")
+_ONE_AT_A_TIME = Lock()
 
 
-@cache
-def checked(table: str, data: Path, place: Path) -> Checked:
-    folder = Path(mkdtemp(dir=place))
-    create_trial_site(folder / "site", hospital="Benchmark")
-    return gather(write_request(table, data, folder), folder / "site", Options())
+@dataclass(frozen=True)
+class Population:
+    """A public table with one row a patient, and its unedited draft."""
+
+    request: Request
+    table: Table
+    place: Path
+
+    @classmethod
+    def of(cls, name: str, data: Path, place: Path) -> "Population":
+        request = load_request(write_request(name, data, mkdtemp(dir=place)))
+        return cls(request, load_cohort(request), place)
+
+    def site(self) -> Path:
+        return harness.trial_site(Path(mkdtemp(dir=self.place)), seed=0)
+
+    def policy(self, **changes: object) -> str:
+        """Write the request's policy with these keys changed, and return its path."""
+        path = Path(mkdtemp(dir=self.place)) / "policy.yaml"
+        written = load_policy(self.request.policy).model_dump(mode="json")
+        path.write_text(yaml.safe_dump(written | changes))
+        return str(path)
+
+    def run(
+        self,
+        chosen: np.ndarray,
+        options: Options,
+        rows: int | None = None,
+        site: Path | None = None,
+    ) -> tuple[Record, Workspace]:
+        """Run on the chosen rows, with bounds as wide as in a run of all the models."""
+        folder, policy = Path(mkdtemp(dir=self.place)), load_policy(self.request.policy)
+        self.table.as_read.iloc[chosen].to_parquet(folder / "cohort.parquet")
+        request = self.request.model_dump(mode="json")
+        request |= {"data": {"path": "cohort.parquet"}, "output": {"rows": rows}}
+        (folder / "request.yaml").write_text(yaml.safe_dump(request, sort_keys=False))
+        alpha = shared_alpha(first_recipes(policy, Options(), None), policy)
+        options = options.model_copy(update={"keep_work": True, "fresh": True})
+        with (
+            patch.object(pool, "_local", lambda *_: nullcontext(_execute)),
+            patch.object(plan, "shared_alpha", lambda *_: alpha),
+        ):
+            run = gatekeeper.run(
+                folder / "request.yaml", folder / "run", site or self.site(), options
+            )
+        assert run.record
+        return run.record, Workspace.of(run.folder)
 
 
 def made_up(name: str, generate: Callable[[Job], pd.DataFrame]) -> tuple[str]:
     """Adds a model to the catalogue."""
     CATALOGUE[name] = Generator(name, name, lambda job: Sample(generate(job)), (1, 1, 1))
     return (name,)
-
-
-def decide(
-    whole: Checked,
-    chosen: np.ndarray,
-    place: Path,
-    options: Options,
-    rows: int | None = None,
-    earlier: tuple[EarlierRelease, ...] = (),
-    secret: int = 0,
-    work: Workspace | None = None,
-) -> tuple[Record, Workspace]:
-    """The record for the chosen rows, with bounds as wide as in a run of all the models."""
-    assert whole.site
-    keys = np.asarray(whole.table.patient_keys, dtype=object)[chosen]
-    rows_kept = whole.table.rows.iloc[chosen].reset_index(drop=True)
-    cohort_split = split(replace(whole.table, rows=rows_kept, patient_keys=keys), bytes([secret]))
-    recipes = first_recipes(whole.policy, options, rows)
-    inputs = RunInputs(whole.request, whole.policy, whole.site, cohort_split, recipes, options)
-    work = work or Workspace.of(Path(mkdtemp(dir=place)))
-    work.create()
-    alpha = shared_alpha(whole.recipes, load_policy(whole.request.policy))
-    history = History(releases=earlier, release_count=len(earlier))
-    with (
-        patch.object(pool, "_local", _here),
-        patch.object(plan, "shared_alpha", lambda *_: alpha),
-        patch.object(plan.publish, "history", lambda *_: history),
-    ):
-        return stages.build_record(inputs, work, ignore), work
 
 
 def summary(record: Record) -> dict[str, str]:
@@ -96,6 +106,6 @@ def summary(record: Record) -> dict[str, str]:
     return {candidate.name: line(candidate.name) for candidate in tested}
 
 
-@contextmanager
-def _here(*_: Any) -> Iterator[Callable[[Task], Result]]:
-    yield lambda task: Result() if task.step in _DESCRIBING else worker.attempt(task)
+def _execute(step: bytes) -> str:
+    with _ONE_AT_A_TIME:
+        return pickle.loads(step).attempt().model_dump_json()

@@ -7,10 +7,11 @@
 attacker: the bound beside an outside attacker, whose non-members and references the run never saw.
 fresh: how often other real patients, standing in for a perfect generator, pass every rule.
 coverage: the interval's error rates, by simulation.
+
+The workers run in this process.
 """
 
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -20,13 +21,15 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import harness, in_process
+from benchmarks.in_process import Population
 from benchmarks.outside_attacker import Attacker
 from benchmarks.rehearsal_coverage import coverage
 from gatekeeper.cohort.cohort import Cohort
-from gatekeeper.core.record import EarlierRelease, Record
+from gatekeeper.core.record import Record
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.store import read_table
-from gatekeeper.pipeline.inputs import Checked
+from gatekeeper.pipeline import plan
+from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes
 from gatekeeper.selection.next_step import nearest_miss
 from gatekeeper.synthesis import synthesise as synthesis
@@ -36,18 +39,17 @@ from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 PATIENTS, TRAINING, REFERENCES = 2500, 2000, 6
 
 
-def attacker(whole: Checked, place: Path) -> dict[str, Any]:
+def attacker(whole: Population) -> dict[str, Any]:
     """Without refits, so that each file is attacked at the size that was asked for."""
-    whole = replace(whole, policy=whole.policy.model_copy(update={"refits": 0}))
     table, rng = whole.table, np.random.default_rng(0)
-    boosted = Options(models=("boosted",), effort="quick")
+    boosted = Options(models=("boosted",), effort="quick", policy=whole.policy(refits=0))
     cohort, others, own = np.split(rng.permutation(len(table.rows)), [PATIENTS, 2 * PATIENTS])
 
     def run(
-        rows: int, seed: int, earlier: tuple[EarlierRelease, ...] = ()
+        rows: int, seed: int, site: Path | None = None
     ) -> tuple[Record, str, pd.DataFrame, Attacker]:
         options = boosted.model_copy(update={"seed": seed})
-        record, work = in_process.decide(whole, cohort, place, options, rows, earlier)
+        record, work = whole.run(cohort, options, rows, site)
         decision = record.decision
         name = decision.selected or nearest_miss(record.candidates, decision.assessments)
         assert name
@@ -59,7 +61,7 @@ def attacker(whole: Checked, place: Path) -> dict[str, Any]:
 
     def references(rows: int) -> list[pd.DataFrame]:
         """Made as the report says that the file was, from the attacker's own records."""
-        (recipe,) = first_recipes(whole.policy, boosted, rows)
+        (recipe,) = first_recipes(load_policy(whole.request.policy), boosted, rows)
         made = []
         for seed in range(REFERENCES):
             real = table.rows.iloc[rng.choice(own, TRAINING, replace=False)].reset_index(drop=True)
@@ -85,32 +87,18 @@ def attacker(whole: Checked, place: Path) -> dict[str, Any]:
             "outside_attacker": round(attack.auc(files, usual[rows]), 3),
         }
 
-    result, files, earlier = {}, [], ()
+    result, files, site = {}, [], whole.site()
     for number in range(3):
-        record, name, file, attack = run(TRAINING, number, earlier)
+        record, name, file, attack = run(TRAINING, number, site)
         files.append(file)
         result[f"release {number + 1}"] = attacked(record, name, files, attack)
-        earlier = (*earlier, _as_earlier(record, name))
+        if not record.decision.selected:  # a refused file never joins the attacker's
+            break
     record, name, file, attack = run(10 * TRAINING, 0)
     return result | {"ten times the rows": attacked(record, name, [file], attack)}
 
 
-def _as_earlier(record: Record, name: str) -> EarlierRelease:
-    """As if it had been released, even where it was not."""
-    candidate = record.candidate(name)
-    return EarlierRelease(
-        run_id=record.run_id,
-        date=record.created.date(),
-        recipient="",
-        policy=record.policy.name,
-        shared_patients=PATIENTS,
-        rows=candidate.rows,
-        model=candidate.model,
-        membership_upper=candidate.rehearsal and candidate.rehearsal.alone_upper,
-    )
-
-
-def fresh(whole: Checked, place: Path, patients: int, seeds: int) -> dict[str, int]:
+def fresh(whole: Population, patients: int, seeds: int) -> dict[str, int]:
     outcomes: Counter[str] = Counter()
     for seed in range(seeds):
         order = np.random.default_rng([patients, seed]).permutation(len(whole.table.rows))
@@ -121,8 +109,11 @@ def fresh(whole: Checked, place: Path, patients: int, seeds: int) -> dict[str, i
 
         options = Options(models=in_process.made_up("fresh", generate), seed=seed)
         # Real rows are already in the form that a model's are turned back into.
-        with patch.object(synthesis, "generate_recoded", lambda generate, job, _: generate(job)):
-            decision = in_process.decide(whole, order[:patients], place, options)[0].decision
+        with (
+            patch.object(synthesis, "generate_recoded", lambda generate, job, _: generate(job)),
+            patch.object(plan, "figures_afforded", lambda *_: 0),  # there are no spare patients
+        ):
+            decision = whole.run(order[:patients], options)[0].decision
         found = decision.assessments["fresh"]
         missed = [f"{o.rule} {o.verdict}" for o in found.outcomes if o.verdict != "pass"]
         reasons = [*decision.obstacles, *missed] or [found.verdict]
@@ -142,12 +133,12 @@ def main() -> None:
             for patients, rounds in ((300, 8), (2000, 1)):
                 harness.save("rehearsals", f"coverage/{patients}", coverage(patients, rounds, 300))
         for name in options.tables:
-            whole = in_process.checked(name, options.data, Path(place))
+            whole = Population.of(name, options.data, Path(place))
             if options.part == "attacker":
-                harness.save("rehearsals", f"attacker/{name}", attacker(whole, Path(place)))
+                harness.save("rehearsals", f"attacker/{name}", attacker(whole))
                 continue
             for patients in options.patients:
-                found = fresh(whole, Path(place), patients, options.seeds)
+                found = fresh(whole, patients, options.seeds)
                 harness.save("rehearsals", f"fresh/{name}/{patients}", found)
 
 
