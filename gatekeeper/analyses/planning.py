@@ -249,20 +249,31 @@ class _Planner:
     def _check_isolation(
         self, cases: Cases, terms: list[Term], estimands: tuple[Estimand, ...]
     ) -> None:
-        """Refuse arithmetic by which estimates would be statements about a few patients."""
+        """Refuse estimates that would be statements about a few patients.
 
-        def suspects() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        Plain columns may be skewed, but a difference must not be one patient's value.
+        """
+
+        def suspects() -> Iterator[tuple[str, np.ndarray, np.ndarray, int]]:
             built = [len(term) > 1 or term[0].op not in ("column", "C") for term in terms]
             shown = np.array(built) & [estimand.reportable for estimand in estimands]
             names = dict.fromkeys(e.term for e, flag in zip(estimands, shown, strict=True) if flag)
             for name in names:
-                yield name, cases.terms, shown & [e.term == name for e in estimands]
-            yield " + ".join(names), cases.terms, shown
+                yield name, cases.terms, shown & [e.term == name for e in estimands], self.cell
+            yield " + ".join(names), cases.terms, shown, self.cell
             for node in (*self.model.outcomes, *self.model.offsets):
-                yield str(node), numbers(node, self.rows)[:, None], np.array([node.op != "column"])
+                values = numbers(node, self.rows)[:, None]
+                yield str(node), values, np.array([node.op != "column"]), self.cell
+            if not self.kind.ratio:
+                values = (cases.outcome - cases.offset)[:, None]
+                yield str(self.model.outcomes[0]), values, np.array([True]), 2
+                printed = self.model.terms[: None if self.analysis.formula else 1]
+                shown = np.isin([e.term for e in estimands], [name_of(term) for term in printed])
+                shown &= [estimand.reportable for estimand in estimands]
+                yield " + ".join(map(name_of, printed)), cases.terms, shown, 2
 
-        for name, matrix, shown in suspects():
-            if shown.any() and isolates(matrix, shown, self.patients, self.cell):
+        for name, matrix, shown, cell in suspects():
+            if shown.any() and isolates(matrix, shown, self.patients, cell):
                 raise self._error(
                     f"`{name}` rests on fewer than {self.cell} patients",
                     "Remove the term, join small groups, or take the logarithm of a skewed column.",

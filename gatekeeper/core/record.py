@@ -137,7 +137,9 @@ class Candidate(Frozen):
 
     @property
     def detection_limit(self) -> DetectionLimit | None:
-        return next((f.detection_limit for f in self.findings if f.detection_limit), None)
+        """Of the rows that leave."""
+        findings = self.final.findings if self.final else self.findings
+        return next((f.detection_limit for f in findings if f.detection_limit), None)
 
 
 class PlantedRuns(Frozen):

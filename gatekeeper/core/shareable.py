@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
+from gatekeeper.core import pooling
 from gatekeeper.core import record as r
 from gatekeeper.core import usefulness as u
 from gatekeeper.core.gate import Outcome, judge
@@ -25,6 +26,9 @@ def cut(record: r.Record) -> r.Record:
     policy, decision, selected = record.policy, record.decision, record.decision.selected
     cell = policy.privacy.smallest_cell.limit
     usefulness = record.usefulness if selected and record.usefulness_of == selected else None
+    if usefulness:
+        usefulness = _usefulness(usefulness, record.cohort.train_rows, cell)
+        usefulness = usefulness.within(_figures_afforded(record))
     return r.Record(
         version=record.version,
         edition="shareable",
@@ -62,7 +66,7 @@ def cut(record: r.Record) -> r.Record:
             control=tuple(o.model_copy(update={"patients_needed": None}) for o in decision.control),
             obstacles=decision.obstacles,
         ),
-        usefulness=_usefulness(usefulness, record.cohort.train_rows, cell) if usefulness else None,
+        usefulness=usefulness,
         usefulness_of=selected if usefulness else None,
         file=record.file,
         files=record.files,
@@ -80,6 +84,14 @@ def about(count: int, cell: int) -> int:
     """A size to two digits, so that two reports cannot be subtracted to find a few patients."""
     step = max(10 ** len(str(cell - 1)), 10 ** (len(str(count)) - 2))
     return max(round(count / step), 1) * step if count else 0
+
+
+def _figures_afforded(record: r.Record) -> int:
+    """Return how many real figures take half of what the file leaves of the limit on membership."""
+    findings = record.candidate(str(record.decision.selected)).findings
+    bounds = [finding.upper or 1 for finding in findings if finding.rule == "membership"]
+    left = pooling.headroom(record.policy.privacy.membership.limit, bounds)
+    return pooling.figures_for(pooling.half_of(left), record.cohort.train_patients)
 
 
 def _cohort(cohort: r.CohortFacts, cell: int) -> r.CohortFacts:

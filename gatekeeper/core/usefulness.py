@@ -1,9 +1,12 @@
 """What a file is good for, as a clinician would ask. Only aggregates of whole cells."""
 
+import math
 from typing import Literal
 
 from gatekeeper.core.clinical_rules import RuleForm
 from gatekeeper.core.frozen import Frozen
+
+TABLE_ONE_COLUMNS, TABLE_ONE_LEVELS = 24, 4
 
 
 class TaskScore(Frozen):
@@ -101,6 +104,12 @@ class Distribution(Frozen):
     real_moments: tuple[float, float] | None = None
     synthetic_moments: tuple[float, float] | None = None
 
+    def as_in_table_one(self) -> "Distribution":
+        """Return it without a number's bins, and with the commonest levels only."""
+        levels = len(self.categories[:TABLE_ONE_LEVELS])
+        kept = {name: getattr(self, name)[:levels] for name in ("categories", "real", "synthetic")}
+        return self.model_copy(update=kept | {"edges": ()})
+
 
 class Associations(Frozen):
     """The strength, 0 to 1, of each pair's association."""
@@ -142,6 +151,7 @@ class Usefulness(Frozen):
     subgroups: tuple[Subgroup, ...] = ()
     effects: tuple[Effect, ...] = ()
     distributions: tuple[Distribution, ...] = ()
+    table_one_only: bool = False  # the distributions hold no more than Table 1 shows
     associations: Associations | None = None
     analyses: tuple[AnalysisResult, ...] = ()
     battery: tuple[TermType, ...] = ()
@@ -158,3 +168,22 @@ class Usefulness(Frozen):
         """Leave out the many exact figures about real patients that nobody declared."""
         tables = ("effects", "distributions", "row_counts", "carry_over", "table_relations")
         return self.model_copy(update=dict.fromkeys(tables, ()) | {"associations": None})
+
+    def within(self, figures: int) -> "Usefulness":
+        """Return it with Table 1, and with as much else as so many real figures cover.
+
+        Effects and correlations come first, then the distributions, and last the associations.
+        """
+        figures -= len(self.effects) + len(self.carry_over) + len(self.table_relations)
+        shown = self if figures >= 0 else self.without_real_figures()
+        table_one = [
+            spread.as_in_table_one()
+            for spread in self.distributions
+            if spread.categories or spread.real_moments
+        ][:TABLE_ONE_COLUMNS]
+        figures -= sum(len(spread.real) for spread in self.distributions)
+        if figures < 0:
+            only = {"distributions": tuple(table_one), "row_counts": (), "table_one_only": True}
+            shown = shown.model_copy(update=only)
+        figures -= math.comb(len(self.associations.columns), 2) if self.associations else 0
+        return shown if figures >= 0 else shown.model_copy(update={"associations": None})

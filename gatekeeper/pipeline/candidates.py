@@ -10,6 +10,7 @@ from gatekeeper.core.gate import judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.record import Candidate
+from gatekeeper.core.rules import REHEARSED_ALARMS
 from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.execution.pool import Pool
 from gatekeeper.execution.step import Result
@@ -28,7 +29,7 @@ from gatekeeper.pipeline.whole_cohort import ChooseForAll, Chosen, Describe
 from gatekeeper.synthesis.recipe import Recipe
 
 T = TypeVar("T")
-_ORDER = ("screen", "attack", "measure", "rehearse", "final", "last_check")
+_ORDER = ("screen", "attack", "measure", "undecided", "rehearse", "final", "last_check")
 
 
 @dataclass(eq=False)
@@ -112,22 +113,38 @@ class CandidateRunner:
     def choose_for_all(self, name: str, policy: Policy) -> bool:
         """Have a steered candidate's rows chosen for the whole cohort. Returns whether that is new.
 
-        The trials settled the alarms. On these rows, one that sounds or crashes overrules them.
+        Whether the candidate still passes has then to be decided again.
         """
         made = self._made[name].value
         if not made or not made.drawn or "final" in self._evidence[name]:
             return False
         result, evidence = self.start(ChooseForAll, name, drawn=made.drawn).result(), None
         if result.value:
-            self._chosen[name], found = result.value, result.value.choice.findings
-            failed = {o.rule for o in judge(found, policy) if o.verdict == "fail"} | {"estimates"}
-            deciding = (f for f in found if f.rule in failed or f.status != "measured")
-            evidence = Evidence(findings=tuple(deciding))
+            self._chosen[name] = result.value
+            evidence = self._weigh_final(name, result.value.choice.findings, policy)
         self._evidence[name]["final"] = Result(
             value=evidence, error=result.error, seconds=result.seconds
         )
         self._tell("audit", name, "chosen for the whole cohort", result, 1, 1)
         return True
+
+    def _weigh_final(self, name: str, found: Sequence[Finding], policy: Policy) -> Evidence:
+        """Return the findings on the final rows that overrule the trials.
+
+        An undecided alarm sends the candidate back to be rehearsed, unless that has settled it.
+        """
+        verdicts = {outcome.rule: outcome.verdict for outcome in judge(found, policy)}
+        missed = [finding for finding in found if verdicts[finding.rule] != "pass"]
+        if all(
+            f.rule in REHEARSED_ALARMS and f.status == "measured" and verdicts[f.rule] != "fail"
+            for f in missed
+        ):
+            rehearsal = self.candidate(name).rehearsal
+            if {finding.rule for finding in missed} - set(rehearsal.rules if rehearsal else ()):
+                self._evidence[name]["undecided"] = Result(value=Evidence(findings=tuple(missed)))
+                del self._evidence[name]["rehearse"]
+            missed = []
+        return Evidence(findings=tuple(f for f in found if f in missed or f.rule == "estimates"))
 
     def overrule(self, name: str, finding: Finding) -> None:
         """Take what the last check found in the written files."""

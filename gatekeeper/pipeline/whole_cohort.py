@@ -32,7 +32,8 @@ class ChooseForAll(OnCandidate[Chosen]):
     drawn: str  # the digest of the draw, which begins with the candidate's own patients
 
     def run(self) -> Chosen:
-        from gatekeeper.evaluation.attacks.findings import screen
+        from gatekeeper.evaluation.attacks.findings import measured
+        from gatekeeper.evaluation.attacks.linked_rows import with_linked_rows
         from gatekeeper.evaluation.attempt import finding_or_miss
         from gatekeeper.evaluation.metrics.agreement import estimates_finding
         from gatekeeper.evaluation.weighting import against_bounded
@@ -44,7 +45,7 @@ class ChooseForAll(OnCandidate[Chosen]):
         aims = aimed_at(split.cohort, cell, figures)
         made = drawn.steered(trial.synthetic.patient_count, aims, self.context.seed)
         final = replace(trial, synthetic=made.cohort)
-        findings = [finding for finding in screen(final) if finding.rule in _ALARMS]
+        findings = list(with_linked_rows(measured(final, _ALARMS), final))
         if any(analysis.required for analysis in split.schema.analyses):
             whole = against_bounded(final.against_everyone())
             findings.append(finding_or_miss("estimates", lambda: estimates_finding(whole)))

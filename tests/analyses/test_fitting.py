@@ -179,6 +179,19 @@ def test_of_many_small_levels_only_the_commonest_are_repeated():
     assert held == {f"site {99 - index}" for index in range(12)}
 
 
+@pytest.mark.parametrize(
+    ("formula", "changes"),
+    [
+        ("linear: change ~ age", {"age": ROWS["age"].mask(ROWS.index == 7, 9999)}),
+        ("linear: change ~ sex", {"change": ROWS["change"].mask(ROWS.index == 7, 9999)}),
+        ("linear: change ~ age + d.time", {"d.time": ROWS["age"] + (ROWS.index == 7)}),
+    ],
+)
+def test_a_difference_that_is_one_patients_value_is_refused(formula, changes):
+    with pytest.raises(Unfittable, match="rests on fewer"):
+        real_fits(cohort_of(ROWS.assign(**changes), declared(formula)), 5)
+
+
 def test_a_spline_of_a_skewed_column_withholds_only_its_thin_tail():
     rows = ROWS.assign(age=np.random.default_rng(0).lognormal(0, 0.8, 300))
     (result,) = analysis_results(trial(rows, rows, declared("linear: change ~ bs(age, df=4)")))
