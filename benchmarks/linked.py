@@ -2,7 +2,7 @@
 
     python -m benchmarks.linked --data DIR nafld pbc rwm5yr eicu mimic copies scale
 
-For nafld the released files are measured here, on one summary row a patient.
+For nafld the members' file is measured here, on one summary row a patient.
 """
 
 from pathlib import Path
@@ -18,6 +18,7 @@ from benchmarks.copied_histories import DISGUISES, with_runs
 from benchmarks.dp_curve import quality
 from benchmarks.harness import GATEKEEPER
 from benchmarks.releases import run_request
+from gatekeeper.cohort.cohort import PATIENT
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.demo.kidney_clinic import write_linked_demo
 from gatekeeper.evaluation.attacks.findings import screen
@@ -45,13 +46,17 @@ def drafted(words: list[str], folder: Path) -> Path:
     return request
 
 
-def from_draft(name: str, data: Path, folder: Path, flags: dict[str, str]) -> dict[str, Any]:
+def from_draft(
+    name: str, data: Path, folder: Path, seed: int, flags: dict[str, str]
+) -> dict[str, Any]:
     request = drafted([word.replace("{}", str(data)) for word in DRAFTS[name].split()], folder)
-    result = run_request(request, folder, keep_work=True, **flags) | {"flags": flags}
+    result = run_request(request, folder, seed, keep_work=True, **flags) | {"flags": flags}
     if result["status"] == "released":
         result["drifting_constants"] = _drifting(folder / "run")
         if name == "nafld":
-            result["measures"] = _nafld_measures(_nafld(data), folder / "run")
+            run = folder / "run"
+            sides = [pd.read_parquet(run / f"work/{s}.parquet")["id"] for s in ("train", "holdout")]
+            result["measures"] = _nafld_measures(_nafld(data), _trial_file(run), sides, run)
     return result
 
 
@@ -95,9 +100,19 @@ def _summaries(tables: Tables) -> pd.DataFrame:
     return rows.fillna(dict.fromkeys(counts, 0)).astype(float).reset_index(drop=True)
 
 
-def _nafld_measures(real: Tables, run: Path) -> dict[str, float]:
-    made = {name: pd.read_csv(run / f"release/synthetic{s}.csv") for name, s in _STEMS.items()}
-    sides = (pd.read_parquet(run / f"work/{side}.parquet")["id"] for side in ("train", "holdout"))
+def _trial_file(run: Path) -> Tables:
+    """The file that was made from the members alone. The release was also steered to the others."""
+    main = run / f"work/candidates/{harness.record_of(run).decision.selected}.parquet"
+    patients = pd.read_parquet(main).rename_axis("id").reset_index()
+    children = {
+        name: pd.read_parquet(main.with_suffix(".tables") / f"{place}.parquet")
+        for place, name in enumerate(("labs", "diagnoses"), 1)
+    }
+    return {"patients": patients} | {n: r.assign(id=r[PATIENT]) for n, r in children.items()}
+
+
+def _nafld_measures(real: Tables, made: Tables, sides: list[Any], run: Path) -> dict[str, float]:
+    """`sides` are the ids of the members and of the non-members."""
     train, holdout = (_summaries(_of(real, ids)) for ids in sides)
     file = _summaries(made).reindex(columns=train.columns)
     schema = Schema(columns=tuple(Column(name=n, type="number") for n in train), target="status")
@@ -114,7 +129,7 @@ def _nafld_measures(real: Tables, run: Path) -> dict[str, float]:
     )
     membership = screen(Population(split, file).trial(file, outside=False))[0]
     ours, theirs = (quality(rows, holdout, schema) for rows in (file, train))
-    labs = made["labs"].merge(made["patients"])
+    labs = made["labs"].merge(made["patients"], on="id")
     counts = ("labs count", "diagnoses count")
     figures = {
         "columns": len(train.columns),
@@ -182,6 +197,7 @@ def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("parts", nargs="+", choices=[*DRAFTS, "copies", "scale"])
     passed_on = [parser.add_argument(f"--{name}").dest for name in ("models", "effort", "workers")]
+    parser.add_argument("--seed", type=int, default=0, help="of the split and the models")
     options = parser.parse_args()
     flags = {name: value for name in passed_on if (value := getattr(options, name))}
     with harness.workshop(options.keep) as place:
@@ -189,10 +205,10 @@ def main() -> None:
             folder = Path(place) / part
             folder.mkdir(parents=True)
             if part in DRAFTS:
-                result = from_draft(part, options.data, folder, flags)
+                result = from_draft(part, options.data, folder, options.seed, flags)
             else:
                 result = copies(options.data, folder) if part == "copies" else scale(folder)
-            harness.save("linked", part, result)
+            harness.save("linked", f"{part} {options.seed}" if options.seed else part, result)
 
 
 if __name__ == "__main__":

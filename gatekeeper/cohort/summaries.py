@@ -71,6 +71,8 @@ def _wanted(table: Layout, rows: pd.DataFrame, fewest: int) -> Iterator[Summary]
     numbers.sort(key=lambda name: -rows[name].nunique())
     kinds: list[str | None] = [None]
     yield from of("rows")
+    if table.name != table.file:  # the rows without a link, which must not crowd out the others
+        return
     if table.time:
         yield from of("visits" if table.kind else "")
         yield from of("first last span first_gap second_gap", table.time)

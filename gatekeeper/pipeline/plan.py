@@ -106,5 +106,5 @@ def _table_facts(cohort: Cohort) -> Iterator[TableFacts]:
                 constant=part.constant if part.repeats else (),
                 after=part.time_limits("after"),
                 until=part.time_limits("until"),
-                history_rules=tuple(rule.form for rule in part.history_rules),
+                history_rules=tuple(dict.fromkeys(rule.form for rule in part.history_rules)),
             )

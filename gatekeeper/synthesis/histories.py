@@ -20,7 +20,7 @@ from gatekeeper.synthesis.models.events import EventModel, fit_events
 from gatekeeper.synthesis.models.events.examples import settings_for
 
 _MENDS = (4, 1, 1, 1)  # passes before each round of leaving out what is still broken
-_MOST_LEFT_OUT = 0.05  # of an outside file's patients
+_MOST_LEFT_OUT = 0.05  # of an outside file's patients, or of a table's incomplete rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +139,9 @@ def draw_histories(
 
     def drawn(rows: pd.DataFrame, seed: int) -> Cohort:
         made = model.draw(rows, partial(training.settled, seed=seed), seed)
+        made = _keeping(
+            made, {t.name: _filled(made, training.real, t) for t in made.history_tables}
+        )
         return training.keeping_rules(made, made.history_tables, seed)
 
     made = drawn(patients, seed)
@@ -185,6 +188,13 @@ def _clinical_breaks(cohort: Cohort, table: Layout) -> int:
 def _unsound(cohort: Cohort) -> np.ndarray:
     found = [each.patients(cohort) for each in breaches(cohort, cohort.history_tables)]
     return np.unique(np.concatenate([np.zeros(0, int), *found]))
+
+
+def _filled(made: Cohort, real: Cohort, table: Layout) -> np.ndarray:
+    """Flag all but the few rows that lack a value which every real row has."""
+    complete = [name for name in table.varying if not real.rows[table.name][name].hasnans]
+    filled = made.rows[table.name][complete].notna().all(axis=1).to_numpy()
+    return filled | ((~filled).sum() > _MOST_LEFT_OUT * len(filled))
 
 
 def _firmness(cohort: Cohort, table: Layout) -> dict[str, int]:

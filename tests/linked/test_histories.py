@@ -121,3 +121,21 @@ def test_a_gap_in_a_foreign_key_keeps_its_share(tmp_path):
     _, stays, made = drawn(request)
     assert made.stay_id.isna().mean() == pytest.approx(0.2, abs=0.06)
     assert made.stay_id.dropna().isin(stays.stay_id).all() and pd.notna(made.patient_id).all()
+
+
+def test_a_long_term_drug_stays_with_its_patient_from_stay_to_stay(tmp_path):
+    rng = np.random.default_rng(0)
+    people = CLINIC["patients"][:400].drop(columns="follow_up")
+    stays = people.loc[people.index.repeat(6), ["patient_id"]]
+    stays = stays.assign(stay_id=[f"C{n:05}" for n in range(2400)], cost=rng.integers(1, 90, 2400))
+    own = rng.integers(0, 20, 400)[stays.index]
+    # Each patient keeps to one pair of forty drugs.
+    drugs = pd.concat(
+        stays[["stay_id"]].assign(drug=[f"{form} {n}" for n in own])[rng.random(2400) < 0.6]
+        for form in ("Tablet", "Syrup")
+    )
+    tables = {"people": people, "stays": stays, "drugs": drugs}
+    _, stays, made = drawn(draft(tmp_path, tables).request)
+    assert len(made) == pytest.approx(len(drugs), rel=0.15)
+    # A real patient has two drugs. Stays that knew nothing of each other would give them over six.
+    assert made.merge(stays).groupby("patient_id").drug.nunique().mean() < 3.5

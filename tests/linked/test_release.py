@@ -94,66 +94,57 @@ def test_the_report_words_the_rules_in_both_languages(hospital):
     text = text_of(next((hospital / "run/release").glob("*.pdf")))
     assert "main.all_nights is the sum of nights" in text and "breaks none that was found" in text
     german = pages.html(cut(record).model_copy(update={"language": "de"}))
-    assert "main.all_nights ist die Summe von nights" in german
+    assert "<b>main.all_nights</b> ist die Summe von <b>nights</b>" in german
     assert all(file.sha256 in german for file in record.files)
 
 
-def test_an_outside_file_is_held_to_the_rules_and_what_it_breaks_besides_is_listed(
-    hospital, tmp_path
-):
-    request = yaml.safe_load((hospital / "request.yaml").read_text())
-    request["tables"]["procedures"]["history_rules"] = []
-    (hospital / "laxer.yaml").write_text(yaml.safe_dump(request, sort_keys=False))
-    made = admissions(1500, seed=1)
-    made["people"].loc[:40, "stay_count"] += 1
-    made["procedures"] = made["procedures"].assign(line=lambda rows: rows.line.replace(3, 2))
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    """The record and the report of an outside file that has copied runs, and breaks rules."""
+    folder, rng = tmp_path_factory.mktemp("audit"), np.random.default_rng(0)
+    real, made = simulate_histories(2000, 0), simulate_histories(2000, 1)
+    made["labs"] = with_runs(made["labs"], real["labs"], ("patient_id", "day"), 20, "shifted", rng)
+    for name in ("labs", "diagnoses"):
+        made[name] = pd.concat([made[name], made[name][:40]])
+    request = write_linked_demo(folder, 2000, 0)
+    tables = yaml.safe_load(request.read_text())["tables"]
+    tables["diagnoses"]["history_rules"] = [{"kind": "once", "columns": ["day"]}]
+    tables["labs"]["history_rules"] = [{"kind": "not_empty"}]
     gatekeeper(
-        *("audit", hospital / "laxer.yaml", "--synthetic", written(tmp_path, "made", made)),
-        *(
-            "--holdout",
-            written(tmp_path, "held", admissions(1000, seed=2)),
-        ),
-        *("--site", trial_site(tmp_path / "site"), "--out", tmp_path / "run"),
-    )
-    people, stays, _, _ = released(tmp_path / "run")
-    assert people.stay_count.sum() == len(stays)
-    assert "broken 41 times" in " ".join(record_of(tmp_path / "run").candidates[0].notes)
-    text = text_of(next((tmp_path / "run/release").glob("*.pdf")))
-    assert "does not ask for them" in text and "line numbers the rows" in text
-
-
-def audit_clinic(folder, made):
-    """The `copies` finding and its verdict, for a file that has to be refused."""
-    gatekeeper(
-        *(
-            "audit",
-            write_linked_demo(folder, 2000, 0),
-            "--synthetic",
-            written(folder, "made", made),
-        ),
-        *(
-            "--holdout",
-            written(folder, "held", simulate_histories(1000, 2)),
-        ),
+        *("audit", edited(request, tables=tables), "--synthetic", written(folder, "made", made)),
+        *("--holdout", written(folder, "held", simulate_histories(1000, 2))),
         *("--site", trial_site(folder / "site"), "--out", folder / "run"),
         code=3,
     )
-    record = record_of(folder / "run")
-    outcomes = record.decision.assessments["external"].outcomes
-    return {o.rule: o.verdict for o in outcomes if o.verdict != "pass"}, record
+    return record_of(folder / "run"), text_of(next((folder / "run/audit").glob("*.pdf")))
 
 
-def test_a_copied_run_in_one_history_of_a_hundred_is_refused(tmp_path):
-    real, made = simulate_histories(2000, 0), simulate_histories(2000, 1)
-    columns, rng = ("patient_id", "day"), np.random.default_rng(0)
-    made["labs"] = with_runs(made["labs"], real["labs"], columns, 20, "shifted", rng)
-    missed, record = audit_clinic(tmp_path, made)
-    assert missed == {"copies": "fail"}
-    control = record.control
+def test_a_copied_run_in_one_history_of_a_hundred_is_refused(audited):
+    outcomes = audited[0].decision.assessments["external"].outcomes
+    assert [outcome.rule for outcome in outcomes if outcome.verdict == "fail"] == ["copies"]
+
+
+def test_the_control_has_to_be_caught_by_its_histories_too(audited):
+    control, policy = audited[0].control, audited[0].policy
     assert control.histories.finding.lower and not control.histories.marked
     unseen = Finding(rule="copies", value=0, lower=0, upper=1)
     blind = control.model_copy(update={"histories": PlantedRuns(marked=True, finding=unseen)})
-    assert is_caught(control, record.policy) and not is_caught(blind, record.policy)
+    assert is_caught(control, policy) and not is_caught(blind, policy)
+
+
+def test_an_outside_file_is_mended_and_barred_for_what_cannot_be(audited):
+    """A tenth of its patients have no result. The diagnoses that it lists twice are left out."""
+    record, _ = audited
+    (file,), made = record.candidates, simulate_histories(2000, 1)
+    assert file.rule_breaks == pytest.approx(2000 - made["labs"].patient_id.nunique(), abs=3)
+    assert "History rules were broken" in " ".join(file.notes)
+    assert record.decision.assessments["external"].barred == "clinical_rules"
+
+
+def test_a_broken_rule_that_the_request_lacks_is_listed(audited):
+    record, text = audited
+    assert [(r.table, r.form.kind) for r in record.usefulness.unkept_rules] == [("labs", "once")]
+    assert "does not ask for them" in text and "No two rows have the same test + day" in text
 
 
 def test_no_guarantee_is_claimed_for_histories(hospital):

@@ -86,7 +86,7 @@ def test_a_table_of_deaths_bounds_the_others(tmp_path):
 @pytest.mark.parametrize("linked", [0, 3, -3])
 def test_any_number_of_rows_may_lack_their_stay(tmp_path, linked):
     """None of them have one, a few have one, or all but a few."""
-    tables = admissions(300)
+    tables = admissions(200)
     del tables["procedures"]
     request = draft(tmp_path, tables).request
     tests = tables["tests"].dropna().reset_index(drop=True)
