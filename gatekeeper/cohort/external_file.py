@@ -105,7 +105,12 @@ def _parse(request: Request, path: Path, needed: list[str]) -> tuple[Parsed, lis
         names = [n if n in request.columns else known.get(_plain(n), n) for n in sheet.names]
         parsed, problems = parse_sheet(replace(sheet, names=names), source, request.columns)
     except InputError as error:
-        _refuse(path, list(error.problems))
+        # The request's `encoding` is that of its own data.
+        resave = {"fix": "Save it as CSV in UTF-8."}
+        _refuse(
+            path,
+            [p.model_copy(update=resave) if "`encoding" in p.fix else p for p in error.problems],
+        )
         raise
     problems += (
         Problem(cause=f"Column `{name}` is missing.", fix="It needs the request's columns.")

@@ -112,10 +112,11 @@ def compose_linked(source: Source, choices: Choices, linking: Linking) -> Draft:
     """A column that `choices` names may be in any of the tables."""
     if linking == Linking():
         return compose(source, choices)
-    tables, reasons = {}, dict[str, str]()
+    tables, sources, reasons = {}, {}, dict[str, str]()
     for name, place in {MAIN_TABLE: source, **linking.tables}.items():
         with naming(name):
             parsed = parse_for_draft(place, choices)
+        sources[name] = parsed.settled(place)
         own = replace(choices, patient_id=None, one_row_per_patient=True)
         found = {c: settle(c, s, own, False) for c, s in suggest_columns(parsed).items()}
         tables[name] = Described(parsed.rows, {column: s.spec for column, s in found.items()})
@@ -142,7 +143,7 @@ def compose_linked(source: Source, choices: Choices, linking: Linking) -> Draft:
 
     children = {
         name: ChildTable(
-            data=linking.tables[name],
+            data=sources[name],
             link=link.model_copy(update={"orphans": "drop"}),
             time=time_of(name, link.columns),
             columns=tables[name].columns,

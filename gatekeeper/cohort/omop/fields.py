@@ -84,7 +84,7 @@ _FIELDS = {
 DERIVED = ("condition_era", "drug_era", "cdm_source")
 MODELLED = tuple(name for name in _FIELDS if name not in DERIVED)
 
-# The first pattern that fits a field's name gives its type. Any other field is text.
+# The first pattern that fits a field's name gives its type.
 _TYPES: dict[str, ColumnType] = {
     r".*_concept_id": "category",
     r".*_date": "date",
@@ -92,6 +92,7 @@ _TYPES: dict[str, ColumnType] = {
     r"value_as_number|range_low|range_high": "number",
     r"unique_device_id|production_id": "text",
     r".*_(id|of_birth|count)|refills|quantity|days_supply|gap_days": "integer",
+    r".*": "text",
 }
 # Why a field never leaves, by the first pattern that fits its name.
 _WITHHELD = {
@@ -123,7 +124,7 @@ def fields_of(table: str, version: str) -> dict[str, Field]:
     fields = {}
     for word in _FIELDS[table].split():
         name, _, only = word.replace("!", "").partition("@")
-        type = next((type for names, type in _TYPES.items() if re.fullmatch(names, name)), "text")
+        type = next(type for names, type in _TYPES.items() if re.fullmatch(names, name))
         if only in ("", version):
             fractional = (table, name) == ("drug_exposure", "quantity")
             fields[name] = Field(name, "number" if fractional else type, "!" in word)

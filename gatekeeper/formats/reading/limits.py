@@ -3,7 +3,7 @@
 from gatekeeper.core.errors import InputError
 
 BYTES = 2 * 1024**3  # once unpacked
-ROWS = 5_000_000
+ROWS = 20_000_000
 COLUMNS = 2_000
 CELLS = 250_000_000
 CELL_LENGTH = 100_000
