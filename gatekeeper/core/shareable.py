@@ -23,6 +23,9 @@ DECIMALS = 2
 
 def cut(record: r.Record) -> r.Record:
     """The selected candidate's evidence, without what would help someone who attacks the file."""
+    if record.usefulness and record.reuse and (record.reuse.retested or record.reuse.parts[1:]):
+        # Hundreds of figures about a few newcomers, or with each reissue, would tell who they are.
+        record = record.model_copy(update={"usefulness": record.usefulness.without_real_figures()})
     policy, decision, selected = record.policy, record.decision, record.decision.selected
     cell = policy.privacy.smallest_cell.limit
     usefulness = record.usefulness if selected and record.usefulness_of == selected else None

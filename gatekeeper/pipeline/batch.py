@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from gatekeeper.pipeline import repeats
 from gatekeeper.pipeline.events import Event, Listener
 from gatekeeper.pipeline.inputs import Inputs, inputs_to_generate
 from gatekeeper.pipeline.reuse.extension import Deferred
-from gatekeeper.pipeline.run import Run, conclude
+from gatekeeper.pipeline.run import Run, announced, conclude
 from gatekeeper.release import publish
 
 
@@ -31,13 +32,16 @@ def run_all(
             "Two requests have the same file name, and so would share a folder.",
             "Rename one of them.",
         )
+
+    def one(request: Path) -> Run | Deferred:
+        inputs = inputs_to_generate(request, site, options)
+        folder = _dated_folder(out, request.stem) if dated else out / request.stem
+        return (_earlier_run(inputs) if dated else None) or conclude(inputs, folder, listener)
+
     for request in requests:
         listener(Event("read", f"Reading {request} and its data"))
         try:
-            inputs = inputs_to_generate(request, site, options)
-            folder = _dated_folder(out, request.stem) if dated else out / request.stem
-            earlier = _earlier_run(inputs) if dated else None
-            yield request, earlier or conclude(inputs, folder, listener)
+            yield request, announced(partial(one, request), request, site, listener)
         except Exception as error:  # noqa: BLE001  (a request's edge, where a failure is recorded)
             yield request, explain(error)
 

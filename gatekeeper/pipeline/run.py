@@ -8,12 +8,14 @@ Until the last stage, everything stays inside `work/`.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gatekeeper.core.decision import decide, reached_caps
-from gatekeeper.core.errors import GatekeeperError, InputError
+from gatekeeper.core.errors import GatekeeperError, InputError, explain
 from gatekeeper.core.record import Candidate, Control, Ranking, Record
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.pool import open_pool
@@ -39,6 +41,7 @@ from gatekeeper.pipeline.steps import Baseline, Context, PlantLeak
 from gatekeeper.pipeline.stored_split import store_split
 from gatekeeper.release import copies, publish
 from gatekeeper.selection.next_step import nearest_miss
+from gatekeeper.site import mail
 
 _UNRANKED = Ranking(method="full", cause="too_few_candidates", reason="Nothing was measured.")
 
@@ -73,8 +76,8 @@ def run(
 ) -> Run | Deferred:
     """Train, attack and rank candidates, and publish the decision in `out`. Resumes if it can."""
     listener(Event("read", "Reading the request and its data"))
-    inputs = inputs_to_generate(Path(request), Path(site), options or Options())
-    return conclude(inputs, Path(out), listener)
+    read = partial(inputs_to_generate, Path(request), Path(site), options or Options())
+    return announced(lambda: conclude(read(), Path(out), listener), request, site, listener)
 
 
 def audit(
@@ -89,9 +92,29 @@ def audit(
     """Judge a file that was made elsewhere from the request's data."""
     listener(Event("read", "Reading the request, its data and the file"))
     held = Path(holdout) if holdout else None
-    inputs = inputs_to_audit(Path(request), Path(synthetic), held, Path(site), options or Options())
-    result = conclude(inputs, Path(out), listener)
+    read = partial(
+        inputs_to_audit, Path(request), Path(synthetic), held, Path(site), options or Options()
+    )
+    result = announced(lambda: conclude(read(), Path(out), listener), request, site, listener)
     assert isinstance(result, Run)
+    return result
+
+
+def announced(
+    job: Callable[[], Run | Deferred], request: Path | str, site: Path | str, listener: Listener
+) -> Run | Deferred:
+    """Do the job, and mail those whom its end concerns."""
+
+    def announce(end: tuple[Path, Record] | GatekeeperError | None) -> None:
+        for problem in mail.announce(Path(site), Path(request), end):
+            listener(Event("report", str(problem), level="warning"))
+
+    try:
+        result = job()
+    except Exception as error:
+        announce(explain(error))
+        raise
+    announce((result.folder, result.record) if result.record else None)
     return result
 
 

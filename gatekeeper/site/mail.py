@@ -20,7 +20,7 @@ from pathlib import Path
 from gatekeeper.core.errors import GatekeeperError, InputError, Problem
 from gatekeeper.core.record import Record
 from gatekeeper.files import lock, write_atomically
-from gatekeeper.site.folder import Site
+from gatekeeper.site.folder import Site, open_site
 from gatekeeper.site.settings import Mail
 
 _PASSWORD_VARIABLE = "GATEKEEPER_SMTP_PASSWORD"
@@ -29,13 +29,17 @@ _SECONDS = 15
 
 
 def announce(
-    site: Site, request: Path, end: tuple[Path, Record] | GatekeeperError | None
+    site_folder: Path, request: Path, end: tuple[Path, Record] | GatekeeperError | None
 ) -> list[Problem]:
     """Write the mail about a run's folder and record, or its error, and send all that is unsent.
 
     Returns what went wrong, and raises nothing. A run is announced once, and a request's failure
     once a day.
     """
+    try:
+        site = open_site(site_folder)
+    except GatekeeperError:
+        return []  # the run has said so
     if site.settings.mail is None:
         return []
     outbox = site.folder / _OUTBOX

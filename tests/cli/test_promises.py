@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import gatekeeper as api
 from gatekeeper.demo.falls import simulate
 from gatekeeper.files import lock
 from tests.commands import QUICK, drafted, edited, gatekeeper, text_of, trial_site
@@ -305,7 +306,8 @@ def test_mail_outlasts_a_dead_server_and_reaches_only_the_officer_once(here):
     assert run["status"] == "awaiting_signoff" and "No mail could be sent" in run.text
     with mail_server() as (port, received):
         with_mail(here, port)
-        gatekeeper(*RUN)
+        api.run("request.yaml", "run", "site", api.Options(effort="quick", models=("boosted",)))
+        assert received
         gatekeeper(*RUN)
     ((addresses, message),) = received
     assert addresses == ["dpo@example.org"] and "Bcc" not in message

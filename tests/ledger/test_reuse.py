@@ -1,6 +1,8 @@
 """A cohort's life after its first release, through the real commands."""
 
 import shutil
+from datetime import timedelta
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from gatekeeper.core.decision import replay
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Record
 from gatekeeper.core.reuse import lift_over_parts
+from gatekeeper.core.shareable import cut
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.release import publish
 from tests.commands import SECRET, edited, gatekeeper, text_of
@@ -82,6 +85,9 @@ def test_some_columns_go_out_under_new_names_with_a_new_analysis(hospital):
     history = foreseen(hospital, admissions(FIRST))["history"]
     assert [r["basis"] for r in history["releases"]] == ["new", "reissue"]
     assert history["release_count"] == 1
+    corrected = rows.assign(age=rows["age"] + (rows.index < 200))
+    hospital.run(hospital.request("later", corrected, analyses=[analysis]))
+    assert hospital.record("later").reuse.figures == 2  # the same analysis, but other estimates
 
 
 def changed(rows, count):
@@ -108,8 +114,8 @@ def test_a_file_is_reused_only_where_it_stands_for_the_request(first_release, ca
 def test_an_opt_out_ends_reuse_unless_the_policy_allows_it(hospital):
     (hospital.folder / "out.txt").write_text("H70000007\n")
     listed = {"opt_out": {"path": str(hospital.folder / "out.txt")}}
-    renamed = admissions(FIRST)[2:].assign(patient_id=lambda rows: "N" + rows["patient_id"])
-    for rows in (admissions(FIRST), admissions(FIRST)[2:], renamed):
+    renamed = admissions(FIRST).assign(patient_id=lambda rows: "N" + rows["patient_id"])
+    for rows in (admissions(FIRST), admissions(FIRST)[2:], renamed[2:], renamed):
         reply = foreseen(hospital, rows, **listed)
         assert reply["basis"] == "new" and "opted out since" in reply.text
     policy = policy_file(hospital, reuse={"after_opt_out": True}, signoff=["dpo"])
@@ -154,6 +160,10 @@ def test_a_release_of_an_earlier_version_is_found_by_its_folder_or_asked_for(hos
         source = read_extract(record.request).source
         enter_without_snapshot(ledger, source, record.run_id, **facts)
     assert foreseen(hospital, admissions(FIRST))["basis"] == "reissue"
+    with mock.patch("gatekeeper.pipeline.reuse.choice.date") as calendar:
+        calendar.today.return_value = record.expires + timedelta(1)
+        longer = policy_file(hospital, valid_days=1000)
+        assert "has expired" in foreseen(hospital, admissions(FIRST), policy=longer).text
     sent = (folder / "release").rename(hospital.folder / "sent")
     assert (
         "ledger restore"
@@ -216,7 +226,14 @@ def test_an_extension_adds_rows_for_the_newcomers_and_reads_nobody_else(extended
         (FIRST, 20),
         (1500, 0),
     ]
-    assert bound(record) >= bound(first) and not record.usefulness.distributions
+    assert bound(record) >= bound(first)
+    assert record.usefulness.distributions and not cut(record).usefulness.distributions
+    shown = {f.rule: f for f in record.candidate(record.decision.selected).findings}
+    for rule in ("singling_out", "linkability", "inference"):
+        found = [f.upper for part in record.reuse.parts for f in part.findings if f.rule == rule]
+        assert shown[rule].upper == max(found) > min(found)
+    said = text_of(hospital.folder / "grown/run/release/report.pdf")
+    assert "no earlier release about the new patients" in said and "side by side" not in said
 
 
 def test_an_extended_file_is_reissued_whole_and_counts_once_for_each_patient(extended):

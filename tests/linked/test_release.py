@@ -15,6 +15,7 @@ from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import PlantedRuns, Record
 from gatekeeper.core.shareable import cut
 from gatekeeper.demo.kidney_clinic import simulate_histories, write_linked_demo
+from gatekeeper.release import copies
 from gatekeeper.report import pages
 from tests.commands import QUICK, TERMS, edited, gatekeeper, text_of, trial_site
 from tests.linked.clinic import admissions, written
@@ -43,6 +44,22 @@ def hospital(tmp_path_factory):
     gatekeeper("check", edited(request, **TERMS), "--site", site)
     gatekeeper("run", request, "--site", site, "--out", folder / "run", *QUICK)
     return folder
+
+
+def test_a_file_of_version_2_is_reused_only_without_copied_histories(hospital, monkeypatch):
+    find, leaked = copies.find, {}
+
+    def older(*arguments):
+        copy = find(*arguments)
+        record = copy.record.model_copy(update={"version": 2})
+        return copies.Copy(record, copy.written, copy.files | leaked)
+
+    monkeypatch.setattr(copies, "find", older)
+    check = ("check", hospital / "request.yaml", "--site", hospital / "site")
+    assert gatekeeper(*check)["basis"] == "reissue"
+    for name in ("", *(f"_{child}" for child in CHILDREN)):
+        leaked[f"synthetic{name}.csv"] = (hospital / f"real{name}.csv").read_bytes()
+    assert "runs of real patients" in gatekeeper(*check).text
 
 
 def test_stays_could_have_happened(hospital):

@@ -13,7 +13,6 @@ from gatekeeper.cli.flags import PATH
 from gatekeeper.cli.reply import Command, Reply, failure
 
 if TYPE_CHECKING:
-    from gatekeeper.core.errors import GatekeeperError
     from gatekeeper.execution.options import Options
     from gatekeeper.pipeline.events import Listener
     from gatekeeper.pipeline.reuse.extension import Deferred
@@ -38,7 +37,7 @@ def run(requests: Sequence[Path], out: Path, log: Path | None, dated: bool, **gi
 
     from gatekeeper.pipeline.run import run
 
-    return _run_one(requests[0], log, partial(run, requests[0], out, site, options))
+    return _run_one(log, partial(run, requests[0], out, site, options))
 
 
 def _run_all(
@@ -53,7 +52,6 @@ def _run_all(
     documents, lines = [], []
     with watching(log) as listener:
         for request, end in run_all(requests, out, site, options, listener, dated):
-            _announce(request, end, listener)
             if not isinstance(end, Exception):
                 reply = summarise(end, site)
                 document = reply.document | {"exit_code": reply.exit_code}
@@ -85,39 +83,12 @@ def audit(
 
     from gatekeeper.pipeline.run import audit
 
-    return _run_one(request, log, partial(audit, request, synthetic, holdout, out, site, options))
+    return _run_one(log, partial(audit, request, synthetic, holdout, out, site, options))
 
 
-def _run_one(
-    request: Path, log: Path | None, job: Callable[["Listener"], "Run | Deferred"]
-) -> Reply:
+def _run_one(log: Path | None, job: Callable[["Listener"], "Run | Deferred"]) -> Reply:
     from gatekeeper.cli.progress import watching
     from gatekeeper.cli.summary import summarise
-    from gatekeeper.core.errors import explain
 
     with watching(log) as listener:
-        try:
-            end = job(listener)
-        except Exception as error:
-            _announce(request, explain(error), listener)
-            raise
-        _announce(request, end, listener)
-        return summarise(end, flags.site_folder())
-
-
-def _announce(request: Path, end: "Run | Deferred | GatekeeperError", listener: "Listener") -> None:
-    from gatekeeper.core.errors import GatekeeperError
-    from gatekeeper.pipeline.events import Event
-    from gatekeeper.site import mail
-    from gatekeeper.site.folder import open_site
-
-    try:
-        site = open_site(flags.site_folder())
-    except GatekeeperError:
-        return  # the run has said so
-    if isinstance(end, GatekeeperError):
-        problems = mail.announce(site, request, end)
-    else:  # a deferral has no record, and only sends what is still unsent
-        problems = mail.announce(site, request, (end.folder, end.record) if end.record else None)
-    for problem in problems:
-        listener(Event("report", str(problem), level="warning"))
+        return summarise(job(listener), flags.site_folder())

@@ -124,13 +124,15 @@ def _summary(record: "Record", run: Path) -> str:
     assert record.file and record.decision.selected
     terms, selected = record.terms, record.candidate(record.decision.selected)
     findings = {finding.rule: finding for finding in selected.findings}
+    parts = record.reuse.parts if record.reuse and not record.reuse.retested else ()
+    newest = f" in its newest part, of {sum(p.patients for p in parts):,}" if parts[1:] else ""
     facts = [
         ("Recipient", terms.recipient),
         ("Purpose", terms.purpose),
         ("Legal basis", terms.legal_basis),
         ("Ethics", terms.ethics_reference),
         *(("Condition", condition) for condition in terms.conditions),
-        ("Patients", f"{record.cohort.patients:,}"),
+        ("Patients", f"{record.cohort.patients:,}{newest}"),
         ("Earlier", f"at most {record.history.release_count} releases for any one of them"),
         ("File", f"{record.file.name}, {record.file.rows:,} rows, made by {selected.title}"),
         ("SHA-256", record.file.sha256),

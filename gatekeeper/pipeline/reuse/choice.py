@@ -1,7 +1,9 @@
 """Whether a request is served by a reissue, an extension or a new file, or has to wait."""
 
+import os
 from dataclasses import dataclass
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from gatekeeper.cohort import optout
 from gatekeeper.cohort import rules as clinical
 from gatekeeper.core import pooling
 from gatekeeper.core.errors import InputError
+from gatekeeper.core.gate import judge
 from gatekeeper.core.power import patients_needed
 from gatekeeper.core.record import Record
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.reuse import Basis, Part, Reuse
 from gatekeeper.core.rules import planned_for
+from gatekeeper.evaluation.trial import Split, Trial
 from gatekeeper.ledger import queries
 from gatekeeper.ledger.entries import Run
 from gatekeeper.ledger.store import open_ledger
@@ -22,6 +26,7 @@ from gatekeeper.pipeline.inputs import Inputs
 from gatekeeper.pipeline.recipes import shared_alpha
 from gatekeeper.pipeline.reuse.earlier_file import EarlierFile, Unfit, sources_of
 from gatekeeper.release import copies
+from gatekeeper.release.status import expiry_of
 from gatekeeper.synthesis.histories import rule_breaks
 
 _MOST_DEPARTED = 0.02  # of a file's patients. Merged and corrected records go, a subgroup is more.
@@ -107,6 +112,8 @@ def _building_on(run: Run, inputs: Inputs) -> Reusing:
     file = EarlierFile(copies.find(inputs.site, run), inputs, sources)
     earlier = file.record
     assert earlier.file
+    if date.today() > earlier.expires:  # an older entry does not say when
+        raise Unfit("its approval has expired")
     parts = earlier.reuse.parts if earlier.reuse else (part_of(earlier, earlier.file.rows),)
     reuse = Reuse(
         basis="reissue" if covered.all() else "extension",
@@ -118,7 +125,11 @@ def _building_on(run: Run, inputs: Inputs) -> Reusing:
     _require_same_treatment(file, reuse)
     bound = _require_policy(file, reuse, covered)
     needed = None if covered.all() else _newcomers_needed(inputs, ~covered)
-    _require_readable(file, extending=not covered.all() and not needed)
+    # Before version 3, no file was searched for runs of a real patient's rows.
+    unsearched = earlier.version < 3 and bool(inputs.extract.cohort.history_tables)
+    _require_readable(file, anyway=unsearched or not (covered.all() or needed))
+    if unsearched:
+        _require_no_copied_histories(file, covered)
     return Reusing(run, file, reuse, ~covered, bound, needed)
 
 
@@ -128,7 +139,7 @@ def _require_standing(run: Run, inputs: Inputs) -> None:
         raise Unfit("it was withdrawn")
     if run.status != "released":
         raise Unfit("it still awaits sign-off")
-    if date.today() > (run.facts.expires or run.time.date() + timedelta(inputs.policy.valid_days)):
+    if date.today() > (expiry_of(run) or run.time.date() + timedelta(inputs.policy.valid_days)):
         raise Unfit("its approval has expired")
     if not (marks and marks.held_out):
         raise Unfit("it was made elsewhere, or never met the informed attacker")
@@ -146,7 +157,7 @@ def _no_longer_there(run: Run, inputs: Inputs, present: int) -> tuple[int, int]:
             opted_out = len(optout.match(lines, lambda keys: queries.among(ledger, run, keys)).keys)
         # Under new pseudonyms the list cannot be searched, so whoever is gone may be on it.
         if not all(known.overlaps[part].same_ids for part in run.parts):
-            opted_out = gone
+            opted_out = max(opted_out, gone)
     if opted_out and not inputs.policy.reuse.after_opt_out:
         raise Unfit(f"{opted_out:,} of its patients may have opted out since")
     departed = max(gone - opted_out, 0)
@@ -202,7 +213,7 @@ def _require_policy(file: EarlierFile, reuse: Reuse, covered: np.ndarray) -> flo
     return bound
 
 
-def _require_readable(file: EarlierFile, extending: bool) -> None:
+def _require_readable(file: EarlierFile, anyway: bool) -> None:
     """Read the file only if it is to be learnt from, measured, respelt or held to new rules."""
     now, then = file.inputs.request, file.request
     same_rules = (now.rules, *(t.rules for t in now.tables.values())) == (
@@ -211,7 +222,7 @@ def _require_readable(file: EarlierFile, extending: bool) -> None:
     )
     asked_alike = (now.output, now.analyses or then.analyses) == (then.output, then.analyses)
     asked_alike &= (now.omop and now.omop.version) == (then.omop and then.omop.version)
-    if same_rules and asked_alike and file.answers_alike and not (extending or file.has_new_roles):
+    if same_rules and asked_alike and file.answers_alike and not (anyway or file.has_new_roles):
         return
     if now.omop or then.omop:
         raise Unfit("an OMOP CDM can only go out again as it is")
@@ -224,6 +235,24 @@ def _require_readable(file: EarlierFile, extending: bool) -> None:
         clinical.violations(cohort.records, cohort.schema, rules) or rule_breaks(cohort)
     ):
         raise Unfit("some of its rows break a rule of this request")
+
+
+def _require_no_copied_histories(file: EarlierFile, covered: np.ndarray) -> None:
+    from gatekeeper.evaluation.attacks.copied_histories import copied_histories
+
+    inputs, real = file.inputs, file.inputs.extract.of(covered).cohort
+    split = Split(
+        cohort=real,
+        held_out=inputs.known.held_out[covered],
+        schema=real.schema,
+        smallest_cell=inputs.smallest_cell,
+        seed=inputs.options.seed,
+        scratch=Path(os.devnull),
+        alpha=file.record.alpha,
+    )
+    found = copied_histories(Trial(split=split, synthetic=file.cohort))
+    if any(o.rule == "copies" and o.verdict != "pass" for o in judge([found], inputs.policy)):
+        raise Unfit("it holds runs of real patients' rows, and should be withdrawn")
 
 
 def _newcomers_needed(inputs: Inputs, newcomers: np.ndarray) -> int | None:

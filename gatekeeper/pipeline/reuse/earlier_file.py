@@ -100,7 +100,10 @@ class EarlierFile:
     @property
     def answers_alike(self) -> bool:
         """Whether what was measured of its usefulness is what this request would measure."""
-        return self.is_whole and self.inputs.request.target in (None, self.request.target)
+        request = self.inputs.request
+        if request.analyses and self.record.version < 3:  # its fits may not have converged
+            return False
+        return self.is_whole and request.target in (None, self.request.target)
 
     @property
     def has_new_roles(self) -> bool:

@@ -15,7 +15,7 @@ from gatekeeper.pipeline.inputs import Inputs
 from gatekeeper.pipeline.plan import Plan
 from gatekeeper.pipeline.record import Conclusion, assemble_record, guided
 from gatekeeper.pipeline.reuse.choice import Reusing, part_of
-from gatekeeper.pipeline.reuse.reissue import with_bound
+from gatekeeper.pipeline.reuse.reissue import for_whole_file
 from gatekeeper.synthesis.extension import borrowed
 
 
@@ -83,9 +83,7 @@ def extended(
     inputs: Inputs, chosen: Reusing, plan: Plan, conclusion: Conclusion, work: Workspace
 ) -> Record:
     """Return the record of the run on the newcomers, with the whole file as its release."""
-    # Hundreds of exact figures about a few hundred patients would tell who they are.
-    usefulness = conclusion.usefulness and conclusion.usefulness.without_real_figures()
-    conclusion, plan = replace(conclusion, usefulness=usefulness), replace(plan, reuse=chosen.reuse)
+    plan = replace(plan, reuse=chosen.reuse)
     record = assemble_record(inputs, plan, conclusion)
     update: dict[str, object] = {"inputs": chosen.file.inputs.digest}
     if record.file and conclusion.approved:
@@ -98,7 +96,7 @@ def extended(
             "files": whole.files,
             "codebook": guided(whole, inputs, replace(plan, reuse=reuse), conclusion),
             "candidates": tuple(
-                with_bound(c, reuse, chosen.bound) if c.name == record.decision.selected else c
+                for_whole_file(c, reuse, chosen.bound) if c.name == record.decision.selected else c
                 for c in record.candidates
             ),
         }

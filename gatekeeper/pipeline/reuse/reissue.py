@@ -10,6 +10,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, History, Ranking, Record
 from gatekeeper.core.reuse import Reuse
+from gatekeeper.core.rules import rule_named
 from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.execution.pool import open_pool
 from gatekeeper.execution.workspace import Workspace
@@ -45,7 +46,7 @@ class Retest(OnCandidate[Retested]):
         from gatekeeper.evaluation.metrics.floors import floor_findings
         from gatekeeper.evaluation.metrics.usefulness import describe
 
-        usefulness = describe(self.trial, answering).without_real_figures()
+        usefulness = describe(self.trial, answering)
         return Retested(findings=floor_findings(self.trial, answering), usefulness=usefulness)
 
 
@@ -58,7 +59,7 @@ def reissue(inputs: Inputs, chosen: Reusing, work: Workspace) -> Record:
     reuse = chosen.reuse.model_copy(update={"retested": not file.answers_alike, "figures": figures})
     charge = pooling.auc_of_figures(figures, reuse.members)
     bound = pooling.pooled_auc([chosen.bound, charge]) if figures else chosen.bound
-    made = with_bound(_with_findings(file, findings), reuse, bound)
+    made = for_whole_file(_with_findings(file, findings), reuse, bound)
     decision = decide(
         [made], [made.name], earlier.control, inputs.policy, History(), rules=plan.rules
     )
@@ -85,12 +86,22 @@ def reissue(inputs: Inputs, chosen: Reusing, work: Workspace) -> Record:
     return assemble_record(inputs, plan, conclusion).model_copy(update=kept)
 
 
-def with_bound(made: Candidate, reuse: Reuse, bound: float) -> Candidate:
-    """Let the finding on membership be that of the worst-off patients behind the whole file."""
-    worst = max((part.membership for part in reuse.parts), key=lambda found: found.upper or 1)
-    worst = worst.model_copy(update={"upper": max(bound, worst.upper or 1)})
-    findings = tuple(worst if found.rule == "membership" else found for found in made.findings)
-    return made.model_copy(update={"findings": findings})
+def for_whole_file(made: Candidate, reuse: Reuse, bound: float) -> Candidate:
+    """Let each privacy rule show the worst part, and membership the pooled `bound`."""
+
+    def worst(own: Finding) -> Finding:
+        rule = rule_named(own.rule)
+        if rule.kind != "privacy":
+            return own
+        others = (f for part in reuse.parts for f in part.findings if f.rule == own.rule)
+        if rule.name == "membership":  # `own` may already hold an earlier bound
+            found = max(others, key=lambda f: f.upper or 1)
+            return found.model_copy(update={"upper": max(bound, found.upper or 1)})
+        alarm = rule.test == "tripwire"
+        found = max([own, *others], key=lambda f: (f.value if alarm else f.upper) or 0)
+        return found.model_copy(update={"detection_limit": own.detection_limit})
+
+    return made.model_copy(update={"findings": tuple(map(worst, made.findings))})
 
 
 def _evidence(file: EarlierFile, work: Workspace) -> tuple[list[Finding], Usefulness]:
@@ -146,10 +157,14 @@ def _with_findings(file: EarlierFile, findings: list[Finding]) -> Candidate:
 
 
 def _new_figures(chosen: Reusing, usefulness: Usefulness) -> int:
-    """Count the real estimates that no report on this file has printed."""
-    runs, then = chosen.file.inputs.known.runs.values(), chosen.file.record.usefulness
-    printed = {result.label for result in then.analyses} if then else set()
-    for run in runs:
-        if run.facts.builds_on == chosen.builds_on and run.facts.basis == "reissue":
-            printed.update(run.facts.analyses if run.counts_as_release else ())
-    return sum(len(found.contrasts) for found in usefulness.analyses if found.label not in printed)
+    """Count the real estimates that no report has printed. On other records they are others."""
+    reuse, then = chosen.reuse, (chosen.file.record.usefulness or Usefulness()).analyses
+    printed: set[str] = set()
+    if not (reuse.departed or reuse.opted_out or any(part.changed for part in reuse.parts)):
+        if len(reuse.parts) == 1:  # an extension's are of its newcomers
+            printed.update(result.label for result in then)
+        for run in chosen.file.inputs.known.runs.values():
+            if run.facts.builds_on == chosen.builds_on and run.counts_as_release:
+                printed.update(run.facts.analyses)
+    new = (found for found in usefulness.analyses if found not in then)
+    return sum(len(found.contrasts) for found in new if found.label not in printed)
