@@ -14,8 +14,9 @@ from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Record
 from gatekeeper.core.reuse import lift_over_parts
 from gatekeeper.core.shareable import cut
+from gatekeeper.formats.documents import load_request
 from gatekeeper.ledger.store import open_ledger
-from gatekeeper.release import publish
+from gatekeeper.release import copies, publish
 from tests.commands import SECRET, edited, gatekeeper, text_of
 from tests.ledger.conftest import FIRST, Hospital, admissions, enter_without_snapshot
 from tests.records import shipped_policy
@@ -88,6 +89,21 @@ def test_some_columns_go_out_under_new_names_with_a_new_analysis(hospital):
     corrected = rows.assign(age=rows["age"] + (rows.index < 200))
     hospital.run(hospital.request("later", corrected, analyses=[analysis]))
     assert hospital.record("later").reuse.figures == 2  # the same analysis, but other estimates
+
+
+def test_no_estimate_of_version_2_is_sealed_again_unfitted(hospital, monkeypatch):
+    find, analysis = copies.find, {"formula": "logistic: died ~ age", "required": False}
+    request = hospital.request("again", admissions(FIRST), analyses=[analysis])
+
+    def older(*arguments):
+        copy = find(*arguments)
+        record = copy.record.model_copy(update={"version": 2, "request": load_request(request)})
+        return copies.Copy(record, copy.written, copy.files)
+
+    monkeypatch.setattr(copies, "find", older)
+    assert hospital.run(request)["basis"] == "reissue"
+    (fitted,) = hospital.record("again").usefulness.analyses
+    assert fitted.contrasts and hospital.record("again").reuse.retested
 
 
 def changed(rows, count):

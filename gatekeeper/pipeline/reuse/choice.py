@@ -252,7 +252,7 @@ def _require_no_copied_histories(file: EarlierFile, covered: np.ndarray) -> None
     )
     found = copied_histories(Trial(split=split, synthetic=file.cohort))
     if any(o.rule == "copies" and o.verdict != "pass" for o in judge([found], inputs.policy)):
-        raise Unfit("it holds runs of real patients' rows, and should be withdrawn")
+        raise Unfit("it may hold runs of real patients' rows, so consider withdrawing it")
 
 
 def _newcomers_needed(inputs: Inputs, newcomers: np.ndarray) -> int | None:
