@@ -102,7 +102,7 @@ def _summaries(tables: Tables) -> pd.DataFrame:
 
 def _trial_file(run: Path) -> Tables:
     """The file that was made from the members alone. The release was also steered to the others."""
-    main = run / f"work/candidates/{harness.record_of(run).decision.selected}.parquet"
+    main = run / f"work/results/{harness.record_of(run).decision.selected}.tested.parquet"
     patients = pd.read_parquet(main).rename_axis("id").reset_index()
     children = {
         name: pd.read_parquet(main.with_suffix(".tables") / f"{place}.parquet")

@@ -1,6 +1,7 @@
 """A cohort in `work/`: its main table as NAME.parquet, and the rest in the folder NAME.tables."""
 
 import hashlib
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,12 @@ def read_cohort(path: Path, tables: tuple[Layout, ...], digest: str) -> Cohort:
     for table, file in zip(tables[1:], children, strict=True):
         rows[table.name] = read_table(file, table.table_schema)
     return Cohort(tables, rows)
+
+
+def copy_cohort(source: Path, target: Path, tables: tuple[Layout, ...]) -> None:
+    target.with_suffix(".tables").mkdir(mode=0o700, exist_ok=True)
+    for old, new in zip(_files(source, tables), _files(target, tables), strict=True):
+        shutil.copy(old, new)
 
 
 def cohort_digest(path: Path, tables: tuple[Layout, ...]) -> str:

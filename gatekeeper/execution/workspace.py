@@ -45,6 +45,10 @@ class Workspace:
         """Those of them who were chosen for the whole cohort."""
         return self.folder / "results" / f"{name}.final.parquet"
 
+    def tested(self, name: str) -> Path:
+        """The released candidate as its trial had it, once the run has decided."""
+        return self.folder / "results" / f"{name}.tested.parquet"
+
     def result(self, key: str) -> Path:
         return self.folder / "results" / f"{key}.json"
 

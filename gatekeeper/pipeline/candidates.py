@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gatekeeper.cohort.storing import copy_cohort
 from gatekeeper.core.gate import judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
@@ -59,6 +60,13 @@ class CandidateRunner:
             if chosen
             else (work.candidate(name), self.digest(name))
         )
+
+    def show_released_rows(self, name: str) -> None:
+        """Leave in `candidates/` the rows that are released, and keep the trial's beside them."""
+        work, tables = self.pool.work, self.context.stored.contents.tables
+        copy_cohort(work.candidate(name), work.tested(name), tables)
+        if name in self._chosen:
+            copy_cohort(work.final(name), work.candidate(name), tables)
 
     def start(self, step: type[OnCandidate[T]], name: str, **more: Any) -> Future[Result[T]]:
         recipe, digest = self.recipes[name], self.digest(name)
@@ -166,7 +174,7 @@ class CandidateRunner:
             model=recipe.model,
             title=recipe.title,
             in_study=recipe.in_study,
-            rung=recipe.rung,
+            rung=recipe.regularisation,
             budget=recipe.budget,
             stage="crashed" if error else "audited" if "attack" in steps else "screened",
             error=error,

@@ -23,7 +23,7 @@ from gatekeeper.drafting.column_outlook import column_warnings
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.reading.cells import counted
 from gatekeeper.pipeline.inputs import Checked, gather, split
-from gatekeeper.pipeline.recipes import expected_seconds, first_heat, shared_alpha
+from gatekeeper.pipeline.recipes import expected_seconds, first_round, shared_alpha
 from gatekeeper.pipeline.reuse.choice import NewFile, Reusing, choose
 from gatekeeper.site.readiness import signing_warnings
 
@@ -193,7 +193,7 @@ def _run_seconds(checked: Checked, alpha: float, options: Options) -> float:
     event_model = len(cohort.history_tables) + cells * _FIT_SECONDS[options.effort]
     screening = 1.5 + rows * columns / 80_000
     audits = len(recipes) if options.ranking == "full" else min(4, len(recipes) + 1)
-    training = [expected_seconds(first_heat(r, recipes, options), rows, columns) for r in recipes]
+    training = [expected_seconds(first_round(r, recipes, options), rows, columns) for r in recipes]
     total = (
         sum(training)
         + screening * (len(recipes) + 3 * audits)

@@ -97,7 +97,7 @@ def steered(recipe: Recipe, cohort: CohortFacts, figures: int, policy: Policy) -
     return recipe.model_copy(update={"rows": rows, "figures": _rounded(figures)})
 
 
-def first_heat(recipe: Recipe, recipes: list[Recipe], options: Options) -> Recipe:
+def first_round(recipe: Recipe, recipes: list[Recipe], options: Options) -> Recipe:
     """A neural model starts the race with the training of the next lower effort."""
     racing = len(recipes) > 1 and not options.full_budgets and options.ranking != "full"
     if not racing or not CATALOGUE[recipe.model].neural:
@@ -129,18 +129,22 @@ def safer(recipe: Recipe, made: Candidate, training_rows: int, aim: float) -> Re
         parts = membership.parts if membership else {}
         untraced = max((auc for attack, auc in parts.items() if "tracing" not in attack), default=1)
         if not copies and untraced <= aim < (measured or 0):
-            return _changed(fewer, made, recipe.rung, rows)
+            return _changed(fewer, made, recipe.regularisation, rows)
         measured, recipe = untraced, fewer
-        if recipe.rung == _rungs(recipe) and (copies or untraced <= aim):
-            return _changed(recipe, made, recipe.rung, rows)
+        if recipe.regularisation == _most_regularisation(recipe) and not copies and untraced <= aim:
+            return _changed(recipe, made, recipe.regularisation, rows)
     if measured and measured > aim and not copies:
         guide = pooling.rows_for(aim, measured, made.rows, training_rows)
         rows = about(round(min(max(guide, made.rows / _MOST_CUT), _LEAST_CUT * made.rows)), 2)
     if rows < made.rows and _LEAST_CUT * made.rows > training_rows:
-        return _changed(recipe, made, recipe.rung, max(rows, about(training_rows, 2)))
-    if recipe.rung < _rungs(recipe):
-        return _changed(recipe, made, recipe.rung + 1, made.rows)
-    return _changed(recipe, made, recipe.rung, rows) if _FEWEST_ROWS <= rows < made.rows else None
+        return _changed(recipe, made, recipe.regularisation, max(rows, about(training_rows, 2)))
+    if recipe.regularisation < _most_regularisation(recipe):
+        return _changed(recipe, made, recipe.regularisation + 1, made.rows)
+    return (
+        _changed(recipe, made, recipe.regularisation, rows)
+        if _FEWEST_ROWS <= rows < made.rows
+        else None
+    )
 
 
 def reference_recipe(recipe: Recipe, training_rows: int) -> Recipe:
@@ -191,12 +195,12 @@ def _plain(model: str, rows: int) -> Recipe:
     return Recipe(name=model, model=model, title=entry.title, rows=rows)
 
 
-def _changed(recipe: Recipe, made: Candidate, rung: int, rows: int) -> Recipe:
+def _changed(recipe: Recipe, made: Candidate, regularisation: int, rows: int) -> Recipe:
     name = re.sub(r"(-figures\d+)?(-refit\d+)?(-rows\d+)?$", "", recipe.name, count=1)
     is_cut = recipe.figures != made.figures or "-figures" in recipe.name
     name += f"-figures{recipe.figures}" if is_cut else ""
-    name += f"-refit{rung}" if rung else ""
-    changes: dict[str, object] = {"name": name, "rung": rung}
+    name += f"-refit{regularisation}" if regularisation else ""
+    changes: dict[str, object] = {"name": name, "regularisation": regularisation}
     if recipe.rows_asked or rows != made.rows:
         asked = recipe.rows_asked or made.rows
         changes |= {"name": f"{name}-rows{rows}", "rows": rows, "rows_asked": asked}
@@ -208,7 +212,7 @@ def _rounded(figures: int) -> int:
     return about(figures, 2) if figures >= _FEWEST_FIGURES else 0
 
 
-def _rungs(recipe: Recipe) -> int:
+def _most_regularisation(recipe: Recipe) -> int:
     return 0 if recipe.received or recipe.budget else CATALOGUE[recipe.model].most_regularisation
 
 

@@ -28,7 +28,7 @@ from gatekeeper.pipeline.events import Event, Listener, ignore
 from gatekeeper.pipeline.inputs import Inputs, inputs_to_audit, inputs_to_generate
 from gatekeeper.pipeline.last_check import Approved, write_and_check
 from gatekeeper.pipeline.plan import Plan, plan_run
-from gatekeeper.pipeline.recipes import expected_seconds, first_heat
+from gatekeeper.pipeline.recipes import expected_seconds, first_round
 from gatekeeper.pipeline.record import Conclusion, assemble_record
 from gatekeeper.pipeline.rehearsals import Rehearser
 from gatekeeper.pipeline.reuse.choice import NewFile, Reusing, choose
@@ -196,7 +196,7 @@ def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Liste
         control = pool.start(PlantLeak(context=context, share=policy.control_share))
         runner = CandidateRunner(pool, context, listener)
         shape = plan.cohort.train_rows, len(inputs.members.cohort.schema.columns)
-        first = [first_heat(recipe, plan.recipes, options) for recipe in plan.recipes]
+        first = [first_round(recipe, plan.recipes, options) for recipe in plan.recipes]
         runner.make(sorted(first, key=lambda recipe: -expected_seconds(recipe, *shape)))
         conclusion = _select(inputs, plan, runner, control.result().value)
         decision = conclusion.decision
@@ -204,6 +204,8 @@ def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Liste
         if shown is None:
             raise _every_model_failed(conclusion.candidates)
         charts = runner.describe(shown)
+        if options.keep_work:
+            runner.show_released_rows(shown)
         results: dict[str, Result[Any]] = {
             "control": control.result(),
             "baseline": baseline.result(),

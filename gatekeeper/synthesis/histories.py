@@ -30,15 +30,15 @@ class TrainingHistories:
     effort: Effort  # the run's, whatever a candidate's own
     _models: dict[tuple[int, int], EventModel] = field(default_factory=dict, repr=False)
 
-    def event_model(self, rung: int, seed: int) -> EventModel:
+    def event_model(self, regularisation: int, seed: int) -> EventModel:
         """Fit the model, or return the one that an earlier candidate needed."""
-        if (rung, seed) not in self._models:
+        if (regularisation, seed) not in self._models:
             real = self.real
             rows = {table.name: self.cleaned(table, real.rows[table.name]) for table in real.tables}
-            settings = settings_for(self.effort, rung, self.smallest_cell, seed)
+            settings = settings_for(self.effort, regularisation, self.smallest_cell, seed)
             cleaned, settle = Cohort(real.tables, rows), partial(self.settled, seed=seed)
-            self._models[rung, seed] = fit_events(cleaned, self.domains, settle, settings)
-        return self._models[rung, seed]
+            self._models[regularisation, seed] = fit_events(cleaned, self.domains, settle, settings)
+        return self._models[regularisation, seed]
 
     @cached_property
     def domains(self) -> dict[str, dict[str, Domain]]:
@@ -132,10 +132,10 @@ class TrainingHistories:
 
 
 def draw_histories(
-    training: TrainingHistories, patients: pd.DataFrame, rung: int, seed: int
+    training: TrainingHistories, patients: pd.DataFrame, regularisation: int, seed: int
 ) -> Cohort:
     """Give each patient a history. One who then still breaks a rule gets another, or gives way."""
-    model = training.event_model(rung, seed)
+    model = training.event_model(regularisation, seed)
 
     def drawn(rows: pd.DataFrame, seed: int) -> Cohort:
         made = model.draw(rows, partial(training.settled, seed=seed), seed)

@@ -15,7 +15,7 @@ class Recipe(Frozen):
     received: str | None = None  # for an outside file: its digest
     notes: tuple[str, ...] = ()
     effort: Effort = "standard"
-    rung: int = 0
+    regularisation: int = 0
     budget: PrivacyBudget | None = None
     # On linked data a private model adds its noise, but no ε holds for the histories.
     unclaimed_budget: PrivacyBudget | None = None

@@ -156,7 +156,7 @@ def _draw(recipe: Recipe, members: TrainingSet, count: int | None, seed: int) ->
         seed=seed,
         effort=recipe.effort,
         smallest_cell=training.smallest_cell,
-        regularisation=recipe.rung,
+        regularisation=recipe.regularisation,
         budget=recipe.budget or recipe.unclaimed_budget,
         device=recipe.device,
     )
@@ -167,7 +167,7 @@ def _draw(recipe: Recipe, members: TrainingSet, count: int | None, seed: int) ->
     assert domains is not None
     kept = extension.newcomers_of(sample.rows, count) if released else sample.rows
     made = _finish(kept, recipe, training, domains, seed)
-    drawn = made.within(draw_histories(training.histories, made.rows, recipe.rung, seed))
+    drawn = made.within(draw_histories(training.histories, made.rows, recipe.regularisation, seed))
     if not released:
         return drawn
     own = extension.unflagged(drawn.cohort, members.cohort)

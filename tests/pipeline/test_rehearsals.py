@@ -7,7 +7,7 @@ from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.demo.falls import write_demo
 from gatekeeper.execution.options import Options
 from gatekeeper.pipeline.policies import load_policy
-from gatekeeper.pipeline.recipes import first_heat, first_recipes, safer
+from gatekeeper.pipeline.recipes import first_recipes, first_round, safer
 from gatekeeper.pipeline.steps import Fold
 from gatekeeper.report import pages
 from gatekeeper.synthesis.recipe import Recipe
@@ -86,7 +86,7 @@ def test_the_ladder_gives_up_spare_rows_then_detail_then_rows():
 def test_neural_models_start_the_race_one_effort_lower(options, effort):
     options = Options(models=["ctgan", "boosted"], **options)
     recipes = first_recipes(load_policy("public"), options, None)
-    assert [first_heat(r, recipes, options).effort for r in recipes] == [effort, options.effort]
+    assert [first_round(r, recipes, options).effort for r in recipes] == [effort, options.effort]
 
 
 def test_a_model_that_copies_is_not_offered_fewer_rows():

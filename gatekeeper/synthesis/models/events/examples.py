@@ -37,13 +37,13 @@ class Settings:
         }
 
 
-def settings_for(effort: Effort, rung: int, smallest_cell: int, seed: int) -> Settings:
+def settings_for(effort: Effort, regularisation: int, smallest_cell: int, seed: int) -> Settings:
     events, rows, rounds, rate = {
         "quick": (150_000, 20_000, 25, 0.35),
         "standard": (600_000, 120_000, 100, 0.15),
         "full": (1_500_000, 200_000, 200, 0.1),
     }[effort]
-    leaves, times = ((24, 1), (12, 3), (6, 8))[min(rung, 2)]
+    leaves, times = ((24, 1), (12, 3), (6, 8))[min(regularisation, 2)]
     leaf_rows = max(30, 6 * smallest_cell) * times
     return Settings(smallest_cell, seed, events, rows, rounds, rate, leaves, leaf_rows)
 
