@@ -1,8 +1,14 @@
+"""Commands run in the test's own process, and leave out the metrics that only inform the report.
+
+`commands.installed` has real workers and every metric, and the `ward` fixture can ask for them.
+"""
+
 import gc
 import os
 import pickle
 import threading
 from contextlib import nullcontext
+from unittest.mock import patch
 
 import pytest
 
@@ -11,6 +17,17 @@ for setting in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
     os.environ[setting] = "1"
 gc.set_threshold(50_000)  # as in the product
 os.environ.pop("GATEKEEPER_SITE", None)
+
+# These files have whole runs. They start first, so that no core waits for one at the end.
+_LONG = ("main_job", "test_reuse", "linked/test_release", "omop", "promises", "desk/", "pipeline/")
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        path = item.nodeid.partition("::")[0]
+        return next((n for n, part in enumerate(_LONG) if part in path), len(_LONG))
+
+    items.sort(key=place)
 
 
 @pytest.fixture
@@ -22,16 +39,25 @@ def ward(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def workers_in_this_process():
-    """A worker's start costs seconds of imports. `commands.installed` has real ones."""
+    """A worker's start costs seconds of imports. Yields the real workers' context."""
     from gatekeeper.execution import pool
 
     one_at_a_time = threading.Lock()
 
-    def execute(step):
-        with one_at_a_time:
-            return pickle.loads(step).attempt().model_dump_json()
+    def execute(pickled):
+        step = pickle.loads(pickled)
+        if step.name in ("baseline", "measure"):
+            return step.result_type(value=[] if step.name == "baseline" else {}).model_dump_json()
+        with one_at_a_time, patch("gatekeeper.evaluation.metrics.catalogue.ANONYMETER", ()):
+            return step.attempt().model_dump_json()
 
     real = pool._local
-    pool._local = lambda work, options: nullcontext(execute)
-    yield real
-    pool._local = real
+    with patch.object(pool, "_local", lambda work, options: nullcontext(execute)):
+        yield real
+
+
+@pytest.fixture(scope="module")
+def unsteered():
+    """No undeclared figures. They take a bound near its limit, which then costs rehearsals."""
+    with patch("gatekeeper.pipeline.plan.figures_afforded", lambda *_: 0):
+        yield

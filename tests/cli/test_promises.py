@@ -19,6 +19,8 @@ from gatekeeper.files import lock
 from tests.commands import QUICK, drafted, edited, gatekeeper, text_of, trial_site
 from tests.signing.hospital import Hospital, clock_at, mail_server
 
+pytestmark = pytest.mark.usefixtures("unsteered")
+
 COLUMNS = "patient_id age sex ward haemoglobin creatinine previous_falls mobility sedatives fall"
 ROWS = simulate(1500, 0)[COLUMNS.split()]
 RECIPIENT = "Łódź\r\nBcc: outsider@example.org\r\n\r\n=?utf-8?q?=0ABcc:_x@example.org?="

@@ -18,6 +18,8 @@ from gatekeeper.demo.cdm import CONCEPT_IDS, simulate_cdm, write_cdm
 from gatekeeper.formats.documents import load_request
 from tests.commands import QUICK, edited, gatekeeper, text_of, trial_site
 
+pytestmark = pytest.mark.usefixtures("unsteered")
+
 SMALL = simulate_cdm(150, 1)
 
 

@@ -27,7 +27,10 @@ from tests.desk.desks import PASSPHRASE, with_keys
 from tests.signing.hospital import Hospital, policy, published
 
 CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+pytestmark = [
+    pytest.mark.usefixtures("unsteered"),
+    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -2,10 +2,14 @@
 
 import re
 
+import pytest
+
 from gatekeeper.cli.main import main
 from gatekeeper.desk.server import serving
 from tests.commands import trial_site
 from tests.desk.desks import Visitor
+
+pytestmark = pytest.mark.usefixtures("unsteered")
 
 
 def test_the_demo_has_runs_in_every_state_and_each_has_a_page(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from gatekeeper.core.record import Candidate, EarlierRelease, History
 from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.demo.falls import write_demo
 from gatekeeper.execution.options import Options
+from gatekeeper.pipeline import run as run_module
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.pipeline.recipes import first_recipes, first_round, safer
 from gatekeeper.pipeline.steps import Fold
@@ -24,6 +25,7 @@ def after(monkeypatch, *releases):
     earlier = tuple(EarlierRelease(**known, shared_patients=9, **each) for each in releases)
     history = History(releases=earlier, release_count=len(earlier))
     monkeypatch.setattr("gatekeeper.ledger.recognition.Recognition.history", lambda *_: history)
+    monkeypatch.setattr(run_module, "store_earlier_files", lambda *_: ())
 
 
 def test_a_cohort_too_small_for_one_split_is_decided_by_rehearsals(ward):
@@ -40,7 +42,7 @@ def test_a_cohort_too_small_for_one_split_is_decided_by_rehearsals(ward):
 
 def test_earlier_releases_count_and_can_leave_no_room(ward, monkeypatch):
     ward.models(fresh=fresh)
-    after(monkeypatch, {"membership_upper": 0.58}, {"membership_upper": 0.58})
+    after(monkeypatch, {"membership_upper": 0.565}, {"membership_upper": 0.565})
     run = ward.run()
     found, rehearsal = membership(run), run.record.candidate("fresh").rehearsal
     assert verdicts(run) == {"fresh": "inconclusive"} and "pooled" in found.reason

@@ -7,6 +7,7 @@ import gatekeeper
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.shareable import about
 from gatekeeper.demo.falls import SCHEMA
+from gatekeeper.evaluation.attacks import findings
 from gatekeeper.evaluation.metrics.catalogue import CATALOGUE as METRICS
 from gatekeeper.files import lock
 from gatekeeper.pipeline.purge import purge
@@ -30,7 +31,7 @@ def test_honest_rows_are_released_exactly_as_audited_and_never_overwritten(ward)
     assert not set(train.patient_id) & set(holdout.patient_id)
     released = pd.read_csv(run.file, parse_dates=["admission_date", "discharge_date"])
     audited = pd.read_parquet(work / "candidates" / "fresh.parquet")
-    assert list(released) == SCHEMA.names and len(released) == about(len(train), 5)
+    assert list(released) == SCHEMA.names and len(released) == about(len(train) + len(holdout), 5)
     pd.testing.assert_frame_equal(released, audited, check_dtype=False)
     assert work.stat().st_mode & 0o077 == 0
 
@@ -56,7 +57,7 @@ def test_a_copy_of_the_training_rows_is_refused_with_a_signed_report(ward, polic
 @pytest.mark.parametrize(
     "broken",
     [
-        "gatekeeper.evaluation.metrics.floors._lift_kept",
+        "gatekeeper.evaluation.metrics.floors.lifts",
         "gatekeeper.evaluation.metrics.privacy.shadow.pick",
     ],
 )
@@ -114,7 +115,7 @@ def test_the_cap_on_releases_refuses_before_any_training(ward):
     policy = ward.policy(caps={"releases": 1})
     assert ward.run(policy=policy).status == "released"
     ward.tasks.clear()
-    again = ward.run(ward.folder / "again", policy=policy, seed=1)
+    again = ward.run(ward.folder / "again", policy=policy, seed=1, fresh=True)
     assert again.record.decision.obstacles == ("release_cap",) and not ward.tasks
     stored = json.loads((again.folder / "audit" / "record.json").read_text())
     assert stored["history"]["releases"][0]["shared_patients"] == again.record.cohort.patients
@@ -126,7 +127,7 @@ def test_a_lack_of_memory_is_no_finding_that_a_resumed_run_keeps(ward, monkeypat
 
     ward.models(fresh=fresh)
     with monkeypatch.context() as patch:
-        patch.setattr("gatekeeper.evaluation.attacks.findings.linkability", exhausted)
+        patch.setitem(findings._MEASURES, "linkability", exhausted)
         with pytest.raises(gatekeeper.GatekeeperError, match="Every model failed"):
             ward.run()
     assert verdicts(ward.run(memory_limit=64)) == {"fresh": "pass"}

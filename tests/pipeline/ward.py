@@ -61,6 +61,7 @@ class Ward:
         self._models = ()
         self.trust = create_trial_site(self.site, hospital="Test hospital").trust_path
         (self.site / "secret").write_bytes(SECRET)
+        monkeypatch.setattr("gatekeeper.pipeline.plan.figures_afforded", lambda *_: 0)
         monkeypatch.setattr(pool, "_local", self._in_process)
         monkeypatch.setattr(pdf, "render", plain_pdf)
 

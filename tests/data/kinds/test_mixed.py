@@ -23,6 +23,8 @@ from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
 from tests.commands import QUICK, drafted, edited, gatekeeper, trial_site
 from tests.data.kinds import hospital
 
+pytestmark = pytest.mark.usefixtures("unsteered")
+
 N = 2000
 
 
