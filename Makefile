@@ -1,7 +1,8 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || echo python3)
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test lint wheelhouse pango
+.PHONY: install demo test test-long lint wheelhouse pango
 
 install: pango .venv/installed
 
@@ -9,7 +10,10 @@ demo: install
 	$(BIN)/gatekeeper demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not long"
+
+test-long: install
+	$(PYTEST) -m long
 
 lint: install
 	$(BIN)/ruff check .

@@ -54,13 +54,14 @@ def unmentioned() -> Iterator[Place]:
 def unimported(trees: dict[Path, ast.Module]) -> Iterator[Place]:
     used = set()
     for path, tree in trees.items():
-        origins = {
-            alias.asname or alias.name: f"{node.module}.{alias.name}"
+        imports = [
+            (alias.asname or alias.name, f"{node.module}.{alias.name}")
             for node in ast.walk(tree)
             if isinstance(node, ast.ImportFrom)
             for alias in node.names
-        }
-        used.update(origins.values())
+        ]
+        origins = dict(imports)
+        used.update(origin for _, origin in imports)
         for node in ast.walk(tree):
             if isinstance(node, ast.Name):
                 used.add(f"{module_name(path)}.{node.id}")

@@ -18,16 +18,26 @@ for setting in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
 gc.set_threshold(50_000)  # as in the product
 os.environ.pop("GATEKEEPER_SITE", None)
 
-# These files have whole runs. They start first, so that no core waits for one at the end.
-_LONG = ("main_job", "test_reuse", "linked/test_release", "omop", "promises", "desk/", "pipeline/")
+# `make test-long` runs the tests in these files, and those that need one of these fixtures.
+_LONG_FILES = (
+    *("desk/test_browser", "desk/test_demo", "pipeline/test_any_table", "pipeline/test_rehearsals"),
+    *("attacks/test_untidy_cohorts", "generators/private/test_audit", "study/test_study"),
+    "release/test_real_reports",
+)
+_LONG_FIXTURES = {"data/test_omop": "released", "linked/test_release": "hospital"}
+# These start first, so that no core waits for one at the end.
+_FIRST = ("cli/test_main_job", "ledger/test_reuse", *_LONG_FIXTURES, "cli/test_promises")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    def place(item):
-        path = item.nodeid.partition("::")[0]
-        return next((n for n, part in enumerate(_LONG) if part in path), len(_LONG))
+    def file_of(item):
+        return item.nodeid.partition(".py")[0].removeprefix("tests/")
 
-    items.sort(key=place)
+    for item in items:
+        if file_of(item) in _LONG_FILES or _LONG_FIXTURES.get(file_of(item)) in item.fixturenames:
+            item.add_marker("long")
+    items.sort(key=lambda item: file_of(item) not in _FIRST)
 
 
 @pytest.fixture

@@ -57,7 +57,9 @@ def test_a_second_recipient_gets_the_same_file_under_their_own_sign_off(hospital
     assert verifies(hospital, "second") and bound(hospital.record("second")) == bound(first)
     report = text_of(request.parent / "run/release/report.pdf")
     assert (
-        "Reissue of a file" in report and "Group second" in report and "Group first" not in report
+        "Reissue of an approved file" in report
+        and "Group second" in report
+        and "Group first" not in report
     )
 
     history = foreseen(hospital, admissions(FIRST))["history"]

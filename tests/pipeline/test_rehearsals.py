@@ -42,7 +42,7 @@ def test_a_cohort_too_small_for_one_split_is_decided_by_rehearsals(ward):
 
 def test_earlier_releases_count_and_can_leave_no_room(ward, monkeypatch):
     ward.models(fresh=fresh)
-    after(monkeypatch, {"membership_upper": 0.565}, {"membership_upper": 0.565})
+    after(monkeypatch, {"membership_upper": 0.5695}, {"membership_upper": 0.5695})
     run = ward.run()
     found, rehearsal = membership(run), run.record.candidate("fresh").rehearsal
     assert verdicts(run) == {"fresh": "inconclusive"} and "pooled" in found.reason
