@@ -19,6 +19,7 @@ from gatekeeper.core.power import FOLDS, patients_needed, rounds_needed
 from gatekeeper.core.record import History, Obstacle
 from gatekeeper.core.reuse import Basis
 from gatekeeper.core.rules import MORE_ROWS, Circumstances
+from gatekeeper.core.schema import RELEASED_ROLES
 from gatekeeper.drafting.column_outlook import column_warnings
 from gatekeeper.execution.options import Options
 from gatekeeper.formats.reading.cells import counted
@@ -77,7 +78,11 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         policy=policy.name,
         rows=sum(len(table.rows) for table in extract.tables.values()),
         patients=patients,
-        columns=sum(len(table.schema.columns) for table in extract.tables.values()),
+        columns=sum(
+            column.role in RELEASED_ROLES
+            for table in extract.tables.values()
+            for column in table.treatments
+        ),
         candidates=len(checked.recipes),
         expected_seconds=round(_run_seconds(trained, alpha, options))
         if len(trained.extract.keys)

@@ -185,11 +185,16 @@ class EarlierFile:
         names = {released.heading(b, format): released.heading(a, format) for a, b in pairs.items()}
         return cells[[column for column in cells if column in names]].rename(columns=names)
 
+    def _header(self, table: Layout) -> list[str]:
+        """Return a file's columns. In the cohort a mixed column is several."""
+        named = _table(self.inputs.request, table.name).columns
+        return [name for name in table.header if name in named]
+
     def _ids(self, table: Layout) -> list[str]:
         """Return a table's columns of synthetic ids. A link may hold a time too, which is none."""
         cohort, own = self.inputs.extract.cohort, _released(self.inputs.request, table.name)
         time = cohort.table(table.parent).time if table.parent else None
-        return [n for n in table.header if n not in own and table.link.get(n, "") != time]
+        return [n for n in self._header(table) if n not in own and table.link.get(n, "") != time]
 
     def _id_names(self, table: Layout) -> dict[str, str]:
         """Pair the columns of ids and links by their part in the request."""
@@ -197,7 +202,7 @@ class EarlierFile:
         now, then = _keys(request, table.name), _keys(self.request, source.table)
         pairs = {name: then[part] for part, name in now.items() if part in then}
         held = {field.name for field in self._resource(source.table).table_schema.fields}
-        wanted = [name for name in table.header if name not in source.columns]
+        wanted = [name for name in self._header(table) if name not in source.columns]
         if any(pairs.get(name, name) not in held for name in wanted):
             raise Unfit(f"its table `{table.name}` is linked otherwise")
         return {name: pairs.get(name, name) for name in wanted}

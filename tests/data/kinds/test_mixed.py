@@ -116,6 +116,14 @@ def test_the_work_files_have_the_columns_of_the_release(ran):
     assert set(pd.read_parquet(ran / "work/train.parquet")["rr"]) <= set(clinic()["rr"])
 
 
+def test_some_of_them_are_reissued_as_they_are_spelt(ran, tmp_path):
+    request = drafted(clinic().drop(columns="dose"), tmp_path, "--target", "y")
+    site, file = ran.parent / "site", cells(ran / "release/synthetic.csv").drop(columns="dose")
+    assert gatekeeper("check", request, "--site", site)["columns"] == len(file.columns)
+    reply = gatekeeper("run", request, "--site", site, "--out", tmp_path / "run", *QUICK)
+    assert reply["basis"] == "reissue" and cells(reply["file"]).equals(file)
+
+
 def test_a_private_model_gives_whole_cells_too(request_, tmp_path):
     file = hospital.released(request_, "privbayes", tmp_path)
     for name, pattern in {"rr": r"\d+/\d+", "dose": r"[\d.]+ m?g", "onset": r"[\d-]+"}.items():
