@@ -27,7 +27,8 @@ class Plan:
     recipes: list[Recipe]
     rules: RuleSet
     alpha: float  # the error rate of each bound
-    patients_needed: int | None  # set if the cohort is too small for even a safe file to pass
+    too_small: bool  # for even a safe file to pass
+    patients_needed: int | None  # set if the cohort's size may be why it is refused
     printed: int  # the declared analyses' real estimates
     reuse: Reuse | None = None
 
@@ -38,6 +39,8 @@ def plan_run(inputs: Inputs) -> Plan:
     too_small = cohort.holdout_rows and not can_pass(
         cohort.train_patients, cohort.holdout_patients, policy, alpha, rehearsed
     )
+    needed = patients_needed(policy, alpha, rehearsed)
+    is_short = too_small or (rehearsed and cohort.patients < needed)
     declared = aimed_at(inputs.members.cohort, inputs.smallest_cell, 0).declared
     printed = sum(int(real.answers.sum()) for real in declared)
     history = inputs.known.history(inputs.read)
@@ -48,7 +51,8 @@ def plan_run(inputs: Inputs) -> Plan:
         recipes=[steered(recipe, cohort, figures, policy) for recipe in inputs.recipes],
         rules=planned_for(inputs.request),
         alpha=alpha,
-        patients_needed=patients_needed(policy, alpha, rehearsed) if too_small else None,
+        too_small=bool(too_small),
+        patients_needed=needed if is_short else None,
         printed=printed,
     )
 

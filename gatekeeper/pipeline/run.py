@@ -246,7 +246,7 @@ def _select(
         policy,
         plan.history,
         plan.rules,
-        refits=0 if plan.patients_needed else policy.refits,  # no refit narrows an interval
+        refits=0 if plan.too_small else policy.refits,  # no refit narrows an interval
         measure_all=inputs.options.ranking == "full",
         in_race={r.name: r for r in plan.recipes if r != runner.recipes[r.name]},
     )

@@ -6,10 +6,13 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from gatekeeper.cli.main import main
 from gatekeeper.demo.falls import simulate
+from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.synthesis.models.catalogue import CATALOGUE
+from tests.commands import edited, trial_site
 
 
 def gatekeeper(*words, code=0):
@@ -25,6 +28,8 @@ def gatekeeper(*words, code=0):
 
 
 def test_the_demo_trains_every_model_and_its_release_verifies(tmp_path):
+    (tmp_path / "simulated").mkdir()
+    trial_site(tmp_path / "site")  # with a fixed secret, and so a fixed holdout
     run, _ = gatekeeper("demo", "--out", tmp_path)
     verdicts = {candidate["name"]: candidate["verdict"] for candidate in run["candidates"]}
     assert run["status"] == "released" and verdicts[run["selected"]] == "pass"
@@ -50,6 +55,11 @@ def test_a_small_cohort_is_refused_with_a_size_and_no_patients_value_shows(tmp_p
         gatekeeper("inspect", data)[1],
         gatekeeper("init", data, "--target", "fall", "--policy", "public", "-o", request)[1],
     ]
+    # This secret holds out over 30 of them, with whom a lucky file could pass.
+    (site / "secret").write_bytes((0).to_bytes(32))
+    policy = tmp_path / "policy.yaml"  # without refits, which would only take time
+    policy.write_text(yaml.safe_dump(load_policy("public").model_dump(mode="json") | {"refits": 0}))
+    edited(request, policy=str(policy))
     outlook, checked = gatekeeper("check", request, "--site", site)
     assert not outlook["cohort_large_enough"] and outlook["patients_needed"] > 300
     words = ["--site", site, "--out", tmp_path / "run", "--effort", "quick", "--workers", "1"]
