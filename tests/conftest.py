@@ -22,9 +22,13 @@ os.environ.pop("GATEKEEPER_SITE", None)
 _LONG_FILES = (
     *("desk/test_browser", "desk/test_demo", "pipeline/test_any_table", "pipeline/test_rehearsals"),
     *("attacks/test_untidy_cohorts", "generators/private/test_audit", "study/test_study"),
-    "release/test_real_reports",
+    *("release/test_real_reports", "ledger/test_disguises"),
 )
-_LONG_FIXTURES = {"data/test_omop": "released", "linked/test_release": "hospital"}
+_LONG_FIXTURES = {
+    "data/test_omop": "released",
+    "linked/test_release": "hospital",
+    "data/kinds/test_mixed": "ran",
+}
 # These start first, so that no core waits for one at the end.
 _FIRST = ("cli/test_main_job", "ledger/test_reuse", *_LONG_FIXTURES, "cli/test_promises")
 
