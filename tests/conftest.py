@@ -5,9 +5,6 @@
 
 import gc
 import os
-import pickle
-import threading
-from contextlib import nullcontext
 from unittest.mock import patch
 
 import pytest
@@ -54,19 +51,11 @@ def ward(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def workers_in_this_process():
     """A worker's start costs seconds of imports. Yields the real workers' context."""
+    from benchmarks.in_process import attempt, workers
     from gatekeeper.execution import pool
 
-    one_at_a_time = threading.Lock()
-
-    def execute(pickled):
-        step = pickle.loads(pickled)
-        if step.name in ("baseline", "measure"):
-            return step.result_type(value=[] if step.name == "baseline" else {}).model_dump_json()
-        with one_at_a_time, patch("gatekeeper.evaluation.metrics.catalogue.ANONYMETER", ()):
-            return step.attempt().model_dump_json()
-
-    real = pool._local
-    with patch.object(pool, "_local", lambda work, options: nullcontext(execute)):
+    real, skipped = pool._local, ("baseline", "measure", "anonymeter")
+    with patch.object(pool, "_local", workers(lambda step: attempt(step, skipped))):
         yield real
 
 

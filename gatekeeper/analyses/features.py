@@ -10,8 +10,8 @@ import pandas as pd
 from gatekeeper.cohort.clean import POOLED, as_numbers, bounds_on_grid, learn_domains
 from gatekeeper.core.schema import Schema
 
-_MOST_LEVELS, _COMMON_LEVELS = 16, 2  # of one column, beside its commonest
-_RAREST = 0.01
+_MOST_LEVELS = 16  # of one column
+_RAREST, _ENOUGH_ROWS = 0.01, 100  # a flag needs this share of the rows on each side, or so many
 _FEW_VALUES = 5
 _SKEWED = 1
 _THRESHOLDS = (0.5, 0.1, 0.25, 0.75, 0.9)
@@ -23,7 +23,7 @@ Form = Literal["level", "number", "curvature", "threshold", "missing"]
 class Feature:
     column: str
     form: Form
-    common: bool = True  # otherwise a rarer level, or a threshold other than the median
+    common: bool = True  # a level is the commonest, and a threshold is the median
     label: str | None = None
     # A number is read off the line through these points, and so stays within the first and last.
     points: tuple[np.ndarray, np.ndarray] | None = None
@@ -54,21 +54,22 @@ def features_of(
 ) -> list[Feature]:
     """List the features of real rows. Numbers are capped as they are in a released file."""
     domains, found = learn_domains(rows, patients, schema, cell), []
+    rarest = min(_RAREST, _ENOUGH_ROWS / len(rows))
     for column in schema.columns:
         name, domain = column.name, domains[column.name]
         offered = [Feature(name, "missing")]
         if column.is_categorical:
             labels = [label for label in domain.categories or () if label != POOLED]
             offered += [
-                Feature(name, "level", place < _COMMON_LEVELS, label)
-                for place, label in enumerate(labels[1 : _MOST_LEVELS + 1])
+                Feature(name, "level", not place, label)
+                for place, label in enumerate(labels[: min(len(labels) - 1, _MOST_LEVELS)])
             ]
         elif domain.low is not None:
             offered += _of_number(name, rows, np.array(bounds_on_grid(column, domain)))
         for feature in offered:
             values = feature.raw(rows)
             centre, unit = np.nanmean(values), np.nanstd(values)
-            if unit > 0 and (feature.points or _RAREST <= centre <= 1 - _RAREST):
+            if unit > 0 and (feature.points or rarest <= centre <= 1 - rarest):
                 found.append(replace(feature, centre=centre, unit=unit))
     return found
 

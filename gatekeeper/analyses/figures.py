@@ -6,8 +6,8 @@ how many are read. Which they are follows from the real patients alone, and an a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from itertools import combinations, islice, product
 
 import numpy as np
@@ -27,6 +27,8 @@ _CLEAR = 4  # standard errors; among many pairs, chance alone often reaches 3
 _MOST_RANKED = 20_000  # rows that decide the figures' order
 _MOST_CROSSED = 30  # features among which interactions are looked for
 _MOST_FEATURES = 400
+_TIMES_OWN, _MOST_OWN = 6, 300  # figures beyond the real ones
+_MISSING = 2  # a third side of a cross table, which no figure rests on
 
 Product = tuple[int, ...]  # positions in a list of features
 
@@ -49,6 +51,16 @@ class Aims:
             except Unfittable:
                 continue
         return fits
+
+    @property
+    def estimates(self) -> int:
+        """How many of the declared analyses' estimates are aimed at."""
+        return sum(int(real.reported.sum()) for real in self.declared)
+
+    @property
+    def with_own(self) -> "Aims":
+        """With the further figures that a file meets as its model has them."""
+        return replace(self, count=self.count + min(_TIMES_OWN * self.count, _MOST_OWN))
 
     @cached_property
     def figures(self) -> "Figures":
@@ -92,12 +104,17 @@ class Figures:
         means, spreads = np.array([figure[1:] for figure in kept]).reshape(-1, 2).T
         return cls(schema, features, [figure[0] for figure in kept], means, spreads)
 
-    def of(self, cohort: Cohort) -> np.ndarray:
-        """Return record × figure, in real standard deviations from the real figure."""
+    def of(self, cohort: Cohort, more_columns: int = 0) -> np.ndarray:
+        """Return record × figure, in real standard deviations from the real figure.
+
+        The matrix can be large, so a caller may ask for further columns of zeros in it.
+        """
         values = _Values(self.features, summarised(cohort, self.schema))
-        matrix = np.empty((len(self.products), len(values.rows)), np.float32)
-        for place, factors in enumerate(self.products):
-            matrix[place] = (values.product(factors) - self.means[place]) / self.spreads[place]
+        matrix = np.zeros((len(self.products) + more_columns, len(values.rows)), np.float32)
+        for row, factors, mean, spread in zip(
+            matrix, self.products, self.means.tolist(), self.spreads.tolist(), strict=False
+        ):
+            row[:] = (values.product(factors) - mean) / spread
         return matrix.T
 
 
@@ -111,7 +128,7 @@ class _Values(dict[int, np.ndarray]):
         return self.setdefault(index, self.features[index].of(self.rows))
 
     def product(self, factors: Product) -> np.ndarray:
-        return np.prod([self[index] for index in factors], axis=0)
+        return reduce(np.multiply, (self[index] for index in factors))
 
 
 class _Guard:
@@ -126,23 +143,24 @@ class _Guard:
 
     def fills_cells(self, factors: Product) -> bool:
         """Whether each cell of the factors' cross table is empty, or has enough patients."""
-        sides = np.array([self._side(index) for index in factors])
-        known = (sides >= 0).all(axis=0)
-        cells = np.bincount(2 ** np.arange(len(factors)) @ sides[:, known], self.weights[known])
-        return bool(known.any() and (cells[cells > 0] > self.cell - 1e-6).all())
+        codes = reduce(lambda a, b: 3 * a + b, map(self._side, factors))
+        table = np.bincount(codes, self.weights, 3 ** len(factors)).reshape([3] * len(factors))
+        cells = table[(slice(_MISSING),) * len(factors)]
+        return bool(cells.any() and (cells[cells > 0] > self.cell - 1e-6).all())
 
     def is_steady(self, figure: np.ndarray) -> bool:
-        moves = np.bincount(self.patients, figure - figure.mean(dtype=float))
+        """Whether no patient moves the figure far."""
+        moves = np.bincount(self.patients, figure - figure.mean())
         error = np.linalg.norm(moves)
-        return bool(error > 1e-3 and np.abs(moves).max() <= MOST_MOVED * error)
+        return bool(error > 1e-3 and max(moves.max(), -moves.min()) <= MOST_MOVED * error)
 
     def _side(self, index: int) -> np.ndarray:
-        """By row: -1 without a value, and 1 off a value that many rows share, such as zero."""
+        """Return by row 1 off a value that many rows share, such as zero, and otherwise 0."""
         if index not in self.sides:
             values = self.features[index].raw(self.rows)
             usual = np.nanquantile(values, 0.5, method="lower")
             is_shared = (values == usual).sum() > 0.3 * np.isfinite(values).sum()
-            side = np.where(np.isnan(values), -1, (values != usual) & is_shared)
+            side = np.where(np.isnan(values), _MISSING, (values != usual) & is_shared)
             self.sides[index] = side.astype(np.int8)
         return self.sides[index]
 
@@ -185,25 +203,28 @@ def _by_importance(
 
     missing, curved, cuts = having("missing"), having("curvature"), having("threshold")
     medians = [index for index in cuts if features[index].common]
+    numbers = [index for index in common if features[index].form == "number"]
+    crossed = common[:_MOST_CROSSED]
+    clear = _clear_interactions(values[:, [at[index] for index in crossed]])
     yield from apart([*common, *missing])
     yield from apart(wanted, common)
     yield from apart(wanted, curved)
     yield from pairs(common)
+    yield from ((index, index) for index in numbers)
     yield from apart(curved)
-    yield from ((index, index) for index in common if features[index].form == "number")
-    yield from apart([*ranked, *cuts])
+    yield from apart(ranked)
     yield from apart(wanted, [*ranked, *missing, *medians])
-    crossed = common[:_MOST_CROSSED]
-    for triple in _clear_interactions(values[:, [at[index] for index in crossed]]):
-        yield from apart(*([crossed[place]] for place in triple))
-    yield from apart(common[:3], curved)
+    yield from (tuple(crossed[place] for place in triple) for triple in clear)
+    yield from apart(cuts)
     yield from apart(wanted, common, common)
-    yield from pairs(ranked)
+    yield from apart(missing, common)
+    # An interaction's estimate also follows how each of its two columns spreads with the other.
+    yield from ((index, index, other) for index, other in apart(numbers, crossed))
+    yield from combinations(crossed, 3)
     yield from apart(curved, common)
-    yield from apart(missing, [*common, *missing])
+    yield from pairs(ranked)
+    yield from apart(missing, missing)
     yield from apart(wanted, cuts)
-    for triple in combinations(crossed, 3):
-        yield from apart(*([index] for index in triple))
     yield from apart(cuts, common)
 
 

@@ -1,4 +1,4 @@
-"""What to tell someone whose file did not pass a rule: by how much, why, and what to try."""
+"""What to tell someone whose request has to wait, or whose file did not pass a rule."""
 
 from gatekeeper.core.advice import advice_on
 from gatekeeper.core.gate import Outcome
@@ -6,6 +6,15 @@ from gatekeeper.core.measurement import Finding
 from gatekeeper.core.rules import Circumstances, rule_named
 
 _FIGURES = {"number": "{:.3f}", "share": "{:.1%}", "ratio": "{:.1f}×", "count": "{:,.0f}"}
+
+
+def why_deferred(builds_on: str | None, newcomers: int | None, patients_needed: int) -> str:
+    if not patients_needed:
+        return f"the file of the run {builds_on} can serve, once it has its sign-off."
+    return (
+        f"{newcomers:,} new patients are too few to extend the approved file of the run "
+        f"{builds_on}. {patients_needed:,} more are needed."
+    )
 
 
 def advise(

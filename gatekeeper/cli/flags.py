@@ -60,8 +60,8 @@ reading = together(
     option("--decimal", type=Choice([".", ","]), help="The decimal sign."),
     option("--date-order", type=Choice(["dmy", "mdy", "ymd"])),
     option("--last-year", type=int, metavar="YEAR", help="The latest a two-digit year can mean."),
-    option("--missing", multiple=True, metavar="TEXT", help="A further spelling of a gap."),
-    option("--not-missing", multiple=True, metavar="TEXT", help="A label that is no gap here."),
+    option("--missing", multiple=True, metavar="TEXT", help="A further spelling of no value."),
+    option("--not-missing", multiple=True, metavar="TEXT", help="A label that is a value here."),
     option("--duplicate-headers", type=Choice(["refuse", "number"])),
     option("--unreadable", type=Choice(["refuse", "gap"]), help="For a cell that does not fit."),
 )

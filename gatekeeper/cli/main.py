@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 import click
 
-from gatekeeper.cli.commands.check import check
 from gatekeeper.cli.commands.demo import demo
 from gatekeeper.cli.commands.desk import desk
-from gatekeeper.cli.commands.init import init
-from gatekeeper.cli.commands.inspect import inspect
+from gatekeeper.cli.commands.init import init, inspect
 from gatekeeper.cli.commands.ledger import ledger
 from gatekeeper.cli.commands.policy import policy
-from gatekeeper.cli.commands.run import audit, run
+from gatekeeper.cli.commands.run import audit, check, run
 from gatekeeper.cli.commands.signoff import approve, reject
 from gatekeeper.cli.commands.site import purge, setup, status
 from gatekeeper.cli.commands.study import study
@@ -40,21 +38,14 @@ _COMMANDS = [
 ]
 _EXIT_CODES = """\b
 Exit codes:
-  0  done: released, or passed and waiting for sign-off
+  0  done: released, waiting for sign-off, or deferred
   1  internal fault
   2  bad usage or input
   3  refused: no candidate passed
   4  verification failed"""
 
 
-class _InGivenOrder(Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group(
-    "gatekeeper", cls=_InGivenOrder, commands=_COMMANDS, epilog=_EXIT_CODES, no_args_is_help=False
-)
+@click.group("gatekeeper", cls=Group, commands=_COMMANDS, epilog=_EXIT_CODES, no_args_is_help=False)
 @click.version_option(__version__, message="gatekeeper %(version)s")
 def cli() -> None:
     """Is there a synthetic version of this patient table that is safe and useful enough to leave

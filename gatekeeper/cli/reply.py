@@ -71,6 +71,9 @@ class Command(click.Command):
 class Group(Command, click.Group):
     command_class = Command
 
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # as they were given, not by the alphabet
+
 
 def say(text: str, stream: TextIO) -> None:
     """Print text. A reader that has left, as `head` does, is no fault and stops no run."""

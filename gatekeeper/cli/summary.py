@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from gatekeeper.cli.advice import advise
+from gatekeeper.cli.advice import advise, why_deferred
 from gatekeeper.cli.reply import Reply
 from gatekeeper.core.advice import circumstances_of
 from gatekeeper.core.record import Candidate, Record
@@ -39,16 +39,17 @@ def summarise(run: Run | Deferred, site: Path) -> Reply:
 
 
 def _deferred(run: Deferred) -> Reply:
-    said = (
-        f"Deferred: {run.newcomers:,} new patients are too few to extend the approved file of the "
-        f"run {run.builds_on}. {run.patients_needed:,} more are needed. To send that file as it "
-        "is, ask for its own patients only."
+    said = f"Deferred: {why_deferred(run.builds_on, run.newcomers, run.patients_needed)} " + (
+        "To send that file as it is, ask for its own patients only."
+        if run.patients_needed
+        else "Run this again once it is approved or rejected."
     )
     keys = {"status", "builds_on", "newcomers", "patients_needed", "unchanged"}
     nothing = dict.fromkeys(("selected", "run_id", "report", "file", "rows"))
     empty: dict[str, Any] = {key: [] for key in ("candidates", "files", "signoff", "obstacles")}
     facts = {key: getattr(run, key) for key in sorted(keys)} | nothing | empty
-    return Reply(facts | {"basis": "extension", "folder": str(run.folder), "advice": [said]}, said)
+    basis = "extension" if run.newcomers else "reissue"
+    return Reply(facts | {"basis": basis, "folder": str(run.folder), "advice": [said]}, said)
 
 
 def document(run: Run) -> dict[str, Any]:

@@ -30,16 +30,25 @@ class Cleaned:
 
 
 def learn_domains(
-    train: pd.DataFrame, patients: np.ndarray, schema: Schema, smallest_cell: int
+    train: pd.DataFrame, patients: np.ndarray, schema: Schema, smallest_cell: int, released: int = 0
 ) -> dict[str, Domain]:
-    """The labels and ranges that at least `smallest_cell` patients stand behind."""
+    """The labels and ranges that at least `smallest_cell` patients stand behind.
+
+    Patients numbered below `released` are synthetic and public. They never fill a cell together
+    with real ones, since a recipient could count them and so learn of the rest.
+    """
     owners = pd.factorize(np.asarray(patients))[0]
+    is_public = np.asarray(patients) < released if released else np.full(len(owners), False)
     domains = {}
     for column in schema.columns:
-        present = train[column.name].notna().to_numpy()
+        cells, present = train[column.name], train[column.name].notna().to_numpy()
         learn = _learn_labels if column.is_categorical else _learn_range
-        domains[column.name] = learn(
-            train[column.name][present], owners[present], column, smallest_cell
+        public, real = _EMPTY, present & ~is_public
+        if (shown := present & is_public).any():
+            public = learn(cells[shown], owners[shown], column, smallest_cell)
+            real &= ~cells.isin(public.categories or ()).to_numpy()
+        domains[column.name] = _either(
+            public, learn(cells[real], owners[real], column, smallest_cell)
         )
     return domains
 
@@ -52,7 +61,7 @@ def clean(frame: pd.DataFrame, schema: Schema, domains: dict[str, Domain]) -> Cl
         columns[column.name], changed[column.name] = confine(
             frame[column.name], column, domains.get(column.name, Domain())
         )
-    return Cleaned(pd.DataFrame(columns), changed)
+    return Cleaned(pd.DataFrame(columns, copy=False), changed)
 
 
 def as_numbers(values: pd.Series) -> np.ndarray:
@@ -104,9 +113,22 @@ def _round(numbers: np.ndarray, decimals: int | None) -> np.ndarray:
     return np.where(coarse, np.rint(numbers) if decimals <= 0 else numbers, fine) + 0.0
 
 
+def _either(first: Domain, second: Domain) -> Domain:
+    if _EMPTY in (first, second):
+        return second if first == _EMPTY else first
+    if first.categories and second.categories:
+        labels = dict.fromkeys((*first.categories, *second.categories))
+        return Domain(categories=tuple(sorted(labels, key=lambda label: label == POOLED)))
+    ends = [end for each in (first, second) for end in (each.low, each.high) if end is not None]
+    decimals = [each.decimals for each in (first, second) if each.decimals is not None]
+    return Domain(low=min(ends), high=max(ends), decimals=max(decimals) if decimals[1:] else None)
+
+
 def _learn_labels(labels: pd.Series, owners: np.ndarray, column: Column, cell: int) -> Domain:
-    pairs = pd.DataFrame({"label": labels.to_numpy(), "owner": owners}).drop_duplicates()
-    holders = pairs["label"].value_counts().drop(POOLED, errors="ignore").sort_index()
+    codes, found = pd.factorize(labels.to_numpy())
+    pairs = pd.unique(owners * len(found) + codes)
+    holders = pd.Series(np.bincount(pairs % max(len(found), 1)), pd.Index(found, dtype=object))
+    holders = holders.drop(POOLED, errors="ignore").sort_index()
     common = list(holders[holders >= cell].sort_values(ascending=False, kind="stable").index)
     rare = ~_with_fewer_ticks(labels, column, common).isin(common).to_numpy()
     if column.type == "boolean" or len(pd.unique(owners[rare])) < cell:
@@ -144,7 +166,9 @@ def _ceiling(numbers: np.ndarray, owners: np.ndarray, cell: int, decimals: int |
     def below(figure: float, step: float) -> float:
         return float(f"{(math.ceil(figure / step - 1e-9) - 1) * step:.15g}")
 
-    tops = np.sort(pd.Series(numbers).groupby(owners).max().to_numpy())[::-1]
+    tops = np.full(owners.max() + 1, -np.inf)
+    np.maximum.at(tops, owners, numbers)
+    tops = np.sort(tops[tops > -np.inf])[::-1]
     edge = float(tops[cell - 1])
     if holders(edge) >= cell:
         return edge
@@ -218,12 +242,8 @@ def within(numbers: np.ndarray, column: Column, low: float, high: float) -> np.n
 
 def bounds_on_grid(column: Column, domain: Domain) -> tuple[float, float]:
     """A declared or privately estimated bound may lie between two values that the column takes."""
-    bounds = np.array(
-        [
-            -np.inf if domain.low is None else domain.low,
-            np.inf if domain.high is None else domain.high,
-        ]
-    )
+    low = -np.inf if domain.low is None else domain.low
+    bounds = np.array([low, np.inf if domain.high is None else domain.high])
     digit = {"number": 10.0 ** -(domain.decimals or 0), "date": DAY}.get(column.type, 1)
     nearest = rounded(bounds, column, domain.decimals)
     inward = np.array([nearest[0] < bounds[0], -float(nearest[1] > bounds[1])])

@@ -18,6 +18,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.history_rules import Bound, HistoryRule
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Schema
+from gatekeeper.formats.frames import part_of
 
 # No header reads like these, since reading trims the spaces.
 PATIENT, OWNER = " patient", " owner"
@@ -103,8 +104,7 @@ class Cohort:
         )
         numbers = np.arange(len(rows)) if patients is None else pd.factorize(patients)[0]
         order = np.argsort(numbers, kind="stable")
-        main = rows[schema.names].take(order).reset_index(drop=True)
-        main[PATIENT] = main[OWNER] = numbers[order]
+        main = _with_links(part_of(rows, schema.names, order), numbers[order], numbers[order])
         return cls((layout,), {MAIN_TABLE: main})
 
     @property
@@ -123,15 +123,15 @@ class Cohort:
     @property
     def records(self) -> pd.DataFrame:
         """The rows that a model of one table learns from: all, or of a history only the first."""
-        return self.rows[MAIN_TABLE][self.schema.names].iloc[self._records].reset_index(drop=True)
+        return part_of(self.rows[MAIN_TABLE], self.schema.names, self._records)
 
     @property
     def record_patients(self) -> np.ndarray:
         return self.rows[MAIN_TABLE][PATIENT].to_numpy()[self._records]
 
     @property
-    def _records(self) -> np.ndarray | slice:
-        return self.first_rows if self.tables[0].repeats else slice(None)
+    def _records(self) -> np.ndarray:
+        return self.first_rows if self.tables[0].repeats else np.arange(len(self.rows[MAIN_TABLE]))
 
     def table(self, name: str) -> Layout:
         return next(table for table in self.tables if table.name == name)
@@ -144,8 +144,7 @@ class Cohort:
     @property
     def patient_rows(self) -> pd.DataFrame:
         """One row a patient: the first of the main table."""
-        names = self.tables[0].table_schema.names
-        return self.rows[MAIN_TABLE][names].iloc[self.first_rows].reset_index(drop=True)
+        return part_of(self.rows[MAIN_TABLE], self.schema.names, self.first_rows)
 
     def counts(self, name: str) -> np.ndarray:
         """By patient, their rows in a table."""
@@ -190,8 +189,8 @@ class Cohort:
             kept = np.flatnonzero((owners >= 0) & wanted.get(table.name, True))
             kept = kept[np.argsort(owners[kept], kind="stable")]
             numbers[table.name] = _places(kept, len(rows))
-            links = {PATIENT: numbers[None][rows[PATIENT]][kept], OWNER: owners[kept]}
-            chosen[table.name] = rows.iloc[kept].reset_index(drop=True).assign(**links)
+            links = numbers[None][rows[PATIENT]][kept], owners[kept]
+            chosen[table.name] = _with_links(part_of(rows, rows.columns, kept), *links)
         return Cohort(self.tables, chosen)
 
     def digest(self) -> str:
@@ -213,11 +212,20 @@ def joined(parts: Sequence[Cohort]) -> Cohort:
         shifted = []
         for place, part in enumerate(parts):
             frame = part.rows[table.name]
-            links = {PATIENT: frame[PATIENT] + patients[place], OWNER: frame[OWNER] + owners[place]}
-            shifted.append(frame.assign(**links))
+            links = frame[PATIENT] + patients[place], frame[OWNER] + owners[place]
+            shifted.append(_with_links(frame, *links))
         filled = [frame for frame in shifted if len(frame)] or shifted[:1]
         rows[table.name] = pd.concat(filled, ignore_index=True)
     return Cohort(tables, rows)
+
+
+def with_released(members: Cohort, released: Cohort | None) -> Cohort:
+    """Return all who stand behind a value. In an extension, the released patients come first."""
+    return joined([Cohort(members.tables, released.rows), members]) if released else members
+
+
+def _with_links(rows: pd.DataFrame, patients: np.ndarray, owners: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({**rows, PATIENT: patients, OWNER: owners}, copy=False)
 
 
 def _places(chosen: np.ndarray, size: int) -> np.ndarray:

@@ -19,6 +19,7 @@ from gatekeeper.cohort.table import Table, as_table, as_written, id_problems
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import Request, Source
 from gatekeeper.core.schema import Column
+from gatekeeper.formats.frames import part_of
 from gatekeeper.formats.parse import Parsed, parse_sheet
 from gatekeeper.formats.reading.cells import counted
 from gatekeeper.formats.reading.labels import TRUTH, patient_key
@@ -30,11 +31,11 @@ _MOST_UNSEEN = 0.2  # of a column's cells, beyond the share of real labels that 
 def read_like(request: Request, path: Path, table: Table, opt_outs: list[Line] | None) -> Table:
     """A file with the ids and released columns of `table`, in its labels."""
     needed = [*table.schema.written_names, *filter(None, [table.patient_id])]
-    parsed, problems = _parse(request, path, needed)
-    _refuse(path, [*problems, *id_problems(parsed, request)])
-    holdout = as_table(parsed, request, table.schema, opt_outs)
-    rows = _aligned(holdout.rows, table)
-    _refuse(path, list(_mismatches(rows, table)))
+    with InputError.within(path.name):
+        parsed, problems = _parse(request, path, needed)
+        InputError.raise_if_any([*problems, *id_problems(parsed, request)])
+        holdout = as_table(parsed, request, table.schema, opt_outs)
+        rows = _aligned(holdout.rows, table)
     return replace(holdout, rows=rows)
 
 
@@ -69,10 +70,10 @@ def read_synthetic(
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """The released columns in the cohort's own labels, and what a reader should know of them."""
     names = table.schema.written_names
-    parsed, problems = _parse(request, path, names)
-    _refuse(path, problems)
-    rows = _aligned(released_rows(parsed, request.columns)[table.schema.names], table)
-    _refuse(path, list(_mismatches(rows, table)))
+    with InputError.within(path.name):
+        parsed, problems = _parse(request, path, names)
+        InputError.raise_if_any(problems)
+        rows = _aligned(released_rows(parsed, request.columns), table)
 
     notes = [note.cause for note in parsed.notes]
     for name in parsed.types:
@@ -95,7 +96,7 @@ def read_synthetic(
 
 
 def _parse(request: Request, path: Path, needed: list[str]) -> tuple[Parsed, list[Problem]]:
-    """Another program wrote the file, so only the request's spellings of a gap apply."""
+    """Another program wrote the file, so only the request's missing values apply."""
     source = Source(
         path=str(path), missing=request.data.missing, not_missing=request.data.not_missing
     )
@@ -107,9 +108,8 @@ def _parse(request: Request, path: Path, needed: list[str]) -> tuple[Parsed, lis
     except InputError as error:
         # The request's `encoding` is that of its own data.
         resave = {"fix": "Save it as CSV in UTF-8."}
-        _refuse(
-            path,
-            [p.model_copy(update=resave) if "`encoding" in p.fix else p for p in error.problems],
+        InputError.raise_if_any(
+            p.model_copy(update=resave) if "`encoding" in p.fix else p for p in error.problems
         )
         raise
     problems += (
@@ -118,12 +118,6 @@ def _parse(request: Request, path: Path, needed: list[str]) -> tuple[Parsed, lis
         if name not in parsed.types
     )
     return parsed, problems
-
-
-def _refuse(path: Path, problems: list[Problem]) -> None:
-    InputError.raise_if_any(
-        Problem(cause=f"{Path(path).name}: {found.cause}", fix=found.fix) for found in problems
-    )
 
 
 def _plain(text: str) -> str:
@@ -138,7 +132,8 @@ def _meaning(label: str) -> object:
 
 
 def _aligned(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
-    rows = rows.copy()
+    """Return the rows in the real table's labels, or refuse them if they cannot be compared."""
+    rows = part_of(rows, table.schema.names)
     for column in table.schema.columns:
         if column.is_categorical:
             real = table.rows[column.name].value_counts().index
@@ -146,6 +141,7 @@ def _aligned(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
             codes, labels = pd.factorize(rows[column.name].to_numpy())
             meant = (x if x in real else by_meaning.get(_meaning(x), x) for x in labels)
             rows[column.name] = np.array([*meant, None], dtype=object)[codes]
+    InputError.raise_if_any(_mismatches(rows, table))
     return rows
 
 

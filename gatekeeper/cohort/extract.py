@@ -22,6 +22,7 @@ from gatekeeper.cohort.source_rows import SourceRows
 from gatekeeper.cohort.table import Table, load_cohort, load_table
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import MAIN_TABLE, Request
+from gatekeeper.formats.frames import part_of
 from gatekeeper.formats.reading.cells import counted
 
 
@@ -101,7 +102,8 @@ def _flat(request: Request, table: Table) -> Extract:
     # A patient's rows are sorted by content, so that the order of the file changes nothing.
     patients, keys = pd.factorize(table.patient_keys)
     order = np.lexsort((pd.util.hash_pandas_object(table.rows, index=False), patients))
-    cohort = Cohort.flat(table.schema, table.rows.take(order), patients[order], request.rules)
+    rows = part_of(table.rows, table.schema.names, order)
+    cohort = Cohort.flat(table.schema, rows, patients[order], request.rules)
     return Extract(cohort, keys, {MAIN_TABLE: table}, table.warnings)
 
 
@@ -150,13 +152,8 @@ def _read_outside(
         else read_like(own, _sibling(request, main, name), real.tables[name], None)
         for name, own in table_requests(request).items()
     }
-    try:
+    with InputError.within(main.name):
         return _linked(join(request, read, like=real.cohort.tables), read)
-    except InputError as error:
-        InputError.raise_if_any(
-            Problem(cause=f"{main.name}: {found.cause}", fix=found.fix) for found in error.problems
-        )
-        raise
 
 
 def _sibling(request: Request, main: Path, name: str) -> Path:
@@ -177,6 +174,13 @@ def _linked(joined: Joined, read: dict[str, Table]) -> Extract:
     return Extract(
         cohort=Cohort(joined.tables, joined.rows),
         keys=pd.unique(read[MAIN_TABLE].patient_keys),
-        tables=read,
+        tables={name: t if name == MAIN_TABLE else _without_source(t) for name, t in read.items()},
         warnings=(*warnings, *joined.warnings),
     )
+
+
+def _without_source(child: Table) -> Table:
+    """Let go of a joined table's keys and withheld columns, which are most of its memory."""
+    rows, keys = pd.DataFrame(), np.empty(0, object)
+    source = replace(child.source, rows=rows, patient_keys=keys)
+    return replace(child, as_read=rows, patient_keys=keys, source=source)

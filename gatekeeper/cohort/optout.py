@@ -1,7 +1,7 @@
 """Who has opted out. Each line of the list names patients, names nobody, or stops the command."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
@@ -14,6 +14,7 @@ from gatekeeper.formats.reading.labels import patient_key
 # Which of these patient keys a cohort holds. At sign-off only the ledger's hashes can say.
 Lookup = Callable[[Collection[str]], Collection[str]]
 
+_LIST = "The opt-out list"
 _WORD = re.compile(r"""[^\s,;|:()\[\]<>"„“”]+""")
 _WRAPPING = "'‘’`´=#*•.!?"
 _MOST_WORDS = 4  # in one id, as in 943 476 5919
@@ -39,12 +40,9 @@ def read_opt_outs(request: Request) -> list[Line] | None:
     """None without a list."""
     if request.opt_out is None:
         return None
-    try:
+    with InputError.within(_LIST):
         lines = read_lines(request.opt_out, request.patient_id)
-    except InputError as error:
-        _refuse(error.problems)
-        raise
-    _refuse(_damage(lines))
+        InputError.raise_if_any(_damage(lines))
     return lines
 
 
@@ -67,7 +65,10 @@ def match(lines: list[Line], lookup: Lookup) -> OptOuts:
         cause=f"In {named(ambiguous)} it is ambiguous which number is a patient's id.",
         fix="Write one id a line, without a thousands separator and with nothing beside it.",
     )
-    _refuse([unclear] * bool(ambiguous) + [_damaged(damaged_ids.CUT, cut)] * bool(cut))
+    with InputError.within(_LIST):
+        InputError.raise_if_any(
+            [unclear] * bool(ambiguous) + [_damaged(damaged_ids.CUT, cut)] * bool(cut)
+        )
     return OptOuts(frozenset(keys), tuple(line.number for line in unmatched))
 
 
@@ -155,10 +156,4 @@ def _damaged(cause: str, numbers: Collection[int]) -> Problem:
     return Problem(
         cause=f"{cause}, in {named(sorted(numbers))}.",
         fix="Export the ids again from their source, as text.",
-    )
-
-
-def _refuse(problems: Iterable[Problem]) -> None:
-    InputError.raise_if_any(
-        Problem(cause=f"The opt-out list: {found.cause}", fix=found.fix) for found in problems
     )

@@ -25,14 +25,11 @@ _FEWEST_VALUES = 30
 def implausible(
     real: pd.DataFrame, released: pd.DataFrame, schema: Schema, smallest_cell: int
 ) -> tuple[Implausible, ...]:
-    found = (
-        (
-            column.name,
-            tuple(_oddities(real[column.name], released[column.name], column, smallest_cell)),
-        )
-        for column in schema.columns
-    )
-    return tuple(Implausible(column=name, oddities=odd) for name, odd in found if odd)
+    found = {
+        c.name: tuple(_oddities(real[c.name], released[c.name], c, smallest_cell))
+        for c in schema.columns
+    }
+    return tuple(Implausible(column=name, oddities=odd) for name, odd in found.items() if odd)
 
 
 def _oddities(real: pd.Series, made: pd.Series, column: Column, cell: int) -> Iterator[Oddity]:
@@ -67,9 +64,8 @@ def _of_labels(real: pd.Series, made: pd.Series, column: Column) -> Iterator[Odd
     if POOLED in made_shares:
         differences = differences[differences.index.isin(made_shares.index)]
     spread = real_shares.reindex(differences.index, fill_value=0).clip(upper=0.5)
-    beyond = (differences.abs() - 2 * np.sqrt(spread * (1 / len(real) + 1 / len(made)))).clip(
-        lower=0
-    )
+    error = np.sqrt(spread * (1 / len(real) + 1 / len(made)))
+    beyond = (differences.abs() - 2 * error).clip(lower=0)
     if beyond.max() > _NOTABLE if isinstance(kind, Options) else beyond.sum() / 2 > _LARGE:
         yield "shares"
 

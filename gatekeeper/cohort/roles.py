@@ -17,6 +17,7 @@ from gatekeeper.core.errors import Problem
 from gatekeeper.core.request import Request
 from gatekeeper.core.schema import ColumnType, Schema
 from gatekeeper.formats.column_names import hints
+from gatekeeper.formats.frames import part_of
 
 _SEXES = {"m", "f", "w", "d", "male", "female", "männlich", "weiblich", "divers", "unknown"}
 _FREQUENT = 20  # rows
@@ -25,28 +26,36 @@ _FREQUENT = 20  # rows
 def days_and_months_of_birth(rows: pd.DataFrame) -> list[str]:
     """Return the columns that hold the day or the month of a birth date in parts.
 
-    Either its own name speaks of birth, or it is called a day or month and stands by the year.
+    Either its own name speaks of birth, or it stands by the year. There it is called a day or a
+    month, unless the year was only known by its values too, and then both have to be there.
     """
     names = list(rows)
-    years = [place for place, name in enumerate(names) if is_birth_year(name, rows[name])]
-    found = []
-    for place, name in enumerate(names):
-        beside = any(abs(place - year) <= 2 for year in years) and re.fullmatch(
-            r"[^\W_]{1,8}", name
-        )
-        born, named = hints(name, "birth"), hints(name, "day", "month")
-        if (born or (beside and named)) and _runs_through_calendar(rows[name], named):
-            found.append(name)
-    return found
+    found = [n for n in names if hints(n, "birth") and _runs_through_calendar(n, rows[n])]
+    for place, year in enumerate(names):
+        if rows[year].dtype == float and is_birth(year, rows[year]):
+            near = names[max(place - 2, 0) : place + 3]
+            parts = [name for name in near if _runs_through_calendar(name, rows[name])]
+            named = [
+                n for n in parts if hints(n, "day", "month") and re.fullmatch(r"[^\W_]{1,8}", n)
+            ]
+            found += parts if len(parts) > 1 and not hints(year, "birth") else named
+    return list(dict.fromkeys(found))
 
 
-def is_birth_year(name: str, values: pd.Series) -> bool:
-    return values.dtype == float and hints(name, "birth") and 1850 < values.median() < 2100
+def is_birth(name: str, values: pd.Series) -> bool:
+    """Whether dates or years are of birth: by their name, or as early and spread as adults' are."""
+    years = (values.dt.year if values.dtype.kind == "M" else values).dropna()
+    if years.empty or years.dtype == object:
+        return False
+    early, middle, late = years.quantile([0.1, 0.5, 0.9])
+    if hints(name, "birth"):
+        return bool(1850 < middle < 2100)
+    return bool(1880 < early < 1965 and middle < 1985 and early + 20 < late < 2030)
 
 
-def _runs_through_calendar(values: pd.Series, named: bool) -> bool:
+def _runs_through_calendar(name: str, values: pd.Series) -> bool:
     """Whether the values are spread like days or months, which a number of births is not."""
-    present = values.dropna().head(5000)
+    present, named = values.dropna().head(5000), hints(name, "day", "month")
     if present.dtype.kind == "M" or present.nunique() < 5:
         return False
     numbers = pd.to_numeric(present, errors="coerce")
@@ -110,17 +119,15 @@ def undeclared_ids(rows: pd.DataFrame, patients: np.ndarray) -> list[str]:
     Such a value may fill many rows that count as different `patients`.
     """
     traits = traits_of(rows)
-    return [
-        name
-        for name in rows
-        if _is_varied(rows[name])
-        and (
-            (rows[name].dtype.kind == "f" and are_long_serials(whole_numbers(rows[name])))
-            or _keeps_traits(
-                rows[~pd.MultiIndex.from_arrays([patients, rows[name]]).duplicated()], name, traits
-            )
-        )
-    ]
+
+    def is_id(name: str) -> bool:
+        if rows[name].dtype.kind == "f" and are_long_serials(whole_numbers(rows[name])):
+            return True
+        once = np.flatnonzero(~pd.DataFrame({0: owners, 1: rows[name].to_numpy()}).duplicated())
+        return _keeps_traits(part_of(rows, rows.columns, once), name, traits)
+
+    owners = pd.factorize(patients)[0]
+    return [name for name in rows if _is_varied(rows[name]) and is_id(name)]
 
 
 def patient_id_candidates(rows: pd.DataFrame) -> list[str]:
@@ -132,10 +139,8 @@ def patient_id_candidates(rows: pd.DataFrame) -> list[str]:
     if not any(hints(name, "patient_id") for name in named):
         repeating = [name for name in named if distinct[name] < rows[name].count()]
         # Beside a repeating `id`, another column counts only if it joins clearly more rows.
-        most, traits = (
-            0.9 * min(map(distinct.__getitem__, repeating), default=np.inf),
-            traits_of(rows),
-        )
+        most = 0.9 * min(map(distinct.__getitem__, repeating), default=np.inf)
+        traits = traits_of(rows)
         others = [name for name in many if name not in named and distinct[name] < most]
         joining = [name for name in others if _keeps_traits(rows, name, traits)]
         # A precise height joins a patient's rows too, so decimals count only for want of an id.
@@ -165,7 +170,8 @@ def _keeps_traits(rows: pd.DataFrame, name: str, traits: list[str]) -> bool:
         return False
     if values.dtype == object and values.dropna().head(200).str.contains(r"\d").mean() < 0.5:
         return False
-    known = rows[values.notna() & values.duplicated(keep=False)].head(5000).dropna(subset=traits)
+    repeated = np.flatnonzero(values.notna() & values.duplicated(keep=False))
+    known = rows.iloc[repeated[:5000]].dropna(subset=traits)
     if _is_one_frequent_patient(known, name, values, traits):
         return True
     # A row that was exported twice agrees with itself on everything, and shows nothing.

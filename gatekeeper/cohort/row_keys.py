@@ -1,6 +1,7 @@
 """Telling patients apart by their rows, where no id does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,7 @@ def row_keys(cells: CellHashes) -> np.ndarray:
     In a coarse table identical rows are different patients, and get different keys. Were they kept
     together, no held-out patient would match a synthetic row, and any file would look like a leak.
     """
-    exact = contents(cells)
-    unordered = np.sum(list(cells.values()), axis=0)
+    exact, unordered = contents(cells), _total(cells.values())
     # The hash of the bare values outlasts a renaming, but rows with as many flags set share it.
     tied = pd.Series(exact).groupby(unordered).transform("nunique").to_numpy() > 1
     numbers = occurrences(exact)
@@ -34,14 +34,14 @@ def whole_row_keys(cells: CellHashes) -> np.ndarray:
     The hash is of the row's values as a set with repeats, so renaming, reordering or retyping
     columns keeps it. Rows that tie are put in an order that only the content decides.
     """
-    unordered = np.sum(list(cells.values()), axis=0)
-    placed = np.sum([pd.util.hash_array(h ^ h.sum()) for h in cells.values()], axis=0)
+    unordered = _total(cells.values())
+    placed = _total(pd.util.hash_array(h ^ h.sum()) for h in cells.values())
     return spelled_keys(unordered, occurrences(unordered, placed))
 
 
 def contents(cells: CellHashes) -> np.ndarray:
     """A hash a row, of which value stands under which name. No other row has a part in it."""
-    return np.sum([_named(name, hashes) for name, hashes in cells.items()], axis=0)
+    return _total(_named(name, hashes) for name, hashes in cells.items())
 
 
 def occurrences(hashes: np.ndarray, rank: np.ndarray | None = None) -> np.ndarray:
@@ -89,6 +89,10 @@ def chance_twins(cells: CellHashes) -> np.ndarray:
     alone = neighbours == 0
     neighbours[alone] = min((neighbours == 1).sum() / max(alone.sum(), 1), 1)
     return np.maximum(neighbours / np.maximum(odds, 1), independent)
+
+
+def _total(hashes: Iterable[np.ndarray]) -> np.ndarray:
+    return reduce(np.add, hashes, np.zeros(1, np.uint64))
 
 
 def _named(name: str, hashes: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.formats import digests
 from gatekeeper.formats.column_names import hints
+from gatekeeper.formats.frames import part_of
 from gatekeeper.formats.reading.labels import patient_key
 
 _AGE = re.compile(r"(pat(ient)?[\W_]?)?(age|alter)(group|gruppe|band|years|[\W_].*)?|(birth|geburts)[\W_]?(year|jahr)|yob|jahrgang", re.I)  # fmt: skip  # noqa: E501
@@ -56,7 +57,7 @@ class SourceRows:
 
     def cells(self) -> dict[str, tuple[np.ndarray, dict[str, np.ndarray]]]:
         ids = {self.id_column, *self.identifiers} - set(self.released)
-        main = self.row_patients, self.rows[[name for name in self.columns if name not in ids]]
+        main = self.row_patients, part_of(self.rows, (n for n in self.columns if n not in ids))
         return {
             name: (patients, {column: digests.cell_hashes(rows[column]) for column in rows})
             for name, (patients, rows) in {MAIN_TABLE: main, **self.children}.items()

@@ -12,7 +12,7 @@ from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Schema
 from gatekeeper.files import sha256_of
-from gatekeeper.formats.frames import with_columns
+from gatekeeper.formats.frames import part_of
 from gatekeeper.formats.store import read_table, write_table
 
 _LINKS = [PATIENT, OWNER]
@@ -24,7 +24,7 @@ def write_cohort(cohort: Cohort, path: Path, ids: dict[str, np.ndarray] | None =
     main = cohort.rows[MAIN_TABLE]
     shown = {name: by_patient[main[PATIENT]] for name, by_patient in (ids or {}).items()}
     parts = [
-        (with_columns(main[cohort.schema.names], shown), cohort.schema),
+        (pd.DataFrame({**part_of(main, cohort.schema.names), **shown}, copy=False), cohort.schema),
         (main[_LINKS], _NO_COLUMNS),
         *((cohort.rows[table.name], table.table_schema) for table in cohort.tables[1:]),
     ]
@@ -43,8 +43,8 @@ def read_cohort(path: Path, tables: tuple[Layout, ...], digest: str) -> Cohort:
         )
     _, links, *children = _files(path, tables)
     schema = tables[0].table_schema
-    main = [read_table(path, schema)[schema.names], read_table(links, _NO_COLUMNS)]
-    rows = {MAIN_TABLE: pd.concat(main, axis=1)}
+    main = [part_of(read_table(path, schema), schema.names), read_table(links, _NO_COLUMNS)]
+    rows = {MAIN_TABLE: pd.concat(main, axis=1, copy=False)}
     for table, file in zip(tables[1:], children, strict=True):
         rows[table.name] = read_table(file, table.table_schema)
     return Cohort(tables, rows)

@@ -4,7 +4,8 @@ Counts, gaps and values do not change when a history is moved in time, and means
 when it is jittered. So a copied history stays close to its source, however ordinary each visit is.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice, zip_longest
 
 import pandas as pd
@@ -14,7 +15,7 @@ from gatekeeper.cohort.cohort import PATIENT, Cohort, Layout
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, ColumnType, Role, Schema, Summary
 
-_MOST_COLUMNS = 48  # beyond each table's number of rows
+_MOST_COLUMNS, _A_FILE = 48, 10  # in all, or of many files for each, beyond the numbers of rows
 _FEWEST_PATIENTS = 20  # behind a kind of row that gets columns of its own
 _PLACES = {"first": 0, "second": 1, "third": 2, "last": -1}
 
@@ -23,9 +24,9 @@ def with_summaries(cohort: Cohort, smallest_cell: int) -> Schema:
     """The main table's schema, followed by the summaries that suit these tables."""
     tables = cohort.history_tables
     fewest = max(_FEWEST_PATIENTS, smallest_cell)
-    wanted = [list(_wanted(table, cohort.rows[table.name], fewest)) for table in tables]
-    in_turn = filter(None, chain.from_iterable(zip_longest(*wanted)))
-    chosen = {*islice(in_turn, _MOST_COLUMNS + len(tables))}
+    wanted = [_wanted(table, cohort.rows[table.name], fewest) for table in tables]
+    most = max(_MOST_COLUMNS, _A_FILE * len({table.file for table in tables}))
+    chosen = {*islice(_in_turn(wanted), most + len(tables))}
     schema = cohort.tables[0].table_schema
     columns = {column.name: column for column in schema.columns}
     for summary in chain.from_iterable(wanted):
@@ -54,40 +55,53 @@ def summarised(cohort: Cohort, schema: Schema) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _wanted(table: Layout, rows: pd.DataFrame, fewest: int) -> Iterator[Summary]:
-    """The most telling first."""
+def _in_turn(lists: Iterable[Iterable[Summary]]) -> Iterator[Summary]:
+    return filter(None, chain.from_iterable(zip_longest(*lists)))
 
-    def of(measures: str, column: str | None = None, kind: str | None = None) -> list[Summary]:
-        # A patient's row is their first visit, so it has those values already.
-        known = "first" if table.name == MAIN_TABLE and not kind else None
-        return [
-            Summary(table=table.name, measure=measure, column=column, kind=kind)
-            for measure in measures.split()
-            if measure != known
-        ]
 
-    schema = table.table_schema
+def _wanted(table: Layout, rows: pd.DataFrame, fewest: int) -> list[Summary]:
+    """List a table's summaries, the most telling first: by turns when it was, and what."""
+    count = _of(table, "rows")
+    if table.name != table.file:  # the rows without a link, which must not crowd out the others
+        return count
+    times = []
+    if table.time:
+        several = not rows[PATIENT].is_unique
+        times = _of(table, "visits" if table.kind else "")
+        times += _of(table, "first" + " last span first_gap second_gap" * several, table.time)
+    if table.kind and table.time:
+        times += _of(table, "first_kind second_kind third_kind", table.kind)
+    return [*count, *_in_turn([times, _contents(table, rows, fewest)])]
+
+
+def _of(
+    table: Layout, measures: str, column: str | None = None, kind: str | None = None
+) -> list[Summary]:
+    # A patient's row is their first visit, so it has those values already.
+    known = "first" if table.name == MAIN_TABLE and not kind else None
+    return [
+        Summary(table=table.name, measure=measure, column=column, kind=kind)
+        for measure in measures.split()
+        if measure != known
+    ]
+
+
+def _contents(table: Layout, rows: pd.DataFrame, fewest: int) -> Iterator[Summary]:
+    """Yield the summaries of what was found, from the commonest kind of row down."""
+    schema, of = table.table_schema, partial(_of, table)
     numbers = [name for name in table.varying if schema.column(name).type in ("integer", "number")]
     numbers.sort(key=lambda name: -rows[name].nunique())
-    kinds: list[str | None] = [None]
-    yield from of("rows")
-    if table.name != table.file:  # the rows without a link, which must not crowd out the others
-        return
-    if table.time:
-        yield from of("visits" if table.kind else "")
-        yield from of("first last span first_gap second_gap", table.time)
+    series: list[tuple[str | None, str | None]] = []
     if table.kind:
-        yield from of("first_kind second_kind third_kind" if table.time else "", table.kind)
-        holders = rows.groupby(table.kind)[PATIENT].nunique()
-        kinds = list(holders[holders >= fewest].sort_values(ascending=False, kind="stable").index)
+        each = rows[[PATIENT, table.kind, *numbers]].groupby(table.kind).nunique()
+        each = each[each[PATIENT] >= fewest].sort_values(PATIENT, ascending=False, kind="stable")
+        for kind in each.index[:_MOST_COLUMNS]:
+            measured: list[str | None] = [name for name in numbers if each.loc[kind, name] > 1]
+            series += [(name, kind) for name in measured[:2] or [None]]
     else:
         labels = [name for name in table.varying if schema.column(name).is_categorical]
         yield from (summary for name in labels[:4] for summary in of("last", name))
-    series: list[tuple[str | None, str | None]] = []
-    for kind in kinds[:_MOST_COLUMNS]:
-        own = rows[rows[table.kind] == kind] if kind else rows
-        measured = [name for name in numbers if own[name].nunique() > 1][: 2 if kind else None]
-        series += [(name, kind) for name in measured] or [(None, kind)] * bool(kind)
+        series = [(name, None) for name in numbers if rows[name].nunique() > 1]
     for place, (name, kind) in enumerate(series):
         yield from of("rows", None, kind) if kind else ()
         if name:

@@ -1,14 +1,13 @@
 """One table of a request, checked against the request and cut down to what may be released."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort import damaged_ids, optout, roles, rules, source_rows
-from gatekeeper.cohort import declared_analyses as declaring
 from gatekeeper.cohort.coarsen import coarsen, coarsening_problems, released_rows
 from gatekeeper.cohort.optout_list import Line
 from gatekeeper.core.errors import InputError, Problem
@@ -16,11 +15,13 @@ from gatekeeper.core.record import ColumnTreatment
 from gatekeeper.core.request import ColumnSpec, Request
 from gatekeeper.core.schema import RELEASED_ROLES, Schema, TaskKind
 from gatekeeper.formats.dialect import Dialect
+from gatekeeper.formats.frames import part_of
 from gatekeeper.formats.parse import Parsed, parse_sheet
 from gatekeeper.formats.reading.cells import ColumnLabels, counted
 from gatekeeper.formats.reading.sources import read_sheet
 
 MOST_CLASSES = 100
+_NAME_RELEASED = "Name a column whose role is quasi, sensitive or other."
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,11 @@ def load_table(request: Request, fewest_columns: int = 1) -> Table:
         sheet = read_sheet(request.data, request.columns)
         parsed, unread = parse_sheet(sheet, request.data, request.columns)
     except InputError as error:
-        raise InputError(
-            error.problems[0].cause, error.problems[0].fix, more=[*error.problems[1:], *problems]
-        ) from None
+        InputError.raise_if_any([*error.problems, *problems])
+        raise
     problems += [*_column_problems(parsed, request), *unread, *id_problems(parsed, request)]
-    if not request.one_row_per_patient:
-        problems += roles.undeclared_patient_ids(parsed.rows, request)
-    names = [name for name in parsed.types if name in request.columns]
-    schema = _schema(
-        request, [*names, *(name for name in request.columns if name not in names)], parsed
-    )
+    problems += roles.undeclared_patient_ids(parsed.rows, request)
+    schema = _schema(request, parsed)
     problems += rules.problems(request.rules, schema)
     problems += _target_problems(parsed.rows, request)
     InputError.raise_if_any(problems)
@@ -81,27 +77,24 @@ def load_table(request: Request, fewest_columns: int = 1) -> Table:
 def as_table(
     parsed: Parsed, request: Request, schema: Schema, opt_outs: list[Line] | None
 ) -> Table:
-    released = tuple(
-        n
-        for n in parsed.types
-        if n in request.columns and request.columns[n].role in RELEASED_ROLES
-    )
+    specs = {name: request.columns[name] for name in parsed.types if name in request.columns}
+    released = tuple(name for name, spec in specs.items() if spec.role in RELEASED_ROLES)
     keys = source_rows.patient_keys(parsed.rows, request.patient_id, released)
-    listed = optout.match(opt_outs or [], set(keys).intersection)
+    listed = optout.match(opt_outs or [], lambda wanted: set(wanted).intersection(keys))
     leaving = pd.Series(keys).isin(listed.keys).to_numpy()
     if leaving.all():
         raise InputError("Every patient is on the opt-out list.", "Check `opt_out`.")
     warnings = list(parsed.notes)
     if opt_outs is not None:
         warnings += optout.notes(listed, request.patient_id)
-    specs = {name: request.columns[name] for name in parsed.types if name in request.columns}
-    rows = released_rows(parsed, specs)[schema.names][~leaving].reset_index(drop=True)
+    staying = np.flatnonzero(~leaving)
+    keys, rows = keys[staying], part_of(released_rows(parsed, specs), schema.names, staying)
     return Table(
         schema=schema,
         rows=rows,
-        patient_keys=keys[~leaving],
+        patient_keys=keys,
         patient_id=request.patient_id,
-        identifiers=identifiers_in(parsed.rows, specs),
+        identifiers=_identifiers(parsed.rows, specs),
         opted_out=None if opt_outs is None else len(listed.keys),
         fingerprint=parsed.fingerprint,
         treatments=tuple(
@@ -118,22 +111,16 @@ def as_table(
         warnings=tuple(warnings),
         labels=parsed.labels,
         source=source_rows.SourceRows(
-            parsed.rows[~leaving] if leaving.any() else parsed.rows,
-            keys[~leaving],
-            request.patient_id,
-            released,
+            part_of(parsed.rows, parsed.types, staying), keys, request.patient_id, released
         ),
         as_read=parsed.rows,
         kept=~leaving,
     )
 
 
-def identifiers_in(rows: pd.DataFrame, specs: dict[str, ColumnSpec]) -> frozenset[str]:
-    found: set[str] = set()
-    for name, spec in specs.items():
-        if spec.role in ("patient_id", "identifier") and name in rows:
-            found.update(as_written(rows[name]))
-    return frozenset(found)
+def _identifiers(rows: pd.DataFrame, specs: dict[str, ColumnSpec]) -> frozenset[str]:
+    names = (name for name, spec in specs.items() if spec.role in ("patient_id", "identifier"))
+    return frozenset().union(*(as_written(rows[name]) for name in names))
 
 
 def as_written(values: pd.Series) -> pd.Series:
@@ -159,8 +146,9 @@ def id_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
         )
 
 
-def _schema(request: Request, names: list[str], parsed: Parsed) -> Schema:
-    specs = {name: request.columns[name] for name in names}
+def _schema(request: Request, parsed: Parsed) -> Schema:
+    in_order = (*parsed.types, *request.columns)
+    specs = {name: request.columns[name] for name in in_order if name in request.columns}
     columns = tuple(
         column
         for name, spec in specs.items()
@@ -201,7 +189,16 @@ def _request_problems(request: Request, fewest_columns: int) -> Iterator[Problem
                 cause=f"Column `{name}` is free text, which cannot be released.",
                 fix="Give it the role `drop` or, if it holds labels, the type `category`.",
             )
-    yield from declaring.column_problems(request)
+    for analysis in request.analyses:
+        yield from (
+            Problem(
+                cause=f"The analysis `{analysis}` uses `{name}`, which is not among the released "
+                "columns.",
+                fix=_NAME_RELEASED if name in specs else suggestion(name, released, _NAME_RELEASED),
+            )
+            for name in analysis.columns
+            if name not in released
+        )
     if request.target is None:
         if len(released) < fewest_columns:
             few = "Fewer than two columns" if released else "No column"
@@ -209,8 +206,7 @@ def _request_problems(request: Request, fewest_columns: int) -> Iterator[Problem
     elif request.target not in released:
         yield Problem(
             cause=f"The target `{request.target}` is not among the released columns.",
-            fix=_suggestion(request.target, list(released))
-            or "Name a column whose role is quasi, sensitive or other.",
+            fix=suggestion(request.target, released, _NAME_RELEASED),
         )
     elif released[request.target].type in ("date", "datetime"):
         yield Problem(
@@ -232,7 +228,7 @@ def _column_problems(parsed: Parsed, request: Request) -> Iterator[Problem]:
         if name not in parsed.types:
             yield Problem(
                 cause=f"Column `{name}` is in the request but not in the data.",
-                fix=_suggestion(name, extra) or "Remove it from the request, or export it too.",
+                fix=suggestion(name, extra, "Remove it from the request, or export it too."),
             )
 
 
@@ -253,6 +249,8 @@ def _target_problems(rows: pd.DataFrame, request: Request) -> Iterator[Problem]:
         )
 
 
-def _suggestion(name: str, among: list[str]) -> str | None:
-    close = difflib.get_close_matches(name, among, n=1)
-    return f"Did you mean `{close[0]}`?" if close else None
+def suggestion(name: str, among: Iterable[str], otherwise: str) -> str:
+    """Return the fix for a column's name that may be mistyped."""
+    folded = {other.casefold(): other for other in among}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f"Did you mean `{folded[close[0]]}`?" if close else otherwise

@@ -4,7 +4,8 @@ import errno
 import os
 import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
 
 from gatekeeper.core.frozen import Frozen
@@ -42,6 +43,17 @@ class GatekeeperError(Exception):
         found = list(problems)
         if found:
             raise cls(found[0].cause, found[0].fix, more=found[1:])
+
+    @classmethod
+    @contextmanager
+    def within(cls, place: str) -> Iterator[None]:
+        """Begin the cause of each problem that is raised here with its place, such as a file."""
+        try:
+            yield
+        except cls as error:
+            cls.raise_if_any(
+                Problem(cause=f"{place}: {p.cause}", fix=p.fix) for p in error.problems
+            )
 
 
 class InputError(GatekeeperError):

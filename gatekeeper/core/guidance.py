@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from gatekeeper.core.codebook import Codebook, Resource
 from gatekeeper.core.record import Candidate, CohortFacts
-from gatekeeper.core.reuse import Reuse
+from gatekeeper.core.reuse import MOST_BORROWED, Part, Reuse
 from gatekeeper.core.shareable import about
-from gatekeeper.core.usefulness import Usefulness
+from gatekeeper.core.usefulness import AnalysisResult, Usefulness
 
 _WARNING = (
     "Standard errors: software takes every synthetic patient for new evidence, so its intervals "
@@ -26,6 +26,8 @@ class Guidance:
     real: int  # patients, rounded as in the shareable report
     table: Resource | None  # the main one
     clustered: bool  # a synthetic patient has several rows in it
+    parts: tuple[Part, ...] = ()  # of a file that went out before
+    cell: int = 1
 
     @classmethod
     def of(
@@ -47,13 +49,33 @@ class Guidance:
             real=about(real, cell),
             table=next(iter(codebook.package.resources), None) if codebook else None,
             clustered=any(table.repeats for table in cohort.tables[:1]),
+            parts=reuse.parts if reuse else (),
+            cell=cell,
         )
+
+    @property
+    def is_extended(self) -> bool:
+        return len(self.parts) > 1
 
     @property
     def factor(self) -> float:
         """What the standard error of an estimate that was not declared is multiplied by."""
         by_chance = math.sqrt(1 + self.synthetic / self.real)
-        return math.ceil(10 * max(by_chance, self.usefulness.error_factor) - 1e-9) / 10
+        factor = max(by_chance, self.usefulness.error_factor)
+        if self.is_extended:
+            factor = max(factor, *(part.error_factor for part in self.parts))
+            factor *= math.sqrt(self.synthetic / self._unborrowed)
+        return math.ceil(10 * factor - 1e-9) / 10
+
+    def declared(self, result: AnalysisResult) -> float:
+        """Return its factor. That of an extended file was measured on the newest part alone.
+
+        Every part was made for a required analysis, but perhaps none for another.
+        """
+        if not self.is_extended:
+            return result.error_factor
+        least = math.sqrt(self.synthetic / self.real) if result.required else self.factor
+        return max(result.error_factor, least)
 
     @property
     def python(self) -> str:
@@ -114,15 +136,25 @@ class Guidance:
             f"errors, {'clustered by the id' if self.clustered else 'the ordinary ones'}.",
             *(
                 f"In the declared analysis `{result.label}`, multiply those that "
-                f"report.pdf shows by {result.error_factor:.2f}."
+                f"report.pdf shows by {self.declared(result):.2f}."
                 for result in found.analyses
             ),
             f"For any other estimate, multiply them by at least {self.factor}.",
-            f"Of random undeclared estimates, these shares lay within one standard error of the "
-            f"real one: {shares}." * bool(shares),
+            f"Of random undeclared estimates{' in the newest rows' * self.is_extended}, these "
+            f"shares lay within one standard error of the real one: {shares}." * bool(shares),
         ]
         code = f"```r\n{self.r}\n```\n\n```python\n{self.python}\n```"
         return f"{' '.join(sentences).strip()}\n\n{code}"
+
+    @property
+    def _unborrowed(self) -> float:
+        """The synthetic patients, less the share of each part that was learnt from earlier rows."""
+        before, own = 0, 0.0
+        for part in self.parts:
+            members = about(part.members, self.cell)
+            own += part.synthetic * members / (members + min(before, MOST_BORROWED))
+            before += part.synthetic
+        return own
 
     def _places(self, *types: str) -> list[int]:
         assert self.table

@@ -12,6 +12,7 @@ from gatekeeper.core.clinical_rules import RuleForm, Text
 from gatekeeper.core.frozen import Frozen
 
 REFERENCES = ("after", "until", "when", "to", "since")  # the keys that name another table's column
+MONTHS = ((28, 31), (89, 92), (181, 184), (365, 366))  # the days in 1, 3, 6 and 12 of them
 Labels = Annotated[tuple[Text, ...], Field(min_length=1)]
 
 
@@ -22,7 +23,7 @@ class _Rule(Frozen):
     @property
     def names(self) -> tuple[str, ...]:
         """The columns that it names in its own table."""
-        named = (getattr(self, key, None) for key in ("column", "previous", "given"))
+        named = (getattr(self, key, None) for key in ("column", "previous", "of", "given"))
         return (*filter(None, named), *getattr(self, "columns", ()))
 
     @property
@@ -65,6 +66,8 @@ class Step(_Rule):
     def _wording(self) -> str:
         if self.least == self.most:
             return "steady" if not self.previous else "step" if self.least else "abuts"
+        if (self.least, self.most) in MONTHS and not self.previous:
+            return "steady"
         if self.most is None and self.least is not None and self.least >= 0:
             return "no_overlap" if self.previous else "never_falls"
         falls = self.least is None and self.most == 0 and not self.previous
@@ -78,7 +81,21 @@ class FollowsTime(_Rule):
     column: Text
     unit: float = Field(default=1, gt=0)  # in days, where the time is a date
     precision: float = Field(default=1, gt=0)  # the step between two values of `column`
-    since: Text | None = None  # when it was 0, such as the birth
+    since: Text | None = None  # when it began, such as the birth
+    first: float = 0  # its value then, such as 1 for a study day
+
+
+class Running(_Rule):
+    """`column` is the sum of `of` so far, or the gap from the row before's `of` to the time."""
+
+    kind: Literal["running"] = "running"
+    how: Literal["sum", "gap"]
+    column: Text
+    of: Text
+
+    @property
+    def _wording(self) -> str:
+        return f"running_{self.how}"
 
 
 class Ends(_Rule):
@@ -119,7 +136,7 @@ class Bound(_Rule):
 class OnlyFor(_Rule):
     """`given` is one of `values` only where an ancestor's `when` is one of `among`.
 
-    Without `among`, `when` has to have a value. With `always`, each such owner has such a row.
+    Without `among`, `when` has to have a value. With `always`, each such ancestor has such a row.
     """
 
     kind: Literal["only_for"] = "only_for"
@@ -162,13 +179,17 @@ class Agrees(_Rule):
 
 
 class Total(_Rule):
-    """An ancestor's `to` is the number of its rows here, or a figure of their `column`."""
+    """An ancestor's `to` is the number of its rows here, or a figure of their `column`.
+
+    With `always`, it is missing only where there is no figure.
+    """
 
     kind: Literal["total"] = "total"
     how: Literal["count", "sum", "mean", "min", "max"]
     column: Text | None = None
     to: Text
     tolerance: float = Field(default=0, ge=0)
+    always: bool = False
 
     @model_validator(mode="after")
     def _has_its_column(self) -> Self:
@@ -206,7 +227,6 @@ class Numbered(_Rule):
     first: int = 1
 
 
-HistoryRule = Annotated[
-    Step | FollowsTime | Ends | Bound | OnlyFor | Agrees | Total | NotEmpty | Once | Numbered,
-    Field(discriminator="kind"),
-]
+_WithinTable = Step | FollowsTime | Running | Ends | Once | Numbered
+_AcrossTables = Bound | OnlyFor | Agrees | Total | NotEmpty
+HistoryRule = Annotated[_WithinTable | _AcrossTables, Field(discriminator="kind")]

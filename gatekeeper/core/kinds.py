@@ -23,7 +23,7 @@ from gatekeeper.core.frozen import Frozen
 
 SIGNS = r"<=|>=|[<>≤≥]"
 # No unit holds what would make a spreadsheet run a cell, or cut it in two.
-UNIT = r"[\p{L}%°‰$€£][\p{L}\p{N}%°/^.*]{0,19}"
+UNIT = r"(?:[\p{L}%°‰$€£]|10[\^*])[\p{L}\p{N}%°/^.*]{0,19}"
 _LIMIT = (
     rf"^(?:(?:{SIGNS}) ?-?[0-9]{{1,12}}(?:\.[0-9]{{1,8}})?|[0-9]{{1,12}}(?:\.[0-9]{{1,8}})? ?\+)$"
 )

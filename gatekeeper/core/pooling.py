@@ -82,9 +82,9 @@ def with_earlier(alone: Finding, earlier: list[float], limit: float) -> Finding:
     return pooled.model_copy(update={"reason": reason})
 
 
-def half_of(auc: float) -> float:
-    """Return the AUC of each of two files that pool to this one."""
-    return NormalDist().cdf(_distance(auc) / math.sqrt(2))
+def scaled(auc: float, share: float) -> float:
+    """Return the AUC from this share of the evidence. Two halves pool to the whole."""
+    return NormalDist().cdf(_distance(auc) * math.sqrt(share))
 
 
 def figures_for(auc: float, patients: int) -> int:

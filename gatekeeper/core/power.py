@@ -54,11 +54,14 @@ def can_pass(
     return NormalDist().inv_cdf(1 - alpha) * spread <= _margin(policy)
 
 
-def rounds_needed(patients: int, policy: Policy, alpha: float) -> int:
-    """Set by the cohort's size alone: going on until a bound fits would flatter it."""
+def rounds_needed(patients: int, policy: Policy, alpha: float, borrowed: int = 0) -> int:
+    """Set by the cohort's size alone: going on until a bound fits would flatter it.
+
+    An extension's model is fitted on `borrowed` synthetic patients too, so its rounds cost more.
+    """
     allowed = max(_WIDTH * _margin(policy) / math.sqrt(12), 1e-9)
     rounds = math.ceil((membership_reach(patients, 1, alpha) / allowed) ** 2)
-    return min(max(rounds, _CHEAP_PATIENTS // patients), MOST_ROUNDS)
+    return min(max(rounds, _CHEAP_PATIENTS // (patients + borrowed)), MOST_ROUNDS)
 
 
 def membership_reach(patients: int, rounds: int, alpha: float) -> float:

@@ -49,8 +49,8 @@ class Reading(Frozen):
     date_order: DateOrder | None = None
     # A two-digit year is read as the latest year with those digits that is not after this one.
     last_year: int | None = Field(default=None, ge=1900, le=2200)
-    missing: tuple[Text, ...] = ()  # further spellings of a gap
-    not_missing: tuple[Text, ...] = ()  # usual spellings of a gap that are labels here
+    missing: tuple[Text, ...] = ()  # further spellings of a missing value
+    not_missing: tuple[Text, ...] = ()  # usual spellings of a missing value that are labels here
     duplicate_headers: Literal["refuse", "number"] = "refuse"
     unreadable: Literal["refuse", "gap"] = "refuse"  # a cell that does not fit its column's type
 
@@ -90,7 +90,7 @@ class ColumnSpec(Frozen):
     role: Role = "other"
     coarsen: Coarsening | None = None
     public: Domain = Domain()  # what is known without the data; the DP models use it for free
-    missing: tuple[Text, ...] = ()  # further spellings of a gap in this column, such as 999
+    missing: tuple[Text, ...] = ()  # further spellings of a missing value, such as 999
     kind: Kind | None = None
     forms: tuple[Form, ...] = Field(default=(), max_length=40)  # those of a mixed column's cells
 

@@ -12,6 +12,7 @@ from gatekeeper.core.rules import RuleSet
 
 # A new file, an approved one once more, or an approved one with rows for new patients added.
 Basis = Literal["new", "reissue", "extension"]
+MOST_BORROWED = 2000  # released patients, whom an extension's model learns from too
 
 
 class Part(Frozen):
@@ -26,6 +27,7 @@ class Part(Frozen):
     changed: int = 0  # patients whose record is no longer as it was
     model: str
     epsilon: float | None = None
+    error_factor: float = 1  # of its undeclared estimates
     findings: tuple[Finding, ...]
 
     @property

@@ -2,7 +2,7 @@
 
 Every layer passes tables as pandas frames in one form, with a default index:
 
-| Type | dtype | A gap is |
+| Type | dtype | A missing value is |
 |---|---|---|
 | integer, number | float64 | NaN |
 | category, boolean, text | object, holding the source's labels as `str` | None |
@@ -17,6 +17,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.kinds import Clock, Code, Kind, Options, Quantity
 
 ColumnType = Literal["integer", "number", "category", "boolean", "date", "datetime", "text"]
+LABEL_TYPES = ("category", "boolean", "text")
 Role = Literal["patient_id", "identifier", "quasi", "sensitive", "other", "drop"]
 Period = Literal["year", "month", "day"]
 TaskKind = Literal["binary", "multiclass", "numeric"]
@@ -57,7 +58,7 @@ class Column(Frozen):
 
     @property
     def is_categorical(self) -> bool:
-        return self.type in ("category", "boolean", "text")
+        return self.type in LABEL_TYPES
 
     @property
     def is_temporal(self) -> bool:

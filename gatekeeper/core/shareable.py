@@ -1,24 +1,27 @@
 """The cut of a record that may leave the hospital.
 
-Whatever can hold a figure is rebuilt field by field, so a field added to the record stays in the
+Whatever can hold a figure is rebuilt by `_only`, so a field added to the record stays in the
 hospital until it is named here. Rounding never changes a verdict: the cut replays as the whole.
 """
 
 import math
 from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from typing import TypeVar
 
 from gatekeeper.core import pooling
 from gatekeeper.core import record as r
 from gatekeeper.core import usefulness as u
+from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.rehearsal import Rehearsal
-from gatekeeper.core.reuse import Part, Reuse
+from gatekeeper.core.reuse import Reuse
 from gatekeeper.core.rules import rule_named
 
 DECIMALS = 2
+Value = TypeVar("Value", bound=Frozen)
 
 
 def cut(record: r.Record) -> r.Record:
@@ -32,50 +35,36 @@ def cut(record: r.Record) -> r.Record:
     if usefulness:
         usefulness = _usefulness(usefulness, record.cohort.train_rows, cell)
         usefulness = usefulness.within(_figures_afforded(record))
-    return r.Record(
-        version=record.version,
+    return _only(
+        record,
+        "version kind run_id created expires language hospital trial terms policy unasked effort "
+        "candidates_tried alpha file files codebook versions",
         edition="shareable",
-        kind=record.kind,
-        run_id=record.run_id,
-        created=record.created,
-        expires=record.expires,
-        language=record.language,
-        hospital=record.hospital,
-        trial=record.trial,
-        terms=record.terms,
         request=None,
-        policy=policy,
-        unasked=record.unasked,
-        effort=record.effort,
         seed=None,
         cohort=_cohort(record.cohort, cell),
         history=_history(record.history, cell),
         reuse=record.reuse and _reuse(record.reuse, policy),
-        candidates_tried=record.candidates_tried,
-        alpha=record.alpha,
         baseline=_measurements(record.baseline) if selected else (),
-        control=_control(record.control, policy) if record.control else None,
+        control=record.control and _control(record.control, policy),
         candidates=tuple(_candidate(c, policy) for c in record.candidates if c.name == selected),
-        ranking=r.Ranking(
-            method=record.ranking.method,
-            cause=record.ranking.cause,
-            screening_metrics=record.ranking.screening_metrics,
-            order=(selected,) if selected else (),
+        ranking=_only(
+            record.ranking, "method cause screening_metrics", order=(selected,) if selected else ()
         ),
-        decision=r.Decision(
-            status=decision.status,
-            selected=selected,
+        decision=_only(
+            decision,
+            "status selected obstacles",
             assessments={selected: decision.assessments[selected]} if selected else {},
             control=tuple(o.model_copy(update={"patients_needed": None}) for o in decision.control),
-            obstacles=decision.obstacles,
         ),
         usefulness=usefulness,
         usefulness_of=selected if usefulness else None,
-        file=record.file,
-        files=record.files,
-        codebook=record.codebook,
-        versions=record.versions,
     )
+
+
+def _only(whole: Value, kept: str, **changed: object) -> Value:
+    """Return a value with the `kept` fields as they are, the `changed` ones, and no others."""
+    return type(whole)(**{name: getattr(whole, name) for name in kept.split()}, **changed)
 
 
 def at_most(count: int, cell: int) -> int:
@@ -94,161 +83,119 @@ def _figures_afforded(record: r.Record) -> int:
     findings = record.candidate(str(record.decision.selected)).findings
     bounds = [finding.upper or 1 for finding in findings if finding.rule == "membership"]
     left = pooling.headroom(record.policy.privacy.membership.limit, bounds)
-    return pooling.figures_for(pooling.half_of(left), record.cohort.train_patients)
+    return pooling.figures_for(pooling.scaled(left, 0.5), record.cohort.train_patients)
 
 
 def _cohort(cohort: r.CohortFacts, cell: int) -> r.CohortFacts:
-    return r.CohortFacts(
-        rows=about(cohort.rows, cell),
-        patients=about(cohort.patients, cell),
-        opted_out=None if cohort.opted_out is None else at_most(cohort.opted_out, cell),
-        train_rows=about(cohort.train_rows, cell),
-        train_patients=about(cohort.train_patients, cell),
-        holdout_rows=about(cohort.holdout_rows, cell),
-        holdout_patients=about(cohort.holdout_patients, cell),
-        split_by=cohort.split_by,
-        target=cohort.target,
-        task=cohort.task,
+    sizes = ("rows", "patients", "train_rows", "train_patients", "holdout_rows", "holdout_patients")
+    return _only(
+        cohort,
+        "split_by target task clinical_rules public_facts rule_forms simulated",
+        **{size: about(getattr(cohort, size), cell) for size in sizes},
+        opted_out=cohort.opted_out and at_most(cohort.opted_out, cell),
         columns=tuple(
-            r.ColumnTreatment(
-                name=column.name,
-                type=column.type,
-                role=column.role,
-                coarsened=column.coarsened,
+            _only(
+                column,
+                "name type role coarsened",
                 pooled_categories=at_most(column.pooled_categories, cell),
                 changed_cells=at_most(column.changed_cells, cell),
             )
             for column in cohort.columns
         ),
         tables=tuple(
-            r.TableFacts(
+            _only(
+                table,
+                "name owner repeats time constant after until history_rules",
                 rows=about(table.rows, cell),
-                history_rules=table.history_rules,
-                **table.model_dump(
-                    include={"name", "owner", "repeats", "time", "constant", "after", "until"}
-                ),
             )
             for table in cohort.tables
         ),
-        clinical_rules=cohort.clinical_rules,
-        public_facts=cohort.public_facts,
-        rule_forms=cohort.rule_forms,
-        simulated=cohort.simulated,
     )
 
 
 def _history(history: r.History, cell: int) -> r.History:
     """Without run or recipient: they would say which files to pool, and whom to ask for them."""
-    return r.History(
-        releases=tuple(
-            r.EarlierRelease(
-                run_id="",
-                recipient="",
-                date=release.date,
-                policy=release.policy,
-                shared_patients=at_most(release.shared_patients, cell),
-                epsilon=release.epsilon,
-                withdrawn=release.withdrawn,
-                basis=release.basis,
-            )
-            for release in history.releases
-        ),
-        unknown=history.unknown,
-        release_count=history.release_count,
-        attempts=history.attempts,
-        epsilon=history.epsilon,
+    releases = tuple(
+        _only(
+            release,
+            "date policy epsilon withdrawn basis",
+            run_id="",
+            recipient="",
+            shared_patients=at_most(release.shared_patients, cell),
+        )
+        for release in history.releases
     )
+    return _only(history, "unknown release_count attempts epsilon", releases=releases)
 
 
 def _reuse(reuse: Reuse, policy: Policy) -> Reuse:
     cell = policy.privacy.smallest_cell.limit
-    parts = (
-        Part(
+    parts = tuple(
+        _only(
+            part,
+            "date rows synthetic model epsilon error_factor",
             run_id="",
-            date=part.date,
-            rows=part.rows,
-            synthetic=part.synthetic,
             patients=about(part.patients, cell),
             members=about(part.members, cell),
             changed=at_most(part.changed, cell),
-            model=part.model,
-            epsilon=part.epsilon,
             findings=_findings(part.findings, policy),
         )
         for part in reuse.parts
     )
-    return Reuse(
-        basis=reuse.basis,
+    return _only(
+        reuse,
+        "basis retested figures",
         builds_on="",
-        parts=tuple(parts),
+        parts=parts,
         departed=at_most(reuse.departed, cell),
         opted_out=at_most(reuse.opted_out, cell),
-        retested=reuse.retested,
-        figures=reuse.figures,
     )
 
 
 def _control(control: r.Control, policy: Policy) -> r.Control:
-    findings = _findings(control.findings, policy)
-    runs = control.histories and r.PlantedRuns(
-        marked=control.histories.marked, finding=_findings((control.histories.finding,), policy)[0]
+    runs = control.histories
+    return _only(
+        control,
+        "leak",
+        share=_rounded(control.share),
+        findings=_findings(control.findings, policy),
+        histories=runs and _only(runs, "marked", finding=_findings((runs.finding,), policy)[0]),
     )
-    share = round(control.share, DECIMALS)
-    return r.Control(leak=control.leak, share=share, findings=findings, histories=runs)
 
 
 def _candidate(candidate: r.Candidate, policy: Policy) -> r.Candidate:
-    return r.Candidate(
-        name=candidate.name,
-        model=candidate.model,
-        title=candidate.title,
-        in_study=candidate.in_study,
-        rung=candidate.rung,
-        budget=candidate.budget,
-        stage=candidate.stage,
-        rows=candidate.rows,
-        rule_breaks=candidate.rule_breaks,
+    final = candidate.final
+    return _only(
+        candidate,
+        "name model title in_study rung budget stage rows rule_breaks effort rows_asked "
+        "provisional figures",
         changed_cells=at_most(candidate.changed_cells, policy.privacy.smallest_cell.limit),
         measurements=_measurements(candidate.measurements),
         findings=_findings(candidate.findings, policy),
-        effort=candidate.effort,
-        rows_asked=candidate.rows_asked,
-        provisional=candidate.provisional,
-        figures=candidate.figures,
-        final=candidate.final
-        and r.FinalChoice(
-            figures=candidate.final.figures, findings=_findings(candidate.final.findings, policy)
-        ),
+        final=final and _only(final, "figures", findings=_findings(final.findings, policy)),
         rehearsal=candidate.rehearsal and _rehearsal(candidate.rehearsal),
     )
 
 
 def _rehearsal(rehearsal: Rehearsal) -> Rehearsal:
-    return Rehearsal(
-        references=rehearsal.references,
-        rehearsals=rehearsal.rehearsals,
-        rules=rehearsal.rules,
-        contradicted=rehearsal.contradicted,
+    upper = rehearsal.worst_off_upper
+    return _only(
+        rehearsal,
+        "references rehearsals rules contradicted pooled attacked_with printed lift_over_parts "
+        "remade",
         worst_off=_rounded(rehearsal.worst_off),
-        worst_off_upper=rehearsal.worst_off_upper
-        and math.ceil(100 * rehearsal.worst_off_upper) / 100,
-        pooled=rehearsal.pooled,
-        attacked_with=rehearsal.attacked_with,
+        worst_off_upper=upper and math.ceil(100 * upper) / 100,
         together=_rounded(rehearsal.together),
-        printed=rehearsal.printed,
-        lift_over_parts=rehearsal.lift_over_parts,
-        remade=rehearsal.remade,
     )
 
 
 def _measurements(measurements: Iterable[Measurement]) -> tuple[Measurement, ...]:
     return tuple(
-        Measurement(
-            metric=m.metric,
-            family=m.family,
-            status=m.status,
-            value=None if m.value is None else round(m.value, DECIMALS),
-            score=None if m.score is None else round(m.score, DECIMALS),
+        _only(
+            m,
+            "metric family status",
+            value=_rounded(m.value),
+            score=_rounded(m.score),
             sampled_rows=m.sampled_rows and about(m.sampled_rows, 2),
         )
         for m in measurements
@@ -276,15 +223,9 @@ def _finding(finding: Finding, outcome: Outcome, cell: int) -> Finding:
         value = min(
             max(_on_its_side(finding.value, ROUND_HALF_EVEN, decimals, outcome), lower), upper
         )
-    return Finding(
-        rule=finding.rule,
-        status=finding.status,
-        lower=lower,
-        value=value,
-        upper=upper,
-        sampled_rows=finding.sampled_rows and about(finding.sampled_rows, cell),
-        detection_limit=finding.detection_limit,
-    )
+    figures = {"lower": lower, "value": value, "upper": upper}
+    sampled = finding.sampled_rows and about(finding.sampled_rows, cell)
+    return _only(finding, "rule status detection_limit", **figures, sampled_rows=sampled)
 
 
 def _on_its_side(bound: float, rounding: str, decimals: int, outcome: Outcome) -> float:
@@ -304,39 +245,32 @@ def _on_its_side(bound: float, rounding: str, decimals: int, outcome: Outcome) -
 
 def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
     pairs = found.associations
-    return u.Usefulness(
+    return _only(
+        found,
+        "implausible row_counts carry_over table_relations unkept_rules battery error_factor",
         task=_scores(found.task),
         detection_auc=_rounded(found.detection_auc),
         subgroups=tuple(
-            u.Subgroup(
-                column=group.column,
-                label=group.label,
-                patients=about(group.patients, cell),
-                scores=_scores(group.scores),
-            )
-            for group in found.subgroups
-            if group.patients >= cell
+            _only(g, "column label", patients=about(g.patients, cell), scores=_scores(g.scores))
+            for g in found.subgroups
+            if g.patients >= cell
         ),
         effects=tuple(
-            u.Effect(
-                column=effect.column,
-                level=effect.level,
+            _only(
+                effect,
+                "column level same_sign",
                 real=_estimate(effect.real),
                 synthetic=_estimate(effect.synthetic),
-                same_sign=effect.same_sign,
-                overlap=round(effect.overlap, DECIMALS),
+                overlap=_rounded(effect.overlap),
             )
             for effect in found.effects
         ),
         distributions=tuple(
-            u.Distribution(
-                column=spread.column,
-                categories=spread.categories,
-                edges=spread.edges,
+            _only(
+                spread,
+                "column categories edges real_moments synthetic_moments",
                 real=_all_rounded(spread.real),
                 synthetic=_all_rounded(spread.synthetic),
-                real_moments=spread.real_moments,
-                synthetic_moments=spread.synthetic_moments,
                 real_missing=_rounded(spread.real_missing),
                 synthetic_missing=_rounded(spread.synthetic_missing),
             )
@@ -349,42 +283,24 @@ def _usefulness(found: u.Usefulness, rows: int, cell: int) -> u.Usefulness:
             real=tuple(map(_all_rounded, pairs.real)),
             synthetic=tuple(map(_all_rounded, pairs.synthetic)),
         ),
-        implausible=found.implausible,
-        row_counts=found.row_counts,
-        carry_over=found.carry_over,
-        table_relations=found.table_relations,
-        unkept_rules=found.unkept_rules,
-        analyses=tuple(map(_analysis, found.analyses)),
-        battery=found.battery,
-        error_factor=found.error_factor,
-    )
-
-
-def _analysis(result: u.AnalysisResult) -> u.AnalysisResult:
-    return u.AnalysisResult(
-        kind=result.kind,
-        formula=result.formula,
-        ratio=result.ratio,
-        required=result.required,
-        visits=result.visits,
-        outcomes=result.outcomes,
-        exposure=result.exposure,
-        adjust=result.adjust,
-        event=result.event,
-        contrasts=tuple(map(_contrast, result.contrasts)),
-        levels_withheld=result.levels_withheld,
-        error_factor=result.error_factor,
+        analyses=tuple(
+            _only(
+                result,
+                "kind formula ratio required visits outcomes exposure adjust event "
+                "levels_withheld error_factor",
+                contrasts=tuple(map(_contrast, result.contrasts)),
+            )
+            for result in found.analyses
+        ),
     )
 
 
 def _contrast(contrast: u.Contrast) -> u.Contrast:
     """To the second digit of the real interval's width, whatever the unit of the exposure."""
-    decimals = 1 - math.floor(math.log10(contrast.real.upper - contrast.real.lower))
-    return u.Contrast(
-        term=contrast.term,
-        time=contrast.time,
-        level=contrast.level,
-        reference=contrast.reference,
+    decimals = u.decimals_for(contrast.real.upper - contrast.real.lower)
+    return _only(
+        contrast,
+        "term time level reference",
         real=_estimate(contrast.real, decimals),
         synthetic=contrast.synthetic and _estimate(contrast.synthetic, decimals),
     )

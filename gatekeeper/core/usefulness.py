@@ -30,6 +30,11 @@ class Estimate(Frozen):
     upper: float
 
 
+def decimals_for(width: float) -> int:
+    """Return how many decimals show two digits of an interval's width."""
+    return 1 - math.floor(math.log10(width or 1))
+
+
 class Effect(Frozen):
     """One term of a regression on the target, fitted to the real and to the synthetic rows."""
 
@@ -98,7 +103,7 @@ class Distribution(Frozen):
     edges: tuple[float, ...] = ()  # otherwise the inner edges; dates in seconds since 1970
     real: tuple[float, ...]
     synthetic: tuple[float, ...]
-    real_missing: float | None = None  # None where too few patients have a gap, or lack one
+    real_missing: float | None = None  # None where too few patients lack a value, or have one
     synthetic_missing: float | None = None
     # A number's mean and standard deviation, to two digits of the latter.
     real_moments: tuple[float, float] | None = None

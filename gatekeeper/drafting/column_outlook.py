@@ -39,11 +39,8 @@ def column_warnings(table: Table, request: Request, smallest_cell: int) -> Itera
     for column in (schema.column(name) for name in schema.written_names):
         kind, suggested = column.kind, drafted[column.name].kind
         if isinstance(suggested, Calendar) and suggested.weekly > getattr(kind, "weekly", False):
-            yield _warning(
-                column.name,
-                "it keeps to certain weekdays or hours, which no model is told",
-                "Give it `kind: {name: calendar, weekly: true}`.",
-            )
+            reason = "it keeps to certain weekdays or hours, which no model is told"
+            yield _warning(column.name, reason, "Give it `kind: {name: calendar, weekly: true}`.")
         elif column.type in Quantity.types and _undeclared_codes(rows[column.name], column):
             yield _warning(
                 column.name,

@@ -1,11 +1,10 @@
 """A request from a table and the few things that a person has said about it."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gatekeeper.analyses.declaring import from_formulas
-from gatekeeper.cohort.table import load_cohort
+from gatekeeper.cohort.table import load_cohort, suggestion
 from gatekeeper.core.errors import InputError, Problem
 from gatekeeper.core.request import NOT_STATED, ColumnSpec, Request, Source
 from gatekeeper.core.schema import RELEASED_ROLES, Role
@@ -101,16 +100,10 @@ def parse_for_draft(source: Source, choices: Choices) -> Parsed:
 def _problems(choices: Choices, names: list[str]) -> Iterator[Problem]:
     single = [name for name in (choices.target, choices.patient_id) if name is not None]
     named = (*single, *choices.quasi, *choices.sensitive, *choices.drop)
-    folded = {name.casefold(): name for name in names}
     for name in dict.fromkeys(named):
         if name not in names:
-            close = difflib.get_close_matches(name.casefold(), folded, n=1)
-            yield Problem(
-                cause=f"The data has no column `{name}`.",
-                fix=f"Did you mean `{folded[close[0]]}`?"
-                if close
-                else "`gatekeeper inspect` lists the columns.",
-            )
+            fix = suggestion(name, names, "`gatekeeper inspect` lists the columns.")
+            yield Problem(cause=f"The data has no column `{name}`.", fix=fix)
     for name in sorted(set(choices.quasi) & set(choices.sensitive)):
         yield Problem(
             cause=f"`{name}` is named both as a quasi-identifier and as sensitive.",
@@ -139,8 +132,7 @@ def settle(name: str, found: Suggestion, choices: Choices, is_outcome: bool) -> 
     if name in choices.sensitive or (is_outcome and not choices.sensitive):
         return given("sensitive")
     # A birth date or a postcode is a quasi-identifier whether or not it was named as one.
-    if not found.spec.coarsen and {"quasi": choices.quasi, "sensitive": choices.sensitive}.get(
-        role
-    ):
+    listed = {"quasi": choices.quasi, "sensitive": choices.sensitive}
+    if listed.get(role) and not found.spec.coarsen:
         return given("other")
     return found

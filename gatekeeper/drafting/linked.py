@@ -18,6 +18,8 @@ from gatekeeper.core.history_rules import HistoryRule
 from gatekeeper.core.request import (
     MAIN_TABLE,
     ChildTable,
+    Coarsening,
+    ColumnSpec,
     Hierarchy,
     Link,
     Request,
@@ -82,8 +84,8 @@ def described_links(request: Request) -> Iterator[str]:
         }
         if isinstance(table, ChildTable):
             facts = {f"linked to {table.link.to} by": table.link.columns, **facts}
-        if told := [f"{words} {', '.join(names)}" for words, names in facts.items() if names]:
-            yield f"Table {name}: {'; '.join(told)}"
+        if found := [f"{words} {', '.join(names)}" for words, names in facts.items() if names]:
+            yield f"Table {name}: {'; '.join(found)}"
 
 
 def _pairs(flag: str, given: Sequence[str]) -> dict[str, str]:
@@ -220,17 +222,29 @@ def completed(request: Request) -> tuple[Request, tuple[Problem, ...]]:
         orphaned = any(f"`{name}`" in w.cause and "orphan" in w.cause for w in table.warnings)
         rules = propose_rules(values, patients, layout.table_schema)
         rules += (r for r in child.rules if all(set(r.names) != set(o.names) for o in rules))
+        columns = refine_kinds(child.columns, values, patients, [str(child.time)])
         children[name] = child.model_copy(
             update={
                 "link": child.link.model_copy(update={} if orphaned else {"orphans": "refuse"}),
-                "columns": refine_kinds(child.columns, values, patients, [str(child.time)]),
+                "columns": _by_month(columns, child.time, rows),
                 "rules": tuple(rules),
                 **_timing(histories, layout, child, found),
                 "hierarchies": _hierarchies(layout, values) | child.hierarchies,
             }
         )
     update = {"tables": children, **_timing(histories, histories.tables[0], request, found)}
+    update["columns"] = _by_month(request.columns, request.time, histories.rows[MAIN_TABLE])
     return request.model_copy(update=update), table.warnings
+
+
+def _by_month(
+    columns: dict[str, ColumnSpec], time: str | None, rows: pd.DataFrame
+) -> dict[str, ColumnSpec]:
+    """Keep a time to the first of the month, if every real one is."""
+    if time and columns[time].type == "date" and set(rows[time].dt.day) == {1}:
+        way = columns[time].coarsen or Coarsening(to="month")
+        return columns | {time: columns[time].model_copy(update={"coarsen": way, "kind": None})}
+    return columns
 
 
 def _timing(

@@ -25,7 +25,7 @@ from gatekeeper.drafting.linked import completed
 from gatekeeper.drafting.propose.roles import Suggestion
 from gatekeeper.formats.parse import name_columns
 from gatekeeper.formats.reading.cells import Cells
-from gatekeeper.formats.reading.labels import GAPS
+from gatekeeper.formats.reading.labels import MISSING
 from gatekeeper.formats.reading.sources import read_sheet
 
 _VOCABULARY = ("concept", "concept_ancestor")
@@ -39,7 +39,7 @@ class _Found:
 
     def holds(self, name: str, *, but: str = "") -> bool:
         """Whether the field has any value other than `but`."""
-        return name in self.columns and not self.columns[name].matches(f"{GAPS}|{but}").all()
+        return name in self.columns and not self.columns[name].matches(f"{MISSING}|{but}").all()
 
 
 def compose_omop(

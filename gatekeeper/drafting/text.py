@@ -135,13 +135,8 @@ def _linked(request: Request, reasons: dict[str, str], folder: Path) -> str:
         for key, value in request.omop or ()
         if value
     )
-    return (
-        _OMOP * bool(omop)
-        + omop
-        + _LINKED
-        + timing(request)
-        + (f"tables:\n{tables}" if tables else "")
-    )
+    listed = f"tables:\n{tables}" if tables else ""
+    return (_OMOP + omop if omop else "") + _LINKED + timing(request) + listed
 
 
 def _relative(path: str, folder: Path) -> str:

@@ -17,6 +17,7 @@ from gatekeeper.core.power import SHARED_ERROR
 from gatekeeper.core.rules import REHEARSED_ALARMS, rule_named
 from gatekeeper.evaluation.attacks import alarms, informed
 from gatekeeper.evaluation.attacks.findings import measured
+from gatekeeper.evaluation.attacks.history_tracing import history_scores
 from gatekeeper.evaluation.attacks.references import Scored, reference_attacks, worst_off
 from gatekeeper.evaluation.attacks.tracing import tracing_scores
 from gatekeeper.evaluation.attempt import Miss, attempt
@@ -64,9 +65,10 @@ def measure_trial(trial: Trial, first: Split, rules: Sequence[str] = ()) -> Meas
     """
     scored_on = trial if trial.split is first else replace(trial, split=first)
     attacked = first.cached(informed.attacked).patients
-    trees, correlations = informed.log_likelihoods(scored_on)
     member = ~trial.split.held_out[attacked]
-    scored = Scored(member, trees, correlations, tracing_scores(trial, attacked))
+    traced = tracing_scores(trial, attacked), history_scores(trial, attacked)
+    trees, correlations, histograms = informed.log_likelihoods(scored_on)
+    scored = Scored(member, trees, correlations, histograms, *traced)
     findings = list(measured(trial, (rule for rule in rules if rule != "lift_kept")))
     found = attempt(lambda: lifts(trial)) if "lift_kept" in rules else None
     if isinstance(found, Miss):
@@ -151,11 +153,11 @@ def _lift(each: Sequence[Lifts], misses: Sequence[Finding], alpha: float) -> Fin
     """A fold in which the target never varies has no lift, whatever the file, and is left out."""
     crashed = [miss for miss in misses if miss.status == "failed"]
     if crashed or len(each) < 2:
-        return Finding(rule="lift_kept", status="failed", reason=(crashed or misses)[0].reason)
+        return (crashed or misses)[0]
     mean = mean_lifts(each)
     found = attempt(lambda: lift_finding(mean, alpha))
     if isinstance(found, Miss):
-        return Finding(rule="lift_kept", status="failed", reason=found.reason)
+        return Finding(rule="lift_kept", **vars(found))
     return found.model_copy(update={"patients": len(mean.patients)})
 
 

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.cohort.clean import clean, learn_domains
-from gatekeeper.cohort.cohort import PATIENT, Cohort
+from gatekeeper.cohort.cohort import Cohort, with_released
 from gatekeeper.cohort.summaries import summarised
 from gatekeeper.core.schema import Domain, Schema
-from gatekeeper.formats.frames import with_columns
+from gatekeeper.formats.frames import part_of
 
 T = TypeVar("T")
 
@@ -49,6 +49,7 @@ class Split(Caching):
     scratch: Path  # the only place where a library may write
     alpha: float = 0.05  # the one-sided error rate of a confidence bound
     identifiers: frozenset[str] = frozenset()  # the source's ids, names and the like
+    released: Cohort | None = None  # synthetic patients who are already out, in an extension
 
     @classmethod
     def from_rows(
@@ -85,11 +86,11 @@ class Split(Caching):
 
     @cached_property
     def train(self) -> pd.DataFrame:
-        return self.cached(_records)[~self._held_records].reset_index(drop=True)
+        return self._side(~self._held_records)
 
     @cached_property
     def holdout(self) -> pd.DataFrame:
-        return self.cached(_records)[self._held_records].reset_index(drop=True)
+        return self._side(self._held_records)
 
     @cached_property
     def train_patients(self) -> np.ndarray:
@@ -103,6 +104,10 @@ class Split(Caching):
     @property
     def _held_records(self) -> np.ndarray:
         return self.held_out[self.cohort.record_patients]
+
+    def _side(self, chosen: np.ndarray) -> pd.DataFrame:
+        records = self.cached(_records)
+        return part_of(records, records.columns, np.flatnonzero(chosen))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -134,7 +139,8 @@ class Trial(Caching):
         if self.synthetic is vars(split).get("members"):
             return split.train
         rows, summaries = summarised(self.synthetic, split.schema), _summaries(split)
-        return with_columns(rows, clean(rows, summaries, split.cached(_summary_domains)).rows)
+        capped = clean(rows, summaries, split.cached(_summary_domains)).rows
+        return pd.DataFrame({**rows, **capped}, copy=False)
 
     @cached_property
     def patients(self) -> np.ndarray:
@@ -144,17 +150,6 @@ class Trial(Caching):
     @cached_property
     def as_received(self) -> pd.DataFrame | None:
         return summarised(self.received, self.split.schema) if self.received else None
-
-    @cached_property
-    def tables(self) -> dict[str, "Trial"]:
-        """Each history table as a trial of its own, if the synthetic cohort has rows in it."""
-        return {
-            name: Trial(
-                split=split, synthetic=Cohort.flat(split.schema, rows, rows[PATIENT].to_numpy())
-            )
-            for name, split in self.split.cached(_table_splits).items()
-            if name in self.synthetic.rows and len(rows := self.synthetic.rows[name])
-        }
 
 
 @dataclass(frozen=True)
@@ -176,6 +171,11 @@ def original(split: Split) -> Trial:
     return Trial(split=split, synthetic=split.members)
 
 
+def domains(split: Split) -> dict[str, Domain]:
+    """Return the labels and ranges that a file of these members may show."""
+    return _domains(split, split.schema)
+
+
 def _records(split: Split) -> pd.DataFrame:
     return summarised(split.cohort, split.schema)
 
@@ -185,20 +185,13 @@ def _summaries(split: Split) -> Schema:
 
 
 def _summary_domains(split: Split) -> dict[str, Domain]:
-    return learn_domains(split.train, split.train_patients, _summaries(split), split.smallest_cell)
+    return _domains(split, _summaries(split))
 
 
-def _table_splits(split: Split) -> dict[str, Split]:
-    """The rows keep their patients' traits beside them, which the schema does not name."""
-    cohort, splits = split.cohort, {}
-    for table in (table for table in cohort.history_tables if table.own_schema.columns):
-        rows, schema = cohort.rows[table.name], table.own_schema
-        patients, wide = rows[PATIENT].to_numpy(), cohort.with_traits(rows, schema.names)
-        traits = (
-            cohort.schema.column(name[1:]).model_copy(update={"name": name})
-            for name in wide.columns[len(schema.columns) :]
-        )
-        flat = Cohort.flat(Schema(columns=(*schema.columns, *traits)), wide, patients)
-        held_out = split.held_out[pd.unique(patients)]
-        splits[table.name] = replace(split, cohort=flat, held_out=held_out, schema=schema)
-    return splits
+def _domains(split: Split, schema: Schema) -> dict[str, Domain]:
+    rows, patients = split.train, split.train_patients
+    if split.released:
+        both = with_released(split.members, split.released)
+        rows, patients = summarised(both, split.schema), both.record_patients
+    public = split.released.patient_count if split.released else 0
+    return learn_domains(rows, patients, schema, split.smallest_cell, public)

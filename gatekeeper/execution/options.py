@@ -10,7 +10,7 @@ from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.request import Effort
 
 _HOURS = {"quick": 1, "standard": 4, "full": 14 * 24}
-_GB_A_WORKER = 3
+_GB_A_WORKER, _GB_A_RUN = 3, 7
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -38,7 +38,14 @@ class Options(Frozen):
         return self.time_limit or _HOURS[self.effort] * 3600
 
     def gb_allowed(self) -> float:
-        return self.memory_limit or 0.9 * _memory_gb() / self.worker_count()
+        """Return one worker's limit. Local workers make room for each other; a cluster's cannot."""
+        sharers = self.worker_count() if self.scheduler else 1
+        return self.memory_limit or 0.9 * _memory_gb() / sharers
+
+    def gb_together(self) -> float:
+        """Return the memory beyond which the run goes on with fewer local workers."""
+        memory = _memory_gb()
+        return min(0.85 * memory, memory if self.workers else max(_GB_A_RUN, memory / 4))
 
 
 def _memory_gb() -> float:

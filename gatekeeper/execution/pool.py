@@ -4,11 +4,14 @@ import errno
 import os
 import pickle
 import queue
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
+
+import psutil
 
 from gatekeeper.execution import cluster
 from gatekeeper.execution.options import Options
@@ -64,15 +67,33 @@ def _local(work: Workspace, options: Options) -> Iterator[Execute]:
     for worker in workers:
         idle.put(worker)
 
+    seconds, gb, most_gb = options.seconds_allowed(), options.gb_allowed(), options.gb_together()
+    shedding = threading.Lock()
+
+    def make_room() -> None:
+        """Give up the worker that has least work to lose, if all together hold too much memory."""
+        with shedding:
+            held = psutil.Process().memory_info().rss / 1e9 + sum(worker.gb for worker in workers)
+            if held > most_gb and len(workers) > 1:
+                resting = list(idle.queue)
+                spared = max(workers, key=lambda worker: (worker in resting, worker.started))
+                workers.remove(spared)
+                spared.close()
+
     def execute(step: bytes) -> str:
-        worker = idle.get()
-        try:
-            return worker.run(step, options.seconds_allowed(), options.gb_allowed())
-        finally:
-            idle.put(worker)
+        while True:
+            worker = idle.get()
+            try:
+                answer = worker.run(step, seconds, gb, make_room)
+            finally:
+                if is_kept := worker in workers:
+                    idle.put(worker)
+            if is_kept:
+                return answer
 
     try:
         yield execute
     finally:
-        for worker in workers:
-            worker.close()
+        with shedding:
+            for worker in workers:
+                worker.close()

@@ -3,15 +3,25 @@
 A step goes to its worker pickled, and its result comes back as JSON. Neither holds a patient row.
 """
 
+import gc
 import hashlib
 import time
 from typing import Any, Generic, TypeVar, get_type_hints
+
+import psutil
 
 from gatekeeper.core.errors import describe, is_disk_full
 from gatekeeper.core.frozen import Frozen
 from gatekeeper.core.version import __version__
 
 T = TypeVar("T")
+_LARGE = 2e9  # bytes; in a smaller worker, a full collection costs more than it frees
+
+
+def free_forgotten() -> None:
+    """Free what no cache holds any more. Trials refer to themselves, so they do not go unasked."""
+    if psutil.Process().memory_info().rss > _LARGE:
+        gc.collect()
 
 
 class Result(Frozen, Generic[T]):
@@ -52,6 +62,7 @@ class Step(Frozen, Generic[T]):
     def attempt(self) -> Result[T]:
         """Run, and record any failure in the result."""
         started = time.monotonic()
+        free_forgotten()
         try:
             result = self.result_type(value=self.run())
         except Exception as error:  # noqa: BLE001  (the worker's edge, where a failure is recorded)

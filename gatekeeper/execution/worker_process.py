@@ -10,6 +10,7 @@ import select
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -24,6 +25,12 @@ _THREAD_SETTINGS = (
     "POLARS_MAX_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
+# A large table's freed columns go back to the system, instead of staying with the allocator.
+_MEMORY_SETTINGS = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**22),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 # Compiled code holds no patient data. numba keeps it beside the bytecode if it may write there.
 _FOLDER_SETTINGS = (
     "HOME",
@@ -45,8 +52,18 @@ class WorkerProcess:
         self._scratch = scratch
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
+        self.started = 0.0  # its last step
 
-    def run(self, step: bytes, seconds: float, gb: float) -> str:
+    @property
+    def gb(self) -> float:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process := self._process:
+                return psutil.Process(process.pid).memory_info().rss / 1e9
+        return 0
+
+    def run(
+        self, step: bytes, seconds: float, gb: float, meanwhile: Callable[[], None] = lambda: None
+    ) -> str:
         """Run a pickled step, and return its result as JSON."""
         if self._closed:
             return failure("The run was stopped.")
@@ -54,17 +71,17 @@ class WorkerProcess:
             self._process = self._start()
         process = self._process
         assert process.stdin and process.stdout
-        started = time.monotonic()
-        with contextlib.suppress(BrokenPipeError, psutil.NoSuchProcess):
+        self.started = time.monotonic()
+        with contextlib.suppress(BrokenPipeError):
             process.stdin.write(b"%d\n%b" % (len(step), step))
             process.stdin.flush()
-            watched = psutil.Process(process.pid)
             while not select.select([process.stdout], [], [], 0.2)[0]:
+                meanwhile()
                 if self._closed:
                     return self._lose("The run was stopped.")
-                if time.monotonic() - started > seconds:
+                if time.monotonic() - self.started > seconds:
                     return self._lose(f"It passed the time limit of {seconds:g} s (--time-limit).")
-                if watched.memory_info().rss > gb * 1e9:
+                if self.gb > gb:
                     return self._lose(
                         f"It passed the memory limit of {gb:.2g} GB (--memory-limit)."
                     )
@@ -91,6 +108,7 @@ class WorkerProcess:
         settings = (
             os.environ
             | dict.fromkeys(_THREAD_SETTINGS, "1")
+            | _MEMORY_SETTINGS
             | dict.fromkeys(_FOLDER_SETTINGS, str(self._scratch))
             # With another HOME, a per-user installation would be out of sight.
             | {"PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)}

@@ -21,6 +21,7 @@ from gatekeeper.core.request import Output
 from gatekeeper.core.schema import POOLED, RELEASED_ROLES, Column, Schema
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.reading.cells import ColumnLabels
+from gatekeeper.formats.released import heading
 from gatekeeper.formats.write import csv_dialect, date_format, inert
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -70,11 +71,11 @@ def build_codebook(tables: Sequence[WrittenTable], output: Output) -> book.Codeb
 def _resource(table: WrittenTable, output: Output, names: dict[str, str]) -> book.Resource:
     text = csv_dialect(output, table.dialect) if output.format == "csv" else None
 
-    def heading(name: str) -> str:
-        return inert(name) if text else name
+    def headings(columns: Sequence[str]) -> tuple[str, ...]:
+        return tuple(heading(name, output.format) for name in columns)
 
     cells = _distinct_cells(table.path, text)
-    columns = {heading(column.name): column for column in table.schema.columns}
+    columns = {heading(column.name, output.format): column for column in table.schema.columns}
     fields = [
         _field(name, found, columns.get(name) or Column(name=name, type="text"), text, table.source)
         for name, found in cells.items()
@@ -85,34 +86,34 @@ def _resource(table: WrittenTable, output: Output, names: dict[str, str]) -> boo
     dropped = [
         treated.name
         for treated in table.source.treatments
-        if treated.role not in RELEASED_ROLES and heading(treated.name) not in cells
+        if treated.role not in RELEASED_ROLES and heading(treated.name, output.format) not in cells
     ]
     links = [
         book.ForeignKey(
-            fields=tuple(map(heading, link.columns)),
+            fields=headings(link.columns),
             reference=book.Reference(
-                resource=names[link.stem], fields=tuple(map(heading, link.parent_columns))
+                resource=names[link.stem], fields=headings(link.parent_columns)
             ),
         )
         for link in table.foreign_keys
     ]
+    encoding = dialect = None
+    if text:
+        encoding = re.sub(r"^cp(?=125)", "windows-", text.encoding).removesuffix("-sig")
+        dialect = book.CsvDialect(
+            delimiter=text.delimiter, line_terminator=text.line_end, double_quote=True
+        )
     return book.Resource(
         name=names[table.path.stem],
         path=table.path.name,
         format=output.format,
-        encoding=re.sub(r"^cp(?=125)", "windows-", text.encoding).removesuffix("-sig")
-        if text
-        else None,
-        dialect=book.CsvDialect(
-            delimiter=text.delimiter, line_terminator=text.line_end, double_quote=True
-        )
-        if text
-        else None,
+        encoding=encoding,
+        dialect=dialect,
         description=f"Dropped from the source: {', '.join(dropped)}." if dropped else None,
         dropped_columns=tuple(dropped),
         table_schema=book.TableSchema(
             fields=tuple(fields),
-            primary_key=tuple(map(heading, table.primary_key)) or None,
+            primary_key=headings(table.primary_key) or None,
             foreign_keys=tuple(links) or None,
         ),
     )
@@ -138,6 +139,8 @@ def _distinct_cells(path: Path, text: Dialect | None) -> dict[str, list[Any]]:
 def _field(
     name: str, cells: list[Any], column: Column, text: Dialect | None, source: Origin
 ) -> book.Field:
+    if is_key := column.role not in RELEASED_ROLES:  # there may be millions, and all are alike
+        cells = [*cells[:2], *(missing for missing in ("", None) if missing in cells)]
     filled = [cell for cell in cells if cell not in ("", None)]
     values = [_parsed(cell, column, text) for cell in filled]
     kind = _type_of(values, column)
@@ -155,14 +158,14 @@ def _field(
             for value, _ in ordered
             if is_coded or _code(value) in labelled
         ]
-    if ordered and not is_coded and kind != "string":
+    if ordered and not (is_coded or is_key or kind == "string"):
         low, high = (_bound(*ordered[end], kind) for end in (0, -1))
     # The standard's `categories` are all of a field's values, and no two may share a label.
     named = [code.label for code in codes if code.label]
     standard = is_coded and kind in ("string", "integer") and len(set(named)) == len(named)
     dated = kind in ("date", "datetime")
     notes = {
-        "New ids, which match no real one.": column.role not in RELEASED_ROLES,
+        "New ids, which match no real one.": is_key,
         column.written_note: column.written_note,
         "A spreadsheet's serial date: days since 1899-12-30.": column.is_temporal
         and kind in ("integer", "number"),

@@ -15,6 +15,7 @@ _ID = r"(id|nr|no|nbr|num|number|nummer|key|code|identifier|kennung|ref)"
 _DAY = "day|dd|dy|tag|tt|jour|jj|dia|giorno|gg|dag|dzien"
 _MONTH = "month|mm|mo|mon|monat|mois|mes|mese|maand|manad|maned|miesiac"
 _YEAR = "year|yy|yyyy|yr|jahr|annee|an|ano|anno|jaar|ar|rok"
+_PART = f"{_DAY}|{_MONTH}|{_YEAR}|[adfjmty]|dat[eo]?|datum|dtc?|fecha"
 
 # A pattern matches whole words of the name. German compounds make some spaces optional.
 _HINTS: dict[Hint, str] = {
@@ -42,10 +43,10 @@ _HINTS: dict[Hint, str] = {
     r"|latitude|longitude",
     "remark": r"notes?|comments?|remarks?|(free|frei) ?text|narrative|bemerkung(en)?|kommentar"
     r"|notiz(en)?|anmerkung(en)?|anamnese|arztbrief|epikrise",
-    "birth": rf"({_DAY}|{_MONTH}|{_YEAR}|date|dt|fecha|f)? ?(birth|brth|geburts?|geb|geboorte|naiss"
-    rf"(ance)?|nac(imiento)?|nascita|nascimento|urodzenia|narozeni|fodsels?|foedelse|dogum) ?"
-    rf"({_DAY}|{_MONTH}|{_YEAR}|date|dat|dato|datum|dtc?)?|[dmy]ob|born|geboren|ddn|jahrgang"
-    r"|b ?(day|month|year|date)",
+    "birth": r"\w*(birth|brth|geburt|geboort|naiss|nacim|nascit|nascim|urodz|narozen|fodsel|foedels"
+    r"|syntym|szulet|dogum|рожд|出生|生年)\w*|born|geboren|ddn|jahrgang|d o b"
+    rf"|b ?(day|month|year|date)|b(dy|mo|yr)|({_PART})?(geb|nais)({_PART})?|({_PART}) ?nac"
+    rf"|(pat|patient|pt)?[dmy]ob({_PART})?",
     "day": rf"\w*({_DAY})\w*|dob|d|j|t",
     "month": rf"\w*({_MONTH})\w*|mob|m",
     "postcode": r"zip ?(code)?|post(al)? ?code|plz|postleitzahl",

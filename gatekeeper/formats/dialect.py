@@ -12,3 +12,7 @@ class Dialect(Frozen):
     decimal: str = "."
     date_format: str = "%Y-%m-%d"
     dates_as_numbers: bool = True  # in the columns whose kind says that the source has them so
+
+    @property
+    def codec(self) -> str:
+        return "utf-8-sig" if self.bom and self.encoding == "utf-8" else self.encoding

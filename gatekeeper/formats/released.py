@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gatekeeper.core.codebook import Resource
 from gatekeeper.formats.dialect import Dialect
@@ -33,11 +34,12 @@ def heading(name: str, format: str) -> str:
 
 def write_cells(cells: pd.DataFrame, path: Path, dialect: Dialect) -> None:
     if path.suffix == ".csv":
-        encoding = "utf-8-sig" if dialect.bom and dialect.encoding == "utf-8" else dialect.encoding
         spelling = {"sep": dialect.delimiter, "lineterminator": dialect.line_end}
-        cells.to_csv(path, index=False, encoding=encoding, **spelling)
+        cells.to_csv(path, index=False, encoding=dialect.codec, **spelling)
     elif path.suffix == ".parquet":
-        cells.to_parquet(path, index=False)
+        table = pa.Table.from_pandas(cells, preserve_index=False)
+        # With pandas's notes, a recipient would get other types than from the first file.
+        pq.write_table(table.replace_schema_metadata(), path)
     else:
         options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
         with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs={"options": options}) as book:

@@ -39,4 +39,4 @@ def read_table(path: Path, schema: Schema) -> pd.DataFrame:
         else:
             kind = pa.timestamp("ns") if known[name].is_temporal else pa.float64()
             columns[name] = values.cast(kind, safe=False).to_pandas()
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)

@@ -16,7 +16,7 @@ from gatekeeper.core.kinds import Calendar, Clock, Code, Quantity
 from gatekeeper.core.request import Output
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.formats.dialect import Dialect
-from gatekeeper.formats.frames import with_columns
+from gatekeeper.formats.frames import part_of
 from gatekeeper.formats.kinds import calendar, clock, quantity
 from gatekeeper.formats.reading.mixed import as_one_number
 
@@ -77,16 +77,16 @@ def inert(text: str) -> str:
 
 def _write_csv(frame: pd.DataFrame, schema: Schema, dialect: Dialect, path: Path) -> None:
     columns = [_spelled(frame[column.name], column, dialect) for column in schema.columns]
-    encoding = "utf-8-sig" if dialect.bom and dialect.encoding == "utf-8" else dialect.encoding
     try:
-        with path.open("w", encoding=encoding, newline="") as file:
+        with path.open("w", encoding=dialect.codec, newline="") as file:
             writer = csv.writer(file, delimiter=dialect.delimiter, lineterminator=dialect.line_end)
             writer.writerow(map(inert, schema.names))
             writer.writerows(zip(*columns, strict=True))
     except UnicodeEncodeError:
         path.unlink()
         raise InputError(
-            f"The release has letters that {encoding} lacks.", "Set `output.dialect: standard`."
+            f"The release has letters that {dialect.encoding} lacks.",
+            "Set `output.dialect: standard`.",
         ) from None
 
 
@@ -116,7 +116,8 @@ def joined(frame: pd.DataFrame, schema: Schema, dialect: Dialect) -> tuple[pd.Da
         if whole is None or column.written_type == "text":
             whole = _mixed_cells(frame, column, schema, dialect)
             columns[name] = Column(name=name, type="category", kind=Code())
-        frame = with_columns(frame, {name: whole}).drop(columns=set(names) - {name})
+        frame = part_of(frame, (other for other in frame if other == name or other not in names))
+        frame[name] = whole
     return frame, schema.model_copy(
         update={"columns": tuple(map(columns.get, schema.written_names))}
     )

@@ -118,7 +118,7 @@ class Deferral(Frozen):
     purpose: str
     builds_on: str
     newcomers: int
-    patients_needed: int  # beyond those
+    patients_needed: int  # beyond those; 0 while that run awaits sign-off
 
 
 class Run(Frozen):

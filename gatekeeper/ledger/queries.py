@@ -12,6 +12,7 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.ledger import hashes
 from gatekeeper.ledger.entries import Deferral, Run
 from gatekeeper.ledger.hashes import NOBODY
+from gatekeeper.ledger.patients import totals
 from gatekeeper.ledger.store import Ledger
 
 
@@ -70,36 +71,28 @@ def cohorts(ledger: Ledger) -> list[CohortAccount]:
     runs = ledger.runs()
     released = {name for name, run in runs.items() if run.counts_as_release}
     cohort_of: dict[str, frozenset[str]] = {}
-    groups: dict[str, set[frozenset[str]]] = {}
     for run in (run for name, run in runs.items() if name in released):
-        own = {frozenset(released.intersection(group)) for group in run.groups} - {frozenset()}
-        for group in own:
-            groups.setdefault(min(group), set()).add(group)
-        names = frozenset().union(*own)
+        names = frozenset(name for group in run.groups for name in group if name in released)
         joined = names.union(*{cohort_of[name] for name in names if name in cohort_of})
         cohort_of |= dict.fromkeys(joined, joined)
-    order = {name: place for place, name in enumerate(runs)}
-    return [
-        _account(
-            [runs[name] for name in sorted(names, key=order.__getitem__)],
-            [[runs[name] for name in group] for first in names for group in groups.get(first, ())],
-        )
-        for names in dict.fromkeys(cohort_of.values())
-    ]
+    cohorts: dict[frozenset[str], dict[str, Run]] = {}
+    for name in filter(cohort_of.get, runs):
+        cohorts.setdefault(cohort_of[name], {})[name] = runs[name]
+    return list(map(_account, cohorts.values()))
 
 
-def _account(runs: list[Run], groups: list[list[Run]]) -> CohortAccount:
-    last = runs[-1].facts
-    bounds = {r.run_id: b for r in runs if (b := r.facts.file and r.facts.file.membership_upper)}
-    pooled = (pooling.pooled_auc(bounds[run.run_id] for run in group) for group in groups)
+def _account(runs: dict[str, Run]) -> CohortAccount:
+    last, groups = [*runs.values()][-1].facts, (g for run in runs.values() for g in run.groups)
+    history = totals(runs, groups, dict.fromkeys(runs, 0))
+    known = all(release.membership_upper for release in history.releases)
     return CohortAccount(
-        runs=tuple(run.run_id for run in runs),
+        runs=tuple(runs),
         patients=last.patients,
         policy=last.policy,
-        files=max(sum(run.facts.basis != "reissue" for run in group) for group in groups),
+        files=history.release_count,
         cap=last.release_cap,
-        epsilon=max(sum(run.facts.epsilon or 0 for run in group) for group in groups),
-        bound=max(pooled) if len(bounds) == len(runs) else None,
+        epsilon=history.epsilon,
+        bound=pooling.bound_so_far(history) if known else None,
         limit=last.membership_limit,
     )
 

@@ -38,7 +38,11 @@ def enter(
     read = ~patients.read_by(parts)
     budget = record.candidate(selected).budget if selected and not reissued else None
     if selected:
-        _require_still_released(ledger, [part for part in parts if part != record.run_id])
+        if any(ledger.runs()[part].status != "released" for part in set(parts) - {record.run_id}):
+            raise InputError(
+                "Meanwhile the file that this run builds on was withdrawn. Nothing was released.",
+                "Run the command again.",
+            )
         _require_account_unchanged(record, patients.history(None if reissued else read))
     analyses = record.usefulness.analyses if record.usefulness and reuse and reuse.figures else ()
     read |= bool(analyses)
@@ -60,20 +64,12 @@ def enter(
         analyses=tuple(result.label for result in analyses),
         expires=record.expires,
         signoff=policy.signoff,
-        reasons=_reasons(record),
+        reasons=reasons_of(record),
         membership_limit=policy.privacy.membership.limit,
         release_cap=policy.caps.releases,
         **patients.store(ledger, record.run_id, read, record.cohort.split_by != "supplied"),
     )
     ledger.append("run", record.run_id, facts.model_dump(mode="json"))
-
-
-def _require_still_released(ledger: Ledger, parts: list[str]) -> None:
-    if any(ledger.runs()[part].status != "released" for part in parts):
-        raise InputError(
-            "Meanwhile the file that this run builds on was withdrawn. Nothing was released.",
-            "Run the command again.",
-        )
 
 
 def _require_account_unchanged(record: Record, now: History) -> None:
@@ -92,11 +88,11 @@ def _require_account_unchanged(record: Record, now: History) -> None:
         raise InputError(
             "Meanwhile another run has approved a file about these patients, which this run's "
             "bound on membership does not cover. Nothing was released.",
-            "Run the command again. It resumes, and judges the two files together.",
+            "Run the command again. It reuses that file if it can, or judges the two together.",
         )
 
 
-def _reasons(record: Record) -> tuple[str, ...]:
+def reasons_of(record: Record) -> tuple[str, ...]:
     """Return a refusal's obstacles, and the rules that its nearest miss did not pass."""
     decision = record.decision
     nearest = decision.assessments.get(record.usefulness_of or "")

@@ -15,19 +15,13 @@ def file_facts(record: Record) -> FileFacts | None:
         figures = auc_of_figures(record.reuse.figures, record.reuse.members)
         return FileFacts(rows=record.file.rows, model=selected.model, membership_upper=figures)
     # The signed bound would not do: it is pooled with earlier files, or from a weaker attack.
-    rehearsal = getattr(selected, "rehearsal", None)
-    return FileFacts(
-        rows=record.file.rows,
-        model=selected.model,
-        membership_upper=rehearsal.alone_upper if rehearsal else None,
-    )
+    upper = selected.rehearsal.alone_upper if selected.rehearsal else None
+    return FileFacts(rows=record.file.rows, model=selected.model, membership_upper=upper)
 
 
 def file_of(run: Run) -> FileFacts | None:
-    if run.facts.file:
-        return run.facts.file
-    record = _record(run)
-    return file_facts(record) if record else None
+    record = None if run.facts.file else _record(run)
+    return file_facts(record) if record else run.facts.file
 
 
 def columns_of(run: Run) -> tuple[str | None, tuple[str, ...] | None]:

@@ -8,15 +8,14 @@ file beside the database therefore keeps the last link, under a keyed hash of it
 import hashlib
 import hmac
 import json
-import os
 import sqlite3
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from gatekeeper.core.errors import InputError, VerificationError
+from gatekeeper.files import write_atomically
 from gatekeeper.ledger.entries import Entry, Run, runs
 
 SCHEMA_VERSION = 1
@@ -82,15 +81,7 @@ class Ledger:
             self.cohort(digest)
 
     def write_head(self) -> None:
-        descriptor, name = tempfile.mkstemp(dir=self._head.parent, prefix=".ledger.")
-        try:
-            with os.fdopen(descriptor, "wb") as stream:
-                stream.write(self._head_at(len(self.entries)))
-                stream.flush()
-                os.fsync(descriptor)
-            Path(name).replace(self._head)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        write_atomically(self._head, self._head_at(len(self.entries)))
 
     def _prepare(self) -> None:
         (version,) = self._connection.execute("PRAGMA user_version").fetchone()

@@ -67,6 +67,10 @@ class Inputs:
         return self.policy.privacy.smallest_cell.limit
 
     @property
+    def borrowed(self) -> int:
+        return self.released.patient_count if self.released else 0
+
+    @property
     def split_by(self) -> Literal["patient_id", "row", "supplied"]:
         return "supplied" if self.received else "patient_id" if self.request.patient_id else "row"
 

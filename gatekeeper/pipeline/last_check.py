@@ -1,6 +1,7 @@
 """Writing the chosen candidate's files, and the last check on their bytes."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gatekeeper.cohort.cohort import Cohort
@@ -35,7 +36,7 @@ def write_and_check(
     members, private = inputs.members, candidate.budget is not None
     made = read_cohort(rows, members.cohort.tables, audited_digest)
     files, entries, tables = write_files(inputs, work, made, private)
-    finding = _check(inputs, list(files))
+    finding = _check(inputs, files)
     if finding.upper == 0:
         return Approved(entries, build_codebook(tables, inputs.request.output))
     for file in files:
@@ -75,8 +76,11 @@ def _write_table(
     return file, entry, described
 
 
-def _check(inputs: Inputs, files: list[WrittenFile]) -> Finding:
-    cell = inputs.policy.privacy.smallest_cell.limit
+def _check(inputs: Inputs, files: Sequence[WrittenFile]) -> Finding:
+    if inputs.released:
+        earlier = released_tables(inputs.released, inputs.members, inputs.identifiers)
+        files = [replace(f, released=part.rows) for f, part in zip(files, earlier, strict=True)]
+    cell = inputs.smallest_cell
     found = attempt(lambda: check_written(files, inputs.identifiers, cell))
     if isinstance(found, Miss):
         return Finding(rule="rare_values", status="failed", reason=found.reason)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from gatekeeper.analyses.figures import aimed_at
 from gatekeeper.cohort.clean import clean, learn_domains
-from gatekeeper.cohort.cohort import PATIENT, Cohort
-from gatekeeper.cohort.extract import Extract
+from gatekeeper.cohort.cohort import PATIENT, Cohort, with_released
 from gatekeeper.cohort.rules import describe
 from gatekeeper.core.clinical_rules import form_of
 from gatekeeper.core.forms import part_names
@@ -71,7 +70,7 @@ def _cohort_facts(inputs: Inputs) -> CohortFacts:
         split_by=inputs.split_by,
         target=members.schema.target,
         task=members.schema.task,
-        columns=tuple(_treatments(inputs.members, inputs.smallest_cell)),
+        columns=tuple(_treatments(inputs)),
         tables=tuple(_table_facts(extract.cohort)),
         clinical_rules=tuple(map(describe, rules)),
         rule_forms=tuple(map(form_of, rules)),
@@ -80,10 +79,13 @@ def _cohort_facts(inputs: Inputs) -> CohortFacts:
     )
 
 
-def _treatments(members: Extract, smallest_cell: int) -> Iterator[ColumnTreatment]:
+def _treatments(inputs: Inputs) -> Iterator[ColumnTreatment]:
+    members, cell = inputs.members, inputs.smallest_cell
+    behind = with_released(members.cohort, inputs.released).rows
     for name, table in members.tables.items():
         rows, prefix = members.cohort.rows[name], "" if name == MAIN_TABLE else f"{name}."
-        domains = learn_domains(rows, rows[PATIENT].to_numpy(), table.schema, smallest_cell)
+        patients = behind[name][PATIENT].to_numpy()
+        domains = learn_domains(behind[name], patients, table.schema, cell, inputs.borrowed)
         changed = clean(rows, table.schema, domains).changed
         forms = {column.name: column.forms for column in table.schema.mixed}
         for column in table.treatments:

@@ -71,7 +71,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         obstacles.append("earlier_releases")
     trained = checked if read is None else replace(checked, extract=extract.of(read))
     return Outlook(
-        status="deferred" if chosen.patients_needed else "ok",
+        status="ok" if chosen.patients_needed is None else "deferred",
         basis=chosen.basis,
         builds_on=chosen.builds_on,
         newcomers=None if read is None else int(read.sum()),
@@ -88,7 +88,7 @@ def check(request: Path | str, site: Path | str | None, options: Options | None 
         if len(trained.extract.keys)
         else _REISSUE_SECONDS,
         cohort_large_enough=patients >= needed,
-        patients_needed=chosen.patients_needed or needed,
+        patients_needed=needed if chosen.patients_needed is None else chosen.patients_needed,
         history=inputs.known.history() if inputs else account,
         obstacles=tuple(obstacles),
         warnings=(
@@ -198,7 +198,8 @@ def _run_seconds(checked: Checked, alpha: float, options: Options) -> float:
     event_model = len(cohort.history_tables) + cells * _FIT_SECONDS[options.effort]
     screening = 1.5 + rows * columns / 80_000
     audits = len(recipes) if options.ranking == "full" else min(4, len(recipes) + 1)
-    training = [expected_seconds(first_round(r, recipes, options), rows, columns) for r in recipes]
+    first = [first_round(recipe, recipes, options, cohort) for recipe in recipes]
+    training = [expected_seconds(recipe, rows, columns) for recipe in first]
     total = (
         sum(training)
         + screening * (len(recipes) + 3 * audits)

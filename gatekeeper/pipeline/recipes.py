@@ -2,12 +2,13 @@
 
 import re
 
+from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core import pooling
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import holdout_reach, membership_reach, rounds_needed
 from gatekeeper.core.record import Candidate, CohortFacts, EarlierRelease, History, PrivacyBudget
-from gatekeeper.core.schema import RELEASED_ROLES
+from gatekeeper.core.schema import LABEL_TYPES, RELEASED_ROLES
 from gatekeeper.core.shareable import about
 from gatekeeper.execution.options import Options
 from gatekeeper.synthesis.models.catalogue import CATALOGUE
@@ -16,12 +17,18 @@ from gatekeeper.synthesis.steering import most_figures
 
 MOST_REHEARSED = 6  # candidates in one run
 _LOWER_EFFORT = {"quick": "quick", "standard": "quick", "full": "standard"}
+# A file that is large enough to compare models by: its rows in all tables, and its least patients.
+_RACED_ROWS, _RACED_PATIENTS = 50_000, 5_000
 _FOR_OUTSIDE_FILES = "boosted"
 # One step to fewer rows keeps at most this share of them, and at least one in so many.
 _LEAST_CUT, _MOST_CUT = 0.8, 10
 _FEWEST_ROWS = 100
+# Of the evidence on membership, about the share that a step of regularisation leaves.
+_LEFT_BY_A_STEP = 0.7
 _FEWEST_FIGURES = 10
-_MODELS_SHARE = 8  # figures that tell as much about the members as a model does beside them
+# What a model tells about its members by itself, in figures for each column of labels and of
+# numbers. It grows slowly with the members, from this many.
+_A_LABEL, _A_NUMBER, _MEASURED_AT = 2.5, 5, 1700
 _LUCK = 1.25  # times a bound's reach is left between the expected AUC and the limit
 
 
@@ -78,13 +85,15 @@ def figures_afforded(
     # A large cohort gives up a few figures, so that its file can pass without rehearsals.
     on_holdout = holdout_reach(cohort.patients, alpha)
     reach = on_holdout if on_holdout < (headroom - 0.5) / 4 else rehearsed
-    spent = _MODELS_SHARE + 2 * declared  # the file repeats an estimate, and the report prints it
+    types = [column.type for column in cohort.columns if column.role in RELEASED_ROLES]
+    by_model = sum(_A_LABEL if type in LABEL_TYPES else _A_NUMBER for type in types)
+    by_model = round(by_model * (cohort.train_patients / _MEASURED_AT) ** 0.3)
+    spent = by_model + 2 * declared  # the file repeats an estimate, and the report prints it
     all_, half = (
         pooling.figures_for(bound - _LUCK * reach, cohort.train_patients) - spent
-        for bound in (headroom, pooling.half_of(headroom))
+        for bound in (headroom, pooling.scaled(headroom, 0.5))
     )
-    columns = sum(column.role in RELEASED_ROLES for column in cohort.columns)
-    return max(half, min(columns * (columns + 5) // 2, all_))
+    return max(half, min(len(types) * (len(types) + 5) // 2, all_))
 
 
 def steered(recipe: Recipe, cohort: CohortFacts, figures: int, policy: Policy) -> Recipe:
@@ -97,21 +106,25 @@ def steered(recipe: Recipe, cohort: CohortFacts, figures: int, policy: Policy) -
     return recipe.model_copy(update={"rows": rows, "figures": _rounded(figures)})
 
 
-def first_round(recipe: Recipe, recipes: list[Recipe], options: Options) -> Recipe:
-    """A neural model starts the race with the training of the next lower effort."""
-    racing = len(recipes) > 1 and not options.full_budgets and options.ranking != "full"
-    if not racing or not CATALOGUE[recipe.model].neural:
+def first_round(recipe: Recipe, recipes: list[Recipe], options: Options, cohort: Cohort) -> Recipe:
+    """Return the recipe with which a model starts the race.
+
+    A neural one has the training of the next lower effort, and none draws a very large file.
+    """
+    if len(recipes) == 1 or options.full_budgets or options.ranking == "full":
         return recipe
-    lower = _LOWER_EFFORT[recipe.effort]
-    return (
-        recipe
-        if lower == recipe.effort
-        else recipe.model_copy(update={"effort": lower, "figures": 0})
-    )
+    changes: dict[str, object] = {}
+    if CATALOGUE[recipe.model].neural and _LOWER_EFFORT[recipe.effort] != recipe.effort:
+        changes["effort"] = _LOWER_EFFORT[recipe.effort]
+    records = len(cohort.record_patients)
+    rows = max(_RACED_ROWS * records // sum(map(len, cohort.rows.values())), _RACED_PATIENTS)
+    if (recipe.rows or records) > 2 * rows:
+        changes["rows"] = about(rows, 2)
+    return recipe.model_copy(update=changes | {"figures": 0}) if changes else recipe
 
 
 def safer(recipe: Recipe, made: Candidate, training_rows: int, aim: float) -> Recipe | None:
-    """The next recipe for a candidate that leaks, if there is one. `aim` is the AUC to reach.
+    """Return the next recipe for a candidate that leaks, if any. `aim` is the AUC to reach.
 
     Fewer real figures come first. Where they are not all that leaks, the model takes a step too.
     Rows beyond the cohort's own go, since they tell a researcher little more. Then comes stronger
@@ -122,29 +135,37 @@ def safer(recipe: Recipe, made: Candidate, training_rows: int, aim: float) -> Re
         return None
     membership = next((f for f in made.findings if f.rule == "membership"), None)
     measured = (made.rehearsal and made.rehearsal.alone_value) or (membership and membership.value)
-    rows = made.rows
     copies = any(f.rule == "copies" and (f.lower or 0) > 0 for f in made.findings)
+    level, most = recipe.regularisation, _most_regularisation(recipe)
+    has_spare_rows = _LEAST_CUT * made.rows > training_rows
     if recipe.figures:
-        fewer = recipe.model_copy(update={"figures": _rounded(recipe.figures // 2)})
+        recipe = recipe.model_copy(update={"figures": _rounded(recipe.figures // 2)})
         parts = membership.parts if membership else {}
         untraced = max((auc for attack, auc in parts.items() if "tracing" not in attack), default=1)
-        if not copies and untraced <= aim < (measured or 0):
-            return _changed(fewer, made, recipe.regularisation, rows)
-        measured, recipe = untraced, fewer
-        if recipe.regularisation == _most_regularisation(recipe) and not copies and untraced <= aim:
-            return _changed(recipe, made, recipe.regularisation, rows)
+        # The other attacks see the figures too, so they also gain from having fewer.
+        dropped = pooling.auc_of_figures(made.figures - recipe.figures, training_rows * 4 // 5)
+        untraced = min(untraced, pooling.headroom(measured or 1, [dropped]))
+        if not copies and untraced <= aim and (aim < (measured or 0) or level == most):
+            return _changed(recipe, made, level, made.rows)
+        measured = untraced
     if measured and measured > aim and not copies:
+        if not has_spare_rows:
+            # Refits are few, so steps that would not be enough are skipped.
+            luck = max(measured - ((membership and membership.lower) or 0.5), 0) / 3
+            for steps in range(1, most - level + 1):
+                if pooling.scaled(measured - luck, _LEFT_BY_A_STEP**steps) <= aim:
+                    return _changed(recipe, made, level + steps, made.rows)
+            measured, level = pooling.scaled(measured, _LEFT_BY_A_STEP ** (most - level)), most
         guide = pooling.rows_for(aim, measured, made.rows, training_rows)
         rows = about(round(min(max(guide, made.rows / _MOST_CUT), _LEAST_CUT * made.rows)), 2)
-    if rows < made.rows and _LEAST_CUT * made.rows > training_rows:
-        return _changed(recipe, made, recipe.regularisation, max(rows, about(training_rows, 2)))
-    if recipe.regularisation < _most_regularisation(recipe):
-        return _changed(recipe, made, recipe.regularisation + 1, made.rows)
-    return (
-        _changed(recipe, made, recipe.regularisation, rows)
-        if _FEWEST_ROWS <= rows < made.rows
-        else None
-    )
+        if has_spare_rows:
+            return _changed(recipe, made, level, max(rows, about(training_rows, 2)))
+        if rows >= _FEWEST_ROWS:
+            # Chosen rows meet their figures however few they are.
+            return _changed(recipe.model_copy(update={"figures": 0}), made, level, rows)
+    if recipe.regularisation < most:
+        return _changed(recipe, made, max(level, recipe.regularisation + 1), made.rows)
+    return None
 
 
 def reference_recipe(recipe: Recipe, training_rows: int) -> Recipe:

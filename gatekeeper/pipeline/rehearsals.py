@@ -12,7 +12,7 @@ from gatekeeper.core.gate import Outcome, judge
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.policy import Policy
 from gatekeeper.core.power import FOLDS, SHARED_ERROR, can_pass, membership_reach, rounds_needed
-from gatekeeper.core.record import CohortFacts, History
+from gatekeeper.core.record import Candidate, CohortFacts, History
 from gatekeeper.core.rehearsal import (
     Rehearsal,
     contradicts,
@@ -49,12 +49,13 @@ class Rehearser:
     printed: int = 0  # real estimates that the report will show
     earlier_files: tuple[StoredFile, ...] = ()
     released_lift: Finding | None = None  # of the file that this run extends
+    borrowed: int = 0  # its patients, whom the model learns from too
     _rehearsed: set[str] = field(default_factory=set)
     cut_short: set[str] = field(default_factory=set)
 
     @property
     def rounds(self) -> int:
-        return rounds_needed(self.cohort.patients, self.policy, self.alpha)
+        return rounds_needed(self.cohort.patients, self.policy, self.alpha, self.borrowed)
 
     @property
     def can_narrow(self) -> bool:
@@ -66,15 +67,16 @@ class Rehearser:
             and can_pass(*sides, self.policy, self.alpha)
         )
 
-    @property
-    def aim(self) -> float:
-        """The membership AUC at which a file would pass beside the earlier releases."""
+    def aim(self, candidate: Candidate) -> float:
+        """Return the membership AUC at which such a file would pass beside the earlier releases."""
         if isinstance(self._earlier, str):
             return 0.5
-        room = pooling.headroom(
-            self.policy.privacy.membership.limit, [*self._earlier, *self._printed]
-        )
-        return room - 1.2 * membership_reach(self.cohort.patients, self.rounds, self.alpha)
+        reach = membership_reach(self.cohort.patients, self.rounds, self.alpha)
+        found = candidate.rehearsal
+        if found and found.rehearsals == FOLDS * self.rounds and found.alone_upper:
+            reach = max(reach, found.alone_upper - (found.alone_value or 0.5))
+        limit = self.policy.privacy.membership.limit
+        return pooling.headroom(limit, [*self._earlier, *self._printed]) - 1.2 * reach
 
     def test(self, name: str, to_the_end: bool = False) -> None:
         """Unless `to_the_end`, rehearsals stop once the candidate is unlikely to pass."""
@@ -151,6 +153,8 @@ class Rehearser:
         return [o for o in outcomes if o.rule in findings and o.verdict != "pass"]
 
     def _hopeless(self, findings: dict[str, Finding], rounds_done: int) -> bool:
+        if not rounds_done and self.rounds > 1:  # so small a holdout is mostly luck
+            return False
         # The file's own split counts as one rehearsal that shares nothing.
         narrowing = math.sqrt((rounds_done or SHARED_ERROR**2 / FOLDS) / self.rounds)
         return any(

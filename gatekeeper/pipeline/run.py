@@ -157,8 +157,9 @@ def conclude(inputs: Inputs, folder: Path, listener: Listener) -> Run | Deferred
 def _decide(inputs: Inputs, work: Workspace, listener: Listener) -> Record | Deferred:
     chosen, record = choose(inputs), None
     if isinstance(chosen, Reusing):
-        copies.secure(inputs.site, chosen.run, chosen.file.copy)
-        if chosen.patients_needed:
+        if chosen.run.status == "released":
+            copies.secure(inputs.site, chosen.run, chosen.file.copy)
+        if chosen.patients_needed is not None:
             return defer(inputs, chosen, work.folder.parent)
         listener(Event("read", f"This run is the {chosen.basis} of the run {chosen.builds_on}"))
         if chosen.basis == "extension":
@@ -192,17 +193,18 @@ def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Liste
     digest = store_split(inputs, work)
     context = Context(folder=work.folder, real_digest=digest, seed=options.seed, alpha=plan.alpha)
     with open_pool(work, options) as pool:
-        baseline = pool.start(Baseline(context=context))
         control = pool.start(PlantLeak(context=context, share=policy.control_share))
         runner = CandidateRunner(pool, context, listener)
-        shape = plan.cohort.train_rows, len(inputs.members.cohort.schema.columns)
-        first = [first_round(recipe, plan.recipes, options) for recipe in plan.recipes]
+        members = inputs.members.cohort
+        shape = plan.cohort.train_rows, len(members.schema.columns)
+        first = [first_round(recipe, plan.recipes, options, members) for recipe in plan.recipes]
         runner.make(sorted(first, key=lambda recipe: -expected_seconds(recipe, *shape)))
         conclusion = _select(inputs, plan, runner, control.result().value)
         decision = conclusion.decision
         shown = decision.selected or nearest_miss(conclusion.candidates, decision.assessments)
         if shown is None:
             raise _every_model_failed(conclusion.candidates)
+        baseline = pool.start(Baseline(context=context))
         charts = runner.describe(shown)
         if options.keep_work:
             runner.show_released_rows(shown)
@@ -242,6 +244,7 @@ def _select(
             plan.printed,
             earlier,
             inputs.released_lift,
+            inputs.borrowed,
         ),
         policy,
         plan.history,

@@ -28,7 +28,7 @@ class Selection:
     rules: RuleSet
     refits: int  # how many are left
     measure_all: bool
-    # The full recipes of the candidates that have had only a short training so far.
+    # The full recipes of the candidates that have had only their first round so far.
     in_race: dict[str, Recipe] = field(default_factory=dict)
     _refitted: set[str] = field(default_factory=set)
     _by_screening: Ranking | None = None
@@ -51,7 +51,7 @@ class Selection:
             if len(recipes) == min(self.refits, _AT_ONCE):
                 break
             candidate = next(c for c in finished if c.name == name)
-            rows, aim = self.rehearser.cohort.rows, self.rehearser.aim
+            rows, aim = self.rehearser.cohort.rows, self.rehearser.aim(candidate)
             recipe = safer(self.runner.recipes[name], candidate, rows, aim)
             if recipe and recipe.name not in self.runner.recipes:
                 self._refitted.add(name)
@@ -62,7 +62,9 @@ class Selection:
     def _train_further(self) -> bool:
         found = self._assessments()
         waiting = [n for n in self.in_race if found[n].verdict != "error" and not found[n].barred]
-        names = self._can_still_win(waiting)[:_AT_ONCE]
+        # Where all have drawn small files, the best sets the mark before another draws a large one.
+        has_leader = len(self.in_race) < len(self.runner.recipes)
+        names = self._can_still_win(waiting)[: _AT_ONCE if has_leader else 1]
         return self._make([self.in_race.pop(name) for name in names])
 
     def _audit(self) -> bool:
@@ -100,6 +102,11 @@ class Selection:
         if nearest in self.rehearser.cut_short:
             self.rehearser.test(nearest, to_the_end=True)
             return True
+        if (
+            nearest in self.in_race
+            and self.in_race[nearest].rows != self.runner.recipes[nearest].rows
+        ):
+            return self._make([self.in_race.pop(nearest)])  # at the size that was asked for
         names = [c.name for c in candidates if c.name == nearest and c.stage == "screened"]
         if names:
             self.runner.audit(names)

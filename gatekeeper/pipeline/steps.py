@@ -16,7 +16,7 @@ from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.rules import REHEARSED_ALARMS
 from gatekeeper.evaluation.metrics import SCREENING
 from gatekeeper.evaluation.trial import Split, Trial
-from gatekeeper.execution.step import Step
+from gatekeeper.execution.step import Step, free_forgotten
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.files import sha256_of, write_atomically
 from gatekeeper.pipeline.stored_split import StoredSplit, stored_split
@@ -81,6 +81,7 @@ class Fit(Step[Made]):
 
     def run(self) -> Made:
         stored, seed = self.context.stored, self.context.seed
+        _forget_trial()
         if stored.received:
             made = adopt(stored.received, self.recipe, stored.training, seed)
         else:
@@ -203,6 +204,7 @@ class Rehearse(Step[str]):
     def run(self) -> str:
         from gatekeeper.evaluation.rehearsal import ONE_ERROR, measure_trial
 
+        _forget_trial()
         first, fold = _split(self.context), self.fold
         seeds = np.random.SeedSequence([self.context.seed, fold.round, fold.number])
         seed = int(seeds.generate_state(1)[0] >> 1)
@@ -268,6 +270,12 @@ def _trial(context: Context, recipe: Recipe, digest: str) -> Trial:
         figures=recipe.figures,
         received=stored.received,
     )
+
+
+def _forget_trial() -> None:
+    """Make room for another draw."""
+    _trial.cache_clear()
+    free_forgotten()
 
 
 def _keep(context: Context, measured: "Measured") -> str:

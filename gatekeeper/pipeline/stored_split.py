@@ -90,6 +90,7 @@ class StoredSplit:
             scratch=Workspace(self.folder).scratch,
             alpha=alpha,
             identifiers=frozenset(contents.identifiers),
+            released=self.released,
         )
 
     def _read(self, name: str) -> Cohort:

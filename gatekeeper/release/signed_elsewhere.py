@@ -1,7 +1,6 @@
 """Checks reports that an officer signed with their own software, before they are taken in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from gatekeeper.core.errors import InputError, Problem, VerificationError
 from gatekeeper.core.policy import SignoffRole
@@ -12,16 +11,13 @@ from gatekeeper.signing.examine import Signature, examine
 from gatekeeper.site.folder import Site
 
 
-@dataclass(frozen=True)
-class HandedIn:
-    signature: Signature
-    reports: dict[str, bytes]  # by folder; without those that were taken in before
-
-
 def handed_in(
     files: Mapping[str, bytes], editions: Mapping[str, Signed], site: Site, role: SignoffRole
-) -> HandedIn:
-    """Check files, by name. Each must be one of the run's reports, plus this one signature."""
+) -> tuple[Signature, dict[str, bytes]]:
+    """Check files, by name. Each must be one of the run's reports, plus this one signature.
+
+    Returns the signature and, by folder, the reports that were not taken in before.
+    """
     fix = (
         f"Nothing was taken in. Sign fresh copies of {_listed(list(editions))} in the field "
         f"`{role}`, and change nothing else."
@@ -73,7 +69,7 @@ def handed_in(
         )
     if len(_signers(signatures)) > 1:
         raise VerificationError("Different people signed the two reports.", fix)
-    return HandedIn(signatures[0], reports)
+    return signatures[0], reports
 
 
 def _edition_of(pdf: bytes, editions: Mapping[str, Signed], role: SignoffRole) -> str | None:

@@ -95,9 +95,9 @@ def approve_signed(
     """As `approve`, with both editions as the officer signed them elsewhere, by file name."""
     with lock(run, _WAIT_SECONDS):
         editions = _checked(run, site, role, seen).editions
-        given = handed_in(reports, editions, site, role)
-        signed = {n: _valid(sign.preserve(pdf, site), site) for n, pdf in given.reports.items()}
-        who = given.signature.model_dump(include={"role", "name", "fingerprint"})
+        signature, given = handed_in(reports, editions, site, role)
+        signed = {n: _valid(sign.preserve(pdf, site), site) for n, pdf in given.items()}
+        who = signature.model_dump(include={"role", "name", "fingerprint"})
         return _conclude(run, site, role, who, editions, signed)
 
 

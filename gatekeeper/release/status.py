@@ -10,12 +10,14 @@ from gatekeeper.core.errors import InputError
 from gatekeeper.core.record import Record
 from gatekeeper.ledger import queries
 from gatekeeper.ledger.entries import Deferral, Run
+from gatekeeper.ledger.recording import reasons_of
 from gatekeeper.ledger.store import open_ledger
 from gatekeeper.release.publish import read_record
 from gatekeeper.signing.certificates import name_of
 from gatekeeper.site import mail
 from gatekeeper.site.folder import Site
 
+_AS_ENTERED = {"folder", "policy", "recipient", "purpose", "basis", "builds_on"}
 SOON = timedelta(days=30)
 _SOON_FOR_CERTIFICATES = timedelta(days=60)
 _SOON_FOR_LISTS = timedelta(days=2)  # a CA issues them weekly or more often
@@ -95,22 +97,13 @@ def summary(run: Run) -> RunSummary:
     facts = run.facts
     expires, signoff, reasons = facts.expires, facts.signoff, facts.reasons
     if expires is None and (record := record_of(run)):
-        expires, signoff = record.expires, record.policy.signoff
-        if run.status == "refused":
-            outcomes = (o for each in record.decision.assessments.values() for o in each.outcomes)
-            missed = dict.fromkeys(o.rule for o in outcomes if o.verdict != "pass")
-            reasons = (*record.decision.obstacles, *missed)
+        expires, signoff, reasons = record.expires, record.policy.signoff, reasons_of(record)
     waiting = run.status == "awaiting_signoff"
     return RunSummary(
         run_id=run.run_id,
         time=run.time,
         status=run.status,
-        folder=facts.folder,
-        policy=facts.policy,
-        recipient=facts.recipient,
-        purpose=facts.purpose,
-        basis=facts.basis,
-        builds_on=facts.builds_on,
+        **facts.model_dump(include=_AS_ENTERED),
         expires=expires,
         expired=expires is not None and expires < datetime.now(UTC).date(),
         missing_roles=tuple(role for role in signoff if waiting and role not in run.signed),

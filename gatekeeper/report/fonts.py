@@ -38,11 +38,11 @@ def width(text: str) -> float:
     return sum(_widths().get(character, 0.6) for character in text)
 
 
-def shorten(text: str, room: float) -> str:
+def shorten(text: str, em: float) -> str:
     """Fit a label into so many em. The middle goes, as long names tend to differ at the ends."""
     whole = label = " ".join(printable(text).split())
-    kept = min(len(whole), int(room * 5))
-    while width(label) > room and kept > 1:
+    kept = min(len(whole), int(em * 5))
+    while width(label) > em and kept > 1:
         kept -= 1
         tail = kept // 3
         label = f"{whole[: kept - tail]}…{whole[len(whole) - tail :]}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from gatekeeper.core.usefulness import AnalysisResult, Contrast, Effect, Estimate
+from gatekeeper.core.usefulness import AnalysisResult, Contrast, Effect, Estimate, decimals_for
 from gatekeeper.report.language import NOTHING, Formats
 from gatekeeper.report.svg import ACCENT, INK, MUTED, RULE, Canvas
 
@@ -31,10 +31,11 @@ def forest(result: AnalysisResult, formats: Formats) -> Forest:
     """The file's intervals are drawn as the recipient gets them after the correction."""
     pairs = [(c.real, _widened(c.synthetic, result.error_factor)) for c in result.contrasts]
     estimates = [estimate for pair in pairs for estimate in pair if estimate]
-    low, high = min(0, *(e.lower for e in estimates)), max(0, *(e.upper for e in estimates))
+    ends = [0, *(end for estimate in estimates for end in (estimate.lower, estimate.upper))]
+    low, high = min(ends), max(ends)
 
     def place(value: float) -> float:
-        return MARGIN + (value - low) / (high - low) * (LENGTH - 2 * MARGIN)
+        return MARGIN + (value - low) / (high - low or 1) * (LENGTH - 2 * MARGIN)
 
     def shown(value: float) -> float:
         return math.exp(min(value, 700)) if result.ratio else value
@@ -43,7 +44,7 @@ def forest(result: AnalysisResult, formats: Formats) -> Forest:
         if estimate is None:
             return (NOTHING,) * 3
         values = [shown(x) for x in (estimate.value, estimate.lower, estimate.upper)]
-        decimals = _decimals(shown(real.upper) - shown(real.lower))
+        decimals = max(decimals_for(shown(real.upper) - shown(real.lower)), 0)
         if decimals > 6 or max(map(abs, values)) >= 1e7:
             return tuple(map(formats.brief, values))
         return tuple(formats.number(value, decimals) for value in values)
@@ -69,7 +70,7 @@ def forest(result: AnalysisResult, formats: Formats) -> Forest:
         if all(abs(place(value) - other) > 2 * MARGIN for other in taken):
             taken.append(place(value))
             step = (shown(value + (high - low) / 10) - shown(value)) or 1
-            label = formats.brief(round(shown(value), _decimals(step)))
+            label = formats.brief(round(shown(value), max(decimals_for(step), 0)))
             axis.lines([[(taken[-1], 0), (taken[-1], 3)]], MUTED, 0.5)
             axis.text(taken[-1], 10.5, label, "middle")
     return Forest(rows, axis.image())
@@ -92,8 +93,3 @@ def _widened(estimate: Estimate | None, factor: float) -> Estimate | None:
     return Estimate(
         value=estimate.value, lower=estimate.value - reach, upper=estimate.value + reach
     )
-
-
-def _decimals(width: float) -> int:
-    """Enough to show two digits of it."""
-    return max(1 - math.floor(math.log10(width or 1)), 0)

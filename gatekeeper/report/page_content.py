@@ -165,6 +165,12 @@ def briefly_trained(record: Record) -> list[Candidate]:
     ]
 
 
+def briefly_drawn(record: Record) -> list[Candidate]:
+    """Return the candidates that lost the race before they drew a file of the full size."""
+    full = max((candidate.rows or 0 for candidate in record.candidates), default=0)
+    return [c for c in record.candidates if c.rows and not c.rows_asked and 2 * c.rows < full]
+
+
 def misses(record: Record) -> dict[str, int]:
     """For each rule that any candidate missed, how many did."""
     missed = [
@@ -179,10 +185,10 @@ def misses(record: Record) -> dict[str, int]:
 def plotted(spreads: Sequence[Distribution]) -> list[Distribution]:
     """In the table's order. Of a wide table, the columns that are reproduced worst."""
 
-    def gap(spread: Distribution) -> float:
+    def distance(spread: Distribution) -> float:
         return sum(abs(a - b) for a, b in zip(spread.real, spread.synthetic, strict=True))
 
-    worst = {spread.column for spread in sorted(spreads, key=gap)[-MOST_PLOTS:]}
+    worst = {spread.column for spread in sorted(spreads, key=distance)[-MOST_PLOTS:]}
     return [spread for spread in spreads if spread.column in worst]
 
 

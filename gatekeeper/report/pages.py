@@ -24,6 +24,7 @@ from gatekeeper.core.record import Record
 from gatekeeper.core.request import NOT_STATED, Language
 from gatekeeper.core.rules import RULES
 from gatekeeper.core.schema import RELEASED_ROLES
+from gatekeeper.core.usefulness import TABLE_ONE_COLUMNS, TABLE_ONE_LEVELS
 from gatekeeper.report import page_content, plots
 from gatekeeper.report.fonts import printable, shorten
 from gatekeeper.report.forest import forest, kept_shares
@@ -88,6 +89,7 @@ def environment(
         guidance_for=Guidance.of,
         advice_for=page_content.advice_for,
         briefly_trained=page_content.briefly_trained,
+        briefly_drawn=page_content.briefly_drawn,
         plotted=page_content.plotted,
         rule_bar=plots.rule_bar,
         effect_bars=plots.effect_bars,
@@ -98,6 +100,7 @@ def environment(
         heatmap=plots.heatmap,
         worded=page_content.worded,
         most_categories=plots.MOST_CATEGORIES,
+        table_one_size=(TABLE_ONE_COLUMNS, TABLE_ONE_LEVELS),
         released_roles=RELEASED_ROLES,
         all_rules=RULES,
         not_stated=NOT_STATED,

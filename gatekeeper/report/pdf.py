@@ -62,16 +62,8 @@ def render_approval(
     signer: str, role: str, size: tuple[float, float], language: Language, templates: Path | None
 ) -> bytes:
     """A page of that size, in points, which says who approves today."""
-    values = {"signer": signer, "role": role, "signed": datetime.now(UTC).date()}
-    page = pages.fill(
-        "approval.html",
-        language,
-        templates,
-        language=language,
-        width=size[0],
-        height=size[1],
-        **values,
-    )
+    values = {"signer": signer, "role": role, "signed": datetime.now(UTC).date(), "size": size}
+    page = pages.fill("approval.html", language, templates, language=language, **values)
     return _write(_document(page))
 
 

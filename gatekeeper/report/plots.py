@@ -118,7 +118,7 @@ def component_map(
     return canvas.image()
 
 
-def spread_out(points: Sequence[Point], size: Point, gap: float) -> list[Point]:
+def spread_out(points: Sequence[Point], size: Point, spacing: float) -> list[Point]:
     """For each point, the nearest place inside the frame that no earlier label has taken."""
 
     def spiral(x: float, y: float) -> Iterator[Point]:
@@ -131,8 +131,10 @@ def spread_out(points: Sequence[Point], size: Point, gap: float) -> list[Point]:
         free = (
             place
             for place in spiral(*point)
-            if all(gap / 2 <= at <= end - gap / 2 for at, end in zip(place, size, strict=True))
-            and all(math.dist(place, other) >= gap for other in taken)
+            if all(
+                spacing / 2 <= at <= end - spacing / 2 for at, end in zip(place, size, strict=True)
+            )
+            and all(math.dist(place, other) >= spacing for other in taken)
         )
         taken.append(next(free, point))
     return taken

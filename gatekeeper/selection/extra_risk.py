@@ -5,9 +5,10 @@ interval. The privacy metrics have neither, and mostly reward a file for being u
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
+from gatekeeper.core.policy import Priorities
 from gatekeeper.core.record import Candidate
 
 
@@ -31,21 +32,28 @@ SCALES = {
 }
 
 
-def extra_risks(candidates: Iterable[Candidate], standing: Collection[str]) -> dict[str, float]:
-    """From 0 to 1 for each candidate: its largest proven excess over any that is `standing`."""
-    risks = {candidate.name: _risks(candidate) for candidate in candidates}
-    rivals = [found for name, found in risks.items() if name in standing]
+def extra_risks(
+    candidates: Collection[Candidate], standing: Collection[str], priorities: Priorities
+) -> dict[str, float]:
+    """From 0 to 1 for each candidate: its largest proven excess over any that is `standing`.
 
-    def extra(own: dict[str, _Risk]) -> float:
+    A rival that has not met the informed attacker looks safer than it is. It sets the standard for
+    one that has only where privacy is preferred, and is then tested in its turn.
+    """
+    risks = {candidate.name: _risks(candidate) for candidate in candidates}
+
+    def extra(own: Candidate) -> float:
+        any_rival = own.provisional or priorities.prefer == "privacy"
         excesses = (
-            _proven_excess(risk, rival[rule]) / SCALES[rule].unit
-            for rule, risk in own.items()
-            for rival in rivals
-            if rule in rival
+            _proven_excess(risk, risks[rival.name][rule]) / SCALES[rule].unit
+            for rival in candidates
+            if rival.name in standing and (any_rival or not rival.provisional)
+            for rule, risk in risks[own.name].items()
+            if rule in risks[rival.name]
         )
         return min(max([0.0, *excesses]), 1.0)
 
-    return {name: extra(own) for name, own in risks.items()}
+    return {candidate.name: extra(candidate) for candidate in candidates}
 
 
 def _proven_excess(own: _Risk, rival: _Risk) -> float:

@@ -42,7 +42,7 @@ def candidate_scores(
     metrics: Collection[str] | None = None,
 ) -> dict[str, float]:
     """The policy's score of each candidate, over these metrics or all that it has."""
-    risks = extra_risks(candidates, standing)
+    risks = extra_risks(candidates, standing, priorities)
 
     def score(candidate: Candidate) -> float:
         own = [m for m in candidate.measurements if metrics is None or m.metric in metrics]
@@ -139,7 +139,7 @@ def by_first_component(
             screening_metrics=applicable,
         )
     matrix = matrix.without_privacy()
-    risks = extra_risks(candidates, standing)
+    risks = extra_risks(candidates, standing, priorities)
     project = partial(_project, matrix, priorities, np.array([risks[n] for n in matrix.names]))
     axes, merit = project(matrix.scores)
     eligible = np.array([name in standing or not standing for name in matrix.names])
@@ -189,7 +189,7 @@ def with_scores(
     every = candidate_scores(candidates, standing, priorities)
     scores = {name: every[name] for name in audited}
     by_score = tuple(sorted(scores, key=lambda name: -scores[name]))
-    risks = extra_risks(candidates, standing)
+    risks = extra_risks(candidates, standing, priorities)
     return ranking.model_copy(
         update={
             "scores": scores,

@@ -1,7 +1,6 @@
 """The site folder: one hospital's settings, trust roots, seal key, secret and ledger."""
 
 import errno
-import os
 import secrets
 import shutil
 import ssl
@@ -13,6 +12,7 @@ from pathlib import Path
 from cryptography.x509 import Certificate
 
 from gatekeeper.core.errors import InputError
+from gatekeeper.files import write_atomically
 from gatekeeper.signing import certificates
 from gatekeeper.site import settings
 from gatekeeper.site.settings import Holder, Role, Settings
@@ -119,7 +119,9 @@ def create(
         try:
             (draft / CRL_FOLDER).mkdir(parents=True)
             for name, content in contents.items():
-                _write(draft / name, content)
+                (draft / name).parent.mkdir(exist_ok=True)
+                write_atomically(draft / name, content)
+                (draft / name).chmod(0o644 if name.endswith(".pem") else 0o600)
             if inspect:
                 inspect(open_site(draft))
             draft.rename(folder)
@@ -139,12 +141,3 @@ def refuse_existing(folder: Path) -> None:
             f"{folder} already exists and is not an empty folder.",
             f"A site is never overwritten. Name a new folder, or edit its {settings.FILE_NAME}.",
         )
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    path.touch(mode=0o644 if path.suffix == ".pem" else 0o600)
-    with path.open("wb") as stream:
-        stream.write(content)
-        stream.flush()
-        os.fsync(stream.fileno())

@@ -11,7 +11,8 @@ from gatekeeper.cohort import rules as clinical
 from gatekeeper.cohort.clean import clean, learn_domains
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout, joined
 from gatekeeper.cohort.linked.hierarchies import broader_codes
-from gatekeeper.cohort.linked.rules import breaches, mended, with_constants
+from gatekeeper.cohort.linked.rules import breaches, mended
+from gatekeeper.cohort.linked.scope import Scope
 from gatekeeper.core.history_rules import Total
 from gatekeeper.core.request import MAIN_TABLE, Effort
 from gatekeeper.core.schema import Domain
@@ -19,6 +20,8 @@ from gatekeeper.formats.frames import with_columns
 from gatekeeper.synthesis.models.events import EventModel, fit_events
 from gatekeeper.synthesis.models.events.examples import settings_for
 
+_SAMPLE = 6  # times the events that a timeline is learnt from: a larger cohort is sampled first
+_AT_ONCE = 1_000_000  # rows of one table that are drawn and mended together, to bound the memory
 _MENDS = (4, 1, 1, 1)  # passes before each round of leaving out what is still broken
 _MOST_LEFT_OUT = 0.05  # of an outside file's patients, or of a table's incomplete rows
 
@@ -28,23 +31,36 @@ class TrainingHistories:
     real: Cohort
     smallest_cell: int
     effort: Effort  # the run's, whatever a candidate's own
+    borrowed: int = 0  # how many of the first patients are synthetic, and already out
     _models: dict[tuple[int, int], EventModel] = field(default_factory=dict, repr=False)
 
     def event_model(self, regularisation: int, seed: int) -> EventModel:
         """Fit the model, or return the one that an earlier candidate needed."""
         if (regularisation, seed) not in self._models:
-            real = self.real
-            rows = {table.name: self.cleaned(table, real.rows[table.name]) for table in real.tables}
             settings = settings_for(self.effort, regularisation, self.smallest_cell, seed)
+            real, share = self.real, _SAMPLE * settings.events / self.longest_table
+            if share < 1:
+                chosen = np.random.default_rng(seed).random(real.patient_count) < share
+                real = real.of(np.flatnonzero(chosen))
+            rows = {table.name: self.cleaned(table, real.rows[table.name]) for table in real.tables}
             cleaned, settle = Cohort(real.tables, rows), partial(self.settled, seed=seed)
             self._models[regularisation, seed] = fit_events(cleaned, self.domains, settle, settings)
         return self._models[regularisation, seed]
+
+    @property
+    def longest_table(self) -> int:
+        """The rows of the longest table of histories."""
+        return max((len(self.real.rows[t.name]) for t in self.real.history_tables), default=1)
 
     @cached_property
     def domains(self) -> dict[str, dict[str, Domain]]:
         return {
             table.name: learn_domains(
-                rows, rows[PATIENT].to_numpy(), table.table_schema, self.smallest_cell
+                rows,
+                rows[PATIENT].to_numpy(),
+                table.table_schema,
+                self.smallest_cell,
+                self.borrowed,
             )
             for table in self.real.tables
             for rows in [self._broadened(table, self.real.rows[table.name])]
@@ -62,7 +78,8 @@ class TrainingHistories:
         }
 
     def _broadened(self, table: Layout, rows: pd.DataFrame) -> pd.DataFrame:
-        codes = {n: rows[n].map(self._broader[table.name, n]) for n in table.code_parents}
+        ways = {name: self._broader[table.name, name] for name in table.code_parents}
+        codes = {name: rows[name].map(way) for name, way in ways.items() if way}
         broader = {name: rows[name].mask(new.notna(), new) for name, new in codes.items()}
         return with_columns(rows, broader) if broader else rows
 
@@ -111,7 +128,7 @@ class TrainingHistories:
         """
         made, kept = Cohort(made.tables, dict(made.rows)), {}
         for table in (table for table in tables if len(made.rows[table.name])):
-            rows = self.cleaned(table, with_constants(made, table))
+            rows = self.cleaned(table, Scope(made, table).with_constants())
             schema, domains = table.table_schema, self.domains[table.name]
             settled = [*filter(None, [table.time]), *(table.constant if table.repeats else ())]
             repaired, changes = clinical.enforce(
@@ -137,21 +154,26 @@ def draw_histories(
     """Give each patient a history. One who then still breaks a rule gets another, or gives way."""
     model = training.event_model(regularisation, seed)
 
-    def drawn(rows: pd.DataFrame, seed: int) -> Cohort:
-        made = model.draw(rows, partial(training.settled, seed=seed), seed)
-        made = _keeping(
-            made, {t.name: _filled(made, training.real, t) for t in made.history_tables}
-        )
-        return training.keeping_rules(made, made.history_tables, seed)
+    def drawn(chosen: np.ndarray, seed: int) -> Cohort:
+        made = model.draw(patients.iloc[chosen], partial(training.settled, seed=seed), seed)
+        filled = {table.name: _filled(made, training.real, table) for table in made.history_tables}
+        return training.keeping_rules(_keeping(made, filled), made.history_tables, seed)
 
-    made = drawn(patients, seed)
-    if not len(unsound := _unsound(made)):
-        return made
-    spare = np.random.default_rng(seed).integers(len(patients), size=2 * len(unsound) + 10)
-    more = drawn(patients.iloc[np.append(unsound, spare)], seed + 1)
-    sound = ~np.isin(np.arange(more.patient_count), _unsound(more))
-    staying = np.setdiff1d(np.arange(len(patients)), unsound)
-    made = joined([made.of(staying), more.of(np.argsort(~sound, kind="stable")[: len(unsound)])])
+    rows = len(patients) * training.longest_table // training.real.patient_count
+    batches = np.array_split(np.arange(len(patients)), min(rows // _AT_ONCE + 1, len(patients)))
+    parts, unsound = [], []
+    for place, batch in enumerate(batches):
+        sound = _sound(made := drawn(batch, seed + 2 * place))
+        parts.append(made if sound.all() else made.of(np.flatnonzero(sound)))
+        unsound += list(batch[~sound])
+    if unsound:
+        spare = np.random.default_rng(seed).integers(len(patients), size=2 * len(unsound) + 10)
+        more = drawn(np.append(unsound, spare), seed + 1)
+        parts.append(more.of(np.argsort(~_sound(more), kind="stable")[: len(unsound)]))
+    if len(parts) == 1:
+        return parts[0]
+    made = joined(parts)
+    parts.clear()
     # Two draws may nest a code differently.
     disagreeing = [table for table in made.history_tables if _clinical_breaks(made, table)]
     return training.settled(made, disagreeing, seed)
@@ -168,9 +190,8 @@ def adopt_histories(
         received.history_tables,
     )
     made = training.keeping_rules(training.settled(made, tables, seed), tables, seed)
-    if 0 < len(unsound := _unsound(made)) <= _MOST_LEFT_OUT * made.patient_count:
-        return made.of(np.setdiff1d(np.arange(made.patient_count), unsound))
-    return made
+    sound = _sound(made)
+    return made.of(np.flatnonzero(sound)) if 1 - _MOST_LEFT_OUT <= sound.mean() < 1 else made
 
 
 def rule_breaks(cohort: Cohort) -> int:
@@ -185,9 +206,12 @@ def _clinical_breaks(cohort: Cohort, table: Layout) -> int:
     return clinical.violations(rows, table.table_schema, table.rules) if len(rows) else 0
 
 
-def _unsound(cohort: Cohort) -> np.ndarray:
-    found = [each.patients(cohort) for each in breaches(cohort, cohort.history_tables)]
-    return np.unique(np.concatenate([np.zeros(0, int), *found]))
+def _sound(cohort: Cohort) -> np.ndarray:
+    """Flag the patients who break no history rule."""
+    sound = np.full(cohort.patient_count, True)
+    for found in breaches(cohort, cohort.history_tables):
+        sound[found.patients(cohort)] = False
+    return sound
 
 
 def _filled(made: Cohort, real: Cohort, table: Layout) -> np.ndarray:

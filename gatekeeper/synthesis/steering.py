@@ -7,18 +7,20 @@ clinical rules stay as they are, and a history stays whole. Only the aims are re
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.blas import strmm
 
 from gatekeeper.analyses.figures import Aims, Figures
 from gatekeeper.analyses.fitting import RealFit, by_patient, cases_of
 from gatekeeper.cohort.cohort import Cohort
 
 _TIMES_SPARE, _FEWEST_SPARE, _MOST_SPARE = 2, 2_000, 30_000
-_MOST_CELLS = 60_000_000  # of the matrix of patients by figures
+_CHEAP_ROWS = 12_000  # spare ones, which a small cohort gets so that the draw's own luck is small
+_MOST_CELLS = 120_000_000  # of the matrix of patients by figures
+_MOST_CORRELATED = 30_000  # patients from whom the figures' correlations are taken
 _ROWS_A_FIGURE = 4  # a file cannot meet more
-_MOST_OWN = 300  # figures beyond the real ones
 _FURTHEST = 0.5  # standard deviations of the drawn patients, by which a figure is moved
 _ROUNDS = 12
-_BROAD_STEPS = 12
+_BROAD_STEPS = 30
 _FINE_SWAPS, _FINE_PATIENTS = 150, 3_000  # in a round
 # How near is near enough, in standard errors. Where not all can be met, they give way alike.
 _ANSWERS, _OTHER_TERMS, _FIGURES = 0.05, 0.2, 0.15
@@ -27,7 +29,9 @@ _ANSWERS, _OTHER_TERMS, _FIGURES = 0.05, 0.2, 0.15
 def patients_to_draw(wanted: int, aims: Aims) -> int:
     if not aims.declared and not aims.count:
         return wanted
-    spare = _spare(wanted, 1 if aims.real.history_tables else _TIMES_SPARE)  # histories are dear
+    rows_each = sum(map(len, aims.real.rows.values())) / len(aims.real.record_patients)
+    spare = _spare(wanted, max(round(_TIMES_SPARE / rows_each), 1))  # each row takes time to draw
+    spare = max(spare, min(6 * wanted, int(_CHEAP_ROWS / rows_each)) if aims.count else 0)
     return wanted + max(spare, wanted if aims.declared else 0)
 
 
@@ -102,18 +106,21 @@ def _figure_moves(drawn: Cohort, wanted: int, aims: Aims, more_columns: int) -> 
     Beyond the real figures come others, held to what the drawn patients give as a whole. That reads
     no real value, and takes the luck of the draw out of the file.
     """
-    own = min(2 * aims.count, _MOST_OWN) or len(drawn.schema.columns)
-    count = min(aims.count + own, most_figures(wanted))
-    values = Figures.first(count, aims.real, aims.cell).of(drawn)
+    count = min(aims.with_own.count or len(drawn.schema.columns), most_figures(wanted))
+    figures = Figures.first(count, aims.real, aims.cell)
+    moves = figures.of(drawn, more_columns)
+    values = moves[:, : len(figures.products)]
+    if not values.size:
+        return moves
     centre = values.mean(axis=0, dtype=float)
     values -= centre.astype(np.float32)
+    sample = values[:_MOST_CORRELATED]
     # Triangular, so that no real figure's value reaches a figure before it.
-    weights = _whitening((values.T @ values).astype(float) / len(values), 0.01)
+    weights = _whitening((sample.T @ sample).astype(float) / len(sample), 0.01)
     shift = np.clip(weights @ centre, -_FURTHEST, _FURTHEST) * (np.arange(len(centre)) < aims.count)
     unit = np.sqrt(aims.real.patient_count) / wanted
-    moves = np.zeros((len(values), len(centre) + more_columns), np.float32)
-    np.matmul(values, (unit * weights.T).astype(np.float32), out=moves[:, : len(centre)])
-    moves[:, : len(centre)] += (unit * shift).astype(np.float32)
+    strmm(unit, weights, values, side=1, lower=1, trans_a=1, overwrite_b=1)
+    values += (unit * shift).astype(np.float32)
     return moves
 
 
@@ -128,25 +135,30 @@ def _whitening(covariance: np.ndarray, ridge: float) -> np.ndarray:
 def _swap_broadly(
     moves: np.ndarray, miss: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Swap random pairs, each with a chance that grows with how much it helps.
+    """Swap random patients, each with a chance that grows with how much that helps.
 
     That is calibration with the least change of weights (Deville and Särndal 1992). Taking only the
-    most helpful pairs would fill the file with odd patients.
+    most helpful ones would fill the file with odd patients.
     """
-    chosen, share = chosen.copy(), 1.0
+    chosen, share, miss = chosen.copy(), 1.0, miss.astype(np.float32)
+    noise = np.einsum("ij,ij->i", moves, moves) / 2  # what any move of that patient adds
     for _ in range(_BROAD_STEPS):
-        leaving, joining = _sides(chosen, min(chosen.sum(), (~chosen).sum()), rng)
-        harm = moves @ miss.astype(np.float32)
-        helps = harm[leaving] - harm[joining]
-        order = np.argsort(-helps / (1 - rng.random(len(helps))))[: (helps > 0).sum()]
-        order = order[: np.searchsorted(np.cumsum(helps[order]), share * (miss @ miss))]
+        harm = moves @ miss
+        helps = np.where(chosen, 1, -1) * (harm - harm.mean()) - noise
+        able = np.flatnonzero(helps > 0)
+        able = able[np.argsort(-helps[able] / (1 - rng.random(len(able))))]
+        leaving, joining = able[chosen[able]], able[~chosen[able]]
+        gains = harm[leaving[: len(joining)]] - harm[joining[: len(leaving)]]
+        pairs = np.searchsorted(np.cumsum(gains), share * (miss @ miss))
         change = np.zeros(len(chosen), np.float32)
-        change[leaving[order]], change[joining[order]] = -1, 1
+        change[leaving[:pairs]], change[joining[:pairs]] = -1, 1
         reached = miss + change @ moves
         if reached @ reached < miss @ miss:
-            chosen, miss = chosen ^ (change != 0), reached
-        else:
+            chosen, miss, share = chosen ^ (change != 0), reached, min(1.2 * share, 1)
+        elif pairs:
             share /= 2
+        else:
+            break
     return chosen
 
 
@@ -154,11 +166,8 @@ def _swap_finely(
     moves: np.ndarray, miss: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Take out the noise that those chances left, one best pair at a time."""
-    sides, chosen, miss = (
-        _sides(chosen, _FINE_PATIENTS, rng),
-        chosen.copy(),
-        miss.astype(np.float32),
-    )
+    sides = [rng.permutation(np.flatnonzero(side))[:_FINE_PATIENTS] for side in (chosen, ~chosen)]
+    chosen, miss = chosen.copy(), miss.astype(np.float32)
     changes = (-moves[sides[0]], moves[sides[1]])
     sizes = [(change**2).sum(axis=1) for change in changes]
     for _ in range(min(_FINE_SWAPS, *map(len, sides))):
@@ -170,8 +179,3 @@ def _swap_finely(
             miss = reached
             chosen[sides[0][pair[0]]], chosen[sides[1][pair[1]]] = False, True
     return chosen
-
-
-def _sides(chosen: np.ndarray, most: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return up to `most` of the chosen patients, and of the spare ones, in random order."""
-    return [rng.permutation(np.flatnonzero(side))[:most] for side in (chosen, ~chosen)]

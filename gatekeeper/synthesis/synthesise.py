@@ -42,6 +42,7 @@ class TrainingSet:
     smallest_cell: int
     effort: Effort = "standard"  # the run's, whatever a candidate's own
     released: Cohort | None = None  # synthetic patients who are already out, in an extension
+    borrowed: int = 0  # how many of the cohort's first patients are such ones
 
     @property
     def schema(self) -> Schema:
@@ -61,18 +62,21 @@ class TrainingSet:
 
     @cached_property
     def histories(self) -> TrainingHistories:
-        return TrainingHistories(self.cohort, self.smallest_cell, self.effort)
+        return TrainingHistories(self.cohort, self.smallest_cell, self.effort, self.borrowed)
 
     @cached_property
     def domains(self) -> dict[str, Domain]:
-        return learn_domains(self.rows, self.patients, self.schema, self.smallest_cell)
+        return learn_domains(
+            self.rows, self.patients, self.schema, self.smallest_cell, self.borrowed
+        )
 
     @cached_property
     def with_released(self) -> "TrainingSet":
         """What a model learns from."""
         if self.released is None:
             return self
-        return replace(self, cohort=extension.flagged(self.released, self.cohort), released=None)
+        both = extension.flagged(self.released, self.cohort)
+        return replace(self, cohort=both, released=None, borrowed=self.released.patient_count)
 
     @cached_property
     def bounded(self) -> "TrainingSet":
@@ -165,14 +169,12 @@ def _draw(recipe: Recipe, members: TrainingSet, count: int | None, seed: int) ->
         raise GatekeeperError(f"It returned {len(sample.rows)} rows instead of {job.rows}.")
     domains = sample.domains if private else training.domains
     assert domains is not None
-    kept = extension.newcomers_of(sample.rows, count) if released else sample.rows
+    kept = extension.newcomers_of(sample.rows, count, job) if released else sample.rows
     made = _finish(kept, recipe, training, domains, seed)
     drawn = made.within(draw_histories(training.histories, made.rows, recipe.regularisation, seed))
-    if not released:
-        return drawn
-    own = extension.unflagged(drawn.cohort, members.cohort)
-    # No label or extreme may belong to a few of the members, whatever the released rows show.
-    return replace(drawn, cohort=own) if private else adopt(own, recipe, members, seed)
+    if released:
+        return replace(drawn, cohort=extension.unflagged(drawn.cohort, members.cohort))
+    return drawn
 
 
 def _finish(

@@ -74,13 +74,11 @@ def test_a_large_cohort_leaves_half_for_later_files_and_a_spent_one_reads_nothin
     assert max(afforded(30_000, 0.6), afforded(30_000, None), afforded(250)) < 10
 
 
-@pytest.mark.parametrize(
-    ("informed", "name"), [(0.53, "boosted-figures50"), (0.6, "boosted-figures50-refit1")]
-)
-def test_fewer_figures_are_the_first_step_to_a_safer_file(informed, name):
+@pytest.mark.parametrize(("informed", "refit"), [(0.53, ""), (0.58, "-refit1"), (0.6, "-refit2")])
+def test_fewer_figures_are_the_first_step_to_a_safer_file(informed, refit):
     parts = {"tracing": 0.61, "informed": informed}
     found = Finding(rule="membership", value=0.61, lower=0.59, upper=0.63, parts=parts)
     changes = {"findings": (found,), "figures": 100, "rows": 2000, "rehearsal": None}
     recipe = Recipe(name="boosted", model="boosted", title="", rows=2000, figures=100)
     step = safer(recipe, candidate("boosted").model_copy(update=changes), 2000, 0.57)
-    assert (step.name, step.figures, step.rows) == (name, 50, 2000)
+    assert (step.name, step.figures, step.rows) == (f"boosted-figures50{refit}", 50, 2000)

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -93,3 +95,17 @@ def test_the_codebooks_python_lines_give_the_corrected_interval(run, monkeypatch
     factor = float(re.findall(r"by at least (\d+\.\d)", advice)[0])
     assert factor >= 2**0.5 and names["fit"].cov_type == "cluster"
     assert list(names["reach"]) == pytest.approx(list(1.96 * factor * names["fit"].bse))
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_the_codebooks_r_lines_give_the_same_interval(run):
+    advice = json.loads((run / "release/datapackage.json").read_text())["description"]
+    lines = re.findall(r"```r\n(.*?)```", advice, re.S)[0].replace("~ID", "~patient_id")
+    lines = lines.replace("OUTCOME", "score").replace("EXPOSURE", "treated")
+    printed = subprocess.check_output(["Rscript", "-"], input=lines, cwd=run / "release", text=True)
+    file = pd.read_csv(run / "release/synthetic.csv")
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": file.patient_id.factorize()[0]}}
+    fit = formulas.ols("score ~ treated", file).fit(**clustered)
+    reach = 1.96 * float(re.findall(r"by at least (\d+\.\d)", advice)[0]) * fit.bse["treated"]
+    expected = [fit.params["treated"] - reach, fit.params["treated"] + reach]
+    assert list(map(float, printed.split()[-2:])) == pytest.approx(expected, abs=1e-4)

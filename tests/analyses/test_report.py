@@ -48,6 +48,14 @@ def test_the_recipient_gets_the_estimates_the_correction_and_the_warning():
     assert "mit 3,07" in text_of(record_with(language="de"))
 
 
+@pytest.mark.parametrize("contrasts", [RESULT.contrasts, ()])
+def test_an_analysis_that_no_rule_judged_is_not_called_validated(contrasts):
+    shown = RESULT.model_copy(update={"required": False, "contrasts": contrasts})
+    text = text_of(make_record(usefulness=u.Usefulness(analyses=(shown,)), unasked=("estimates",)))
+    assert "No analysis was validated" in text and "vouches for no estimate" in text
+    assert "were held to the real answer" not in text and "from other analyses" not in text
+
+
 def test_without_analyses_no_estimate_is_vouched_for():
     assert "vouches for no estimate" in text_of(make_record(unasked=("estimates",)))
 

@@ -6,13 +6,14 @@ import pytest
 from anonymeter.evaluators import InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator
 
 from gatekeeper.evaluation.metrics.catalogue import ANONYMETER, measure
+from gatekeeper.evaluation.metrics.privacy import anonymeter
 from gatekeeper.evaluation.trial import Trial
 from tests.metrics.cohorts import patients, split
 
 
 def test_they_are_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
     risks = defaultdict(list)
-    for evaluator in (InferenceEvaluator, LinkabilityEvaluator, SinglingOutEvaluator):
+    for evaluator in (InferenceEvaluator, LinkabilityEvaluator):
 
         def spied(self, *mode, evaluate=evaluator.evaluate, **options):
             evaluate(self, *mode, **options)
@@ -24,10 +25,24 @@ def test_they_are_the_risks_of_the_three_evaluators(tmp_path, monkeypatch):
     recorded = {m.metric: m.value for m in measure(trial, ANONYMETER)}
     assert recorded["linkability"] in risks[LinkabilityEvaluator,]
     assert recorded["attribute_inference"] in risks[InferenceEvaluator,]
-    for mode in ("univariate", "multivariate"):
-        folds = risks[SinglingOutEvaluator, mode]
-        sums = [min(sum(folds[start : start + 4]), 1) for start in range(0, len(folds), 4)]
-        assert pytest.approx(recorded[f"singling_out_{mode}"]) in sums
+
+
+def test_singling_out_is_the_sum_of_the_evaluators_risks_on_the_folds(tmp_path):
+    real = split(tmp_path)
+    trial = Trial.from_rows(real, real.train)
+    tables = trial.cached(anonymeter._tables)
+    sides = [tables.control, *(tables.members[fold::4] for fold in range(4))]
+    control, *folds = (side.head(min(map(len, sides))) for side in sides)
+    settings = {"n_attacks": 80, "max_attempts": 120, "seed": real.seed, "control": control}
+    risks = [
+        SinglingOutEvaluator(fold, tables.synthetic, n_cols=fold.shape[1], **settings)
+        .evaluate("multivariate")
+        .risk()
+        .value
+        for fold in folds
+    ]
+    found = anonymeter.singling_out_multivariate(trial).value
+    assert 0.5 < found == pytest.approx(min(sum(risks), 1))
 
 
 def test_they_repeat_and_tell_a_copy_from_fresh_patients_despite_apostrophes_and_gaps(tmp_path):

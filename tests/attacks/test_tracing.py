@@ -12,6 +12,7 @@ from gatekeeper.core.schema import Column, Schema
 from gatekeeper.evaluation.attacks.references import Scored, reference_attacks
 from gatekeeper.evaluation.attacks.tracing import tracing_scores
 from gatekeeper.evaluation.intervals import auc
+from gatekeeper.evaluation.rehearsal import measure_trial
 from gatekeeper.evaluation.trial import Split, Trial
 
 SCHEMA = Schema(columns=[Column(name=f"x{number}", type="number") for number in range(20)])
@@ -36,7 +37,7 @@ def traced(seed, *, steered, attacked=PATIENTS, figures=FIGURES):
 @pytest.mark.parametrize("steered", [True, False])
 def test_exact_figures_give_away_what_theory_says_and_fresh_patients_nothing(steered, attacked):
     found = [
-        auc(traced(seed, steered=steered, attacked=attacked), MEMBER[:attacked]).value
+        auc(traced(seed, steered=steered, attacked=attacked)[0], MEMBER[:attacked]).value
         for seed in range(4)
     ]
     expected = NormalDist().cdf(np.sqrt(steered * FIGURES / (2 * MEMBER.sum())))
@@ -45,7 +46,21 @@ def test_exact_figures_give_away_what_theory_says_and_fresh_patients_nothing(ste
 
 def test_it_counts_among_the_membership_attacks_only_where_figures_were_aimed_at():
     assert traced(0, steered=True, figures=0) is None
-    noise = np.random.default_rng(0).normal(size=(6, PATIENTS))
+    noise = np.random.default_rng(0).normal(size=(9, PATIENTS))
     halves = [Scored(np.arange(PATIENTS) % 2 == side, *noise[side::3]) for side in (0, 1)]
     found = reference_attacks(Scored(MEMBER, *noise[2::3], traced(0, steered=True)), halves, [])
     assert found["tracing"].value > found["informed_tracing"].value > found["informed"].value
+
+
+def test_exact_histograms_give_their_patients_away_without_any_copied_row():
+    settings = {"schema": SCHEMA, "smallest_cell": 5, "seed": 0, "scratch": Path()}
+    first, rng = Split(cohort=cohort(0), held_out=~MEMBER, **settings), np.random.default_rng(0)
+
+    def scored(held_out):
+        split = first.holding_out(held_out, 0.05)
+        shuffled = Cohort.flat(SCHEMA, split.train.apply(rng.permutation))
+        return measure_trial(Trial(split=split, synthetic=shuffled), first).scored
+
+    halves = [scored(np.arange(PATIENTS) % 2 == side) for side in (0, 1)]
+    found = reference_attacks(scored(~MEMBER), halves, [])
+    assert found["informed_histograms"].value > 0.7 > 0.6 > found["informed"].value

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -12,17 +11,11 @@ from gatekeeper.cli.main import main
 from gatekeeper.demo.falls import simulate
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.synthesis.models.catalogue import CATALOGUE
-from tests.commands import edited, trial_site
+from tests.commands import edited, installed, trial_site
 
 
 def gatekeeper(*words, code=0):
-    done = subprocess.run(
-        [sys.executable, "-m", "gatekeeper", *map(str, words), "--json"],
-        capture_output=True,
-        text=True,
-        stdin=subprocess.DEVNULL,
-        check=False,
-    )
+    done = installed(*words, "--json")
     assert done.returncode == code, done.stderr
     return json.loads(done.stdout), done.stdout + done.stderr
 

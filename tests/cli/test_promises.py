@@ -295,6 +295,23 @@ def test_only_a_trial_site_runs_a_request_for_nobody(here, key):
     assert not gatekeeper("ledger", "list")["runs"]
 
 
+def test_a_second_request_waits_for_the_first_ones_sign_off_and_then_shares_its_file(here):
+    edited(here / "request.yaml", recipient="Another group")
+    second = ("run", "request.yaml", "--out", "second", *QUICK)
+    assert gatekeeper("check", "request.yaml")["status"] == "deferred"
+    assert gatekeeper("check", "request.yaml", "--fresh")["basis"] == "new"
+    reply = gatekeeper(*second)
+    assert (reply["status"], reply["patients_needed"]) == (
+        "deferred",
+        0,
+    ) and "sign-off" in reply.text
+    assert len(gatekeeper("ledger", "list")["runs"]) == len(gatekeeper("status")["deferred"]) == 1
+    gatekeeper(*APPROVE)
+    reply = gatekeeper(*second)
+    assert (reply["status"], reply["basis"]) == ("awaiting_signoff", "reissue")
+    assert not gatekeeper("status")["deferred"]
+
+
 def with_mail(here, port, **settings):
     to = {"it": "it@example.org", "dpo": ["dpo@example.org"], "requester": "study@example.org"}
     mail = {"host": "127.0.0.1", "port": port, "sender": "gatekeeper@example.org", "to": to}

@@ -6,6 +6,7 @@ from gatekeeper.core.decision import assess, decide, replay
 from gatekeeper.core.measurement import Finding, Measurement
 from gatekeeper.core.policy import Caps, Policy
 from gatekeeper.core.record import Control, History, PrivacyBudget, Record
+from gatekeeper.core.rehearsal import Rehearsal
 from gatekeeper.core.rules import RULES, rule_set
 from gatekeeper.core.shareable import cut
 from tests.records import (
@@ -79,6 +80,14 @@ def test_caps(caps, history, obstacle):
     policy, private = CONTROLLED.model_copy(update={"caps": caps}), candidate("a", budget=BUDGET)
     assert decide_on(private, policy=policy).selected == "a"
     assert decide_on(private, policy=policy, history=history).obstacles == (obstacle,)
+
+
+@pytest.mark.parametrize(("alone", "named"), [(0.58, True), (0.63, False), (None, False)])
+def test_earlier_releases_are_named_only_if_the_file_passes_without_them(alone, named):
+    rehearsal = Rehearsal(alone_value=alone and alone - 0.02, alone_upper=alone)
+    pooled = candidate("a", membership=(0.61, 0.62, 0.64))
+    decision = decide_on(pooled.model_copy(update={"rehearsal": rehearsal}))
+    assert decision.status == "refused" and ("earlier_releases" in decision.obstacles) == named
 
 
 def test_a_policy_can_require_differential_privacy():

@@ -112,12 +112,22 @@ def test_every_attack_with_an_interval_counts(rule):
 
 def test_only_a_candidate_that_could_be_released_sets_the_standard():
     candidates = field((0.517, 0.52, 0.523))
-    assert extra_risks(candidates, {"faithful"})["faithful"] == 0
+    assert extra_risks(candidates, {"faithful"}, PUBLIC.ranking)["faithful"] == 0
+
+
+def test_a_rival_that_met_only_cheap_attacks_sets_the_standard_only_where_privacy_is_preferred():
+    tested = candidate("tested", membership=(0.54, 0.57, 0.59))
+    rival = candidate("rival", **SAFE).model_copy(update={"provisional": True})
+    private, useful = (
+        extra_risks([tested, rival], {"tested", "rival"}, policy.ranking)["tested"]
+        for policy in (PUBLIC, CONTROLLED)
+    )
+    assert private > 0.5 and useful == 0
 
 
 def test_an_estimate_under_chance_sets_no_standard():
     lucky = candidate("lucky", membership=(0.44, 0.45, 0.451))
-    assert extra_risks([lucky, candidate("a", **SAFE)], {"lucky", "a"})["a"] == 0
+    assert extra_risks([lucky, candidate("a", **SAFE)], {"lucky", "a"}, PUBLIC.ranking)["a"] == 0
 
 
 def test_a_candidate_that_only_its_risk_holds_back_is_named_for_a_refit():

@@ -7,6 +7,7 @@ import pytest
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.cohort.patient_weight import counted_rows
 from gatekeeper.core.request import Request, Source
+from gatekeeper.core.schema import Schema
 from gatekeeper.evaluation.attacks.held_values import held_values
 from gatekeeper.evaluation.metrics.catalogue import measure
 from gatekeeper.evaluation.metrics.floors import floor_findings
@@ -62,7 +63,7 @@ def test_a_file_without_the_spike_loses_no_fidelity(real, tmp_path):
 def test_only_a_few_patients_make_a_spike_and_a_panel_counts_as_one_hit():
     def flagged(real, shown, whose):
         rows = pd.concat([usual, pd.DataFrame(real)], ignore_index=True)
-        held = held_values(rows[["day"]], rows["patient"].to_numpy(), 5, {})["day"]
+        held = held_values(rows[["day"]], rows["patient"].to_numpy(), 5, Schema(columns=()))["day"]
         made = pd.concat([usual, pd.DataFrame({"patient": whose, "day": [7.0] * shown})])
         return held.pointing(made["day"], counted_rows(made["patient"].to_numpy(), 5)).any()
 

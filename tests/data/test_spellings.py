@@ -161,7 +161,7 @@ def test_what_is_ambiguous_names_the_column_the_count_and_the_setting(
         ('a,b\n1,2\n3,"SECRET\n', "never closes"),
         ("a,b\n1,SECRET\0\n", "Line 2 holds a NUL.*again.$"),
         ("a,b\n" + "1,2\n" * 600_000 + "\0" * 9, "Line 600,002 holds a NUL"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or incomplete"),
     ],
     ids=lambda given: str(given)[:20],
 )

@@ -1,5 +1,6 @@
 """Real worker processes, local and behind Dask, on steps that misbehave."""
 
+import psutil
 import pytest
 
 from gatekeeper.core.errors import InputError
@@ -42,6 +43,16 @@ def test_a_fault_costs_one_step(work, code, limits, reason):
         assert pool.start(Do(code="pass")).result().value or "time_limit" in limits
     assert reason in error and "Jane" not in error
     assert not work.result(bad.key).exists()
+
+
+def test_steps_that_do_not_fit_side_by_side_take_turns(work, monkeypatch):
+    own = psutil.Process().memory_info().rss / 1e9
+    monkeypatch.setattr(Options, "gb_together", lambda _: own + 1)
+    hog = "hog = b'x' * 7 * 10**8; time.sleep(3); open(f'{name}-{os.getpid()}', 'w').close()"
+    with open_pool(work, Options(workers=2)) as pool:
+        started = [pool.start(Do(code=f"name = 'done{n}'; {hog}")) for n in range(2)]
+        assert all(future.result().value for future in started)
+    assert len({path.name.partition("-")[2] for path in work.scratch.glob("done?-*")}) == 1
 
 
 def test_a_full_disk_stops_the_run_instead_of_costing_a_candidate(work):

@@ -4,9 +4,11 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from gatekeeper.synthesis.models.boosted.choice import toss
 from gatekeeper.synthesis.models.boosted.trees import FoldedTrees
+from gatekeeper.synthesis.models.neural import Adam
 from tests.generators.tables import generate, job_for, labels, ward
 
 
@@ -47,7 +49,7 @@ def test_boosted_does_not_learn_one_patients_many_rows():
 
 def test_a_toss_gives_each_band_of_chances_its_expected_count():
     chances = np.tile([0.1, 0.7], 500)
-    upper = toss(np.log(chances / (1 - chances)), 0.4, np.random.default_rng(0))
+    upper = toss(np.log(chances / (1 - chances)), 0.4, np.random.default_rng(0), systematic=True)
     assert (upper[::2].sum(), upper[1::2].sum()) == (50, 350)
 
 
@@ -69,3 +71,16 @@ def test_the_trees_are_those_of_lightgbms_python_interface():
         assert trees.predict(0, features, 5) == pytest.approx(wanted)
     odds = (start + wanted)[held]
     assert losses[4] == pytest.approx(np.logaddexp(0, np.where(labels[held], -odds, odds)).sum())
+
+
+@pytest.mark.parametrize("theirs", [torch.optim.Adam, torch.optim.AdamW])
+def test_the_optimiser_takes_pytorchs_own_steps(theirs):
+    weights = [torch.linspace(-1, 2, 6).requires_grad_() for _ in range(2)]
+    settings = {"lr": 0.1, "betas": (0.5, 0.9), "weight_decay": 0.3}
+    ours = Adam(weights[:1], **settings, decoupled=theirs is torch.optim.AdamW)
+    for own, optimiser in zip(weights, (ours, theirs(weights[1:], **settings)), strict=True):
+        for _ in range(5):
+            optimiser.zero_grad()
+            own.sin().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(*weights)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.record import Record
@@ -65,7 +66,10 @@ class Hospital:
     def request(self, name, rows, target="died", flags=(), **changes):
         ids = ("--patient-id", rows.columns[rows.columns.str.lower() == "patient_id"][0])
         request = drafted(rows, self.folder / name, "--target", target, *ids, *flags)
-        return edited(request, **{"recipient": f"Group {name}"} | changes)
+        # Only a larger export's draft takes it for a rule that no age exceeds the blood pressure.
+        rules = yaml.safe_load(request.read_text()).get("rules", [])
+        rules = [rule for rule in rules if rule.get("second") != "sbp"]
+        return edited(request, **{"recipient": f"Group {name}", "rules": rules} | changes)
 
     def command(self, *words, code=0):
         return gatekeeper(*words, "--site", self.site, code=code)

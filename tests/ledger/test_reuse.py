@@ -1,14 +1,18 @@
 """A cohort's life after its first release, through the real commands."""
 
+import io
+import re
 import shutil
 from datetime import timedelta
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
 from gatekeeper.cohort.extract import read_extract
+from gatekeeper.cohort.split import is_holdout
 from gatekeeper.core.decision import replay
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Record
@@ -106,6 +110,26 @@ def test_no_estimate_of_version_2_is_sealed_again_unfitted(hospital, monkeypatch
     assert hospital.run(request)["basis"] == "reissue"
     (fitted,) = hospital.record("again").usefulness.analyses
     assert fitted.contrasts and hospital.record("again").reuse.retested
+
+
+def test_a_file_of_version_2_whose_histograms_give_patients_away_is_not_reused(
+    hospital, monkeypatch
+):
+    find, rng, real = copies.find, np.random.default_rng(0), admissions(FIRST)
+    request = hospital.request("again", real)
+    extract = read_extract(load_request(request))
+    members = extract.of(~is_holdout(extract.keys, SECRET)).cohort.records
+
+    def older(*arguments):
+        copy = find(*arguments)
+        file = pd.read_csv(io.BytesIO(copy.files["synthetic.csv"]))
+        exact = {name: np.resize(rng.permutation(members[name]), len(file)) for name in file}
+        leaked = {"synthetic.csv": file.assign(**exact).to_csv(index=False).encode()}
+        return copies.Copy(copy.record.model_copy(update={"version": 2}), copy.written, leaked)
+
+    monkeypatch.setattr(copies, "find", older)
+    reply = hospital.command("check", request)
+    assert reply["basis"] == "new" and "may give patients away" in reply.text
 
 
 def changed(rows, count):
@@ -252,6 +276,10 @@ def test_an_extension_adds_rows_for_the_newcomers_and_reads_nobody_else(extended
         assert shown[rule].upper == max(found) > min(found)
     said = text_of(hospital.folder / "grown/run/release/report.pdf")
     assert "no earlier release about the new patients" in said and "side by side" not in said
+    assert "is about the newest rows and their patients alone" in said
+    # Chance alone gives 1.5, and the added half was partly learnt from the first.
+    factor = re.search(r"multiply the standard error by at least (\d\.\d)", said)[1]
+    assert float(factor) >= 1.7 and f"at least {factor}" in record.codebook.package.description
 
 
 def test_an_extended_file_is_reissued_whole_and_counts_once_for_each_patient(extended):
@@ -273,6 +301,7 @@ def test_an_earlier_part_that_breaks_the_policy_does_not_replay(extended):
     assert "earlier rows do not meet" in replay(Record.model_validate(record))[0]
 
 
+@pytest.mark.long
 def test_a_new_file_is_attacked_together_with_the_earlier_one(hospital):
     rows = admissions(FIRST + 400).rename(columns={"hb": "haemoglobin"}).drop(columns="ward")
     request = hospital.request("anew", rows, policy=policy_file(hospital, membership=0.75))

@@ -10,6 +10,7 @@ from gatekeeper.cohort.extract import read_extract
 from gatekeeper.cohort.linked.hierarchies import broader_codes
 from gatekeeper.core.request import Hierarchy
 from gatekeeper.demo.kidney_clinic import write_linked_demo
+from gatekeeper.synthesis.models.events.scale import fit_scale
 from tests.commands import gatekeeper, trial_site
 from tests.linked.clinic import admissions, draft, drawn
 
@@ -68,6 +69,64 @@ def test_intervals_abut_pass_their_state_on_and_end_with_the_follow_up(tmp_path)
     )
     assert ((ends.goes == "dead") == (ends.died == "1")).all() and "dead" not in set(before.goes)
     assert len(made) == pytest.approx(len(spells), rel=0.15)
+
+
+def test_monthly_rows_keep_their_month_and_their_running_sum(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rows_of(people(300, rng), rng.integers(2, 9, 300))
+    month = rng.integers(600, 640, 300)[rows.index] + rows.groupby(level=0).cumcount()
+    rows = rows.assign(month=month.to_numpy().astype("M8[M]"), dose=rng.integers(1, 40, len(rows)))
+    rows["so_far"] = rows.groupby(level=0).dose.cumsum()
+    (made,) = drawn(draft(tmp_path, {"rows": rows}, ["month"]).request)
+    each = made.groupby("patient_id")
+    assert (made.month.dt.day == 1).all() and each.month.diff().dropna().dt.days.max() == 31
+    assert (made.so_far == each.dose.cumsum()).all()
+    assert len(made) == pytest.approx(len(rows), rel=0.15)
+
+
+def test_the_patients_last_day_gives_way_to_steady_timestamps(tmp_path):
+    rng = np.random.default_rng(0)
+    patients = people(300, rng)
+    patients["came"] = pd.Timestamp("2022") + pd.to_timedelta(rng.integers(0, 9000, 300), "h")
+    charts = rows_of(patients, rng.integers(0, 9, 300))
+    charts = charts.assign(hour=1 + 10 * charts.groupby(level=0).cumcount())
+    charts["charted"] = charts.came + pd.to_timedelta(charts.hour - 1, "h")
+    patients["last_day"] = charts.groupby(level=0).charted.max().dt.floor("D")
+    tables = {"patients": patients, "charts": charts[["patient_id", "charted", "hour"]]}
+    patients, made = drawn(
+        draft(tmp_path, tables).request,
+        lambda rows: rows.assign(last_day=rows.last_day + pd.Timedelta("1D")),
+    )
+    patients, each = patients.set_index("patient_id"), made.groupby("patient_id").charted
+    assert each.max().dt.floor("D").reindex(patients.index).equals(patients.last_day)
+    assert set(each.diff().dropna()) == {pd.Timedelta("10h")}
+    since = made.charted - made.patient_id.map(patients.came)
+    assert (since == pd.to_timedelta(made.hour - 1, "h")).all() and len(made) > 0.8 * len(charts)
+
+
+def test_who_has_a_kind_of_row_follows_the_patient_however_long_the_history(tmp_path, monkeypatch):
+    monkeypatch.setattr("gatekeeper.synthesis.histories._AT_ONCE", 4000)  # so in several batches
+    rng = np.random.default_rng(0)
+    patients = people(600, rng)
+    tests = rows_of(patients, rng.integers(2, 30, 600))
+    once = ~tests.sample(frac=1, random_state=0).index.duplicated()
+    tests = tests.sample(frac=1, random_state=0).assign(day=rng.integers(0, 3000, len(tests)))
+    biopsy = once & (rng.random(len(tests)) < np.where(tests.height > 172, 0.9, 0.1))
+    tests["test"] = np.where(biopsy, "biopsy", rng.choice(["sodium", "urea"], len(tests)))
+    tables = {"patients": patients, "tests": tests[["patient_id", "day", "test"]]}
+    patients, made = drawn(draft(tmp_path, tables, ["tests=day"]).request)
+    biopsied = made.patient_id[made.test == "biopsy"]
+    short, tall = patients.patient_id.isin(biopsied).groupby(patients.height > 172).mean()
+    assert len(patients) == 600 and biopsied.is_unique and short < 0.2 and tall > 0.7
+
+
+def test_a_heaped_value_keeps_its_share_and_chance_counts_do_not():
+    rng = np.random.default_rng(0)
+    real = np.append(rng.integers(0, 200, 2000), [120] * 200).astype(float)
+    drawn = fit_scale(real, np.arange(len(real)), 5).numbers(rng.normal(size=100_000))
+    ours, theirs = (np.bincount(v.astype(int), minlength=200) / len(v) for v in (real, drawn))
+    assert theirs[120] == pytest.approx(ours[120], rel=0.1)
+    assert np.corrcoef(ours[5:115], theirs[5:115])[0, 1] < 0.6
 
 
 def test_a_table_of_deaths_bounds_the_others(tmp_path):

@@ -44,7 +44,7 @@ def test_references_remove_how_ordinary_a_patient_is_and_add_nothing(shift):
         held = rng.permutation(2000) % folds
         members = [held != fold for fold in range(folds)]
         scores = [usual + shift * member + rng.normal(size=2000) for member in members]
-        return [Measured(Scored(m, s, s)) for m, s in zip(members, scores, strict=True)]
+        return [Measured(Scored(m, s, s, s)) for m, s in zip(members, scores, strict=True)]
 
     found = Rehearsals(round_(2), [round_(5) for _ in range(4)]).rehearsed("membership", 0.01)
     best_possible = NormalDist().cdf(shift / 2**0.5)

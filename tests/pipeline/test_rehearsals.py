@@ -1,9 +1,14 @@
 """The informed attacker, rehearsals and pooling in whole runs, on made-up generators."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from gatekeeper.cohort.cohort import Cohort
+from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import Candidate, EarlierRelease, History
 from gatekeeper.core.rehearsal import Rehearsal
+from gatekeeper.core.schema import Column, Schema
 from gatekeeper.demo.falls import write_demo
 from gatekeeper.execution.options import Options
 from gatekeeper.pipeline import run as run_module
@@ -88,7 +93,30 @@ def test_the_ladder_gives_up_spare_rows_then_detail_then_rows():
 def test_neural_models_start_the_race_one_effort_lower(options, effort):
     options = Options(models=["ctgan", "boosted"], **options)
     recipes = first_recipes(load_policy("public"), options, None)
-    assert [first_round(r, recipes, options).effort for r in recipes] == [effort, options.effort]
+    first = [first_round(recipe, recipes, options, numbered(1000)) for recipe in recipes]
+    assert [(r.effort, r.rows) for r in first] == [(effort, None), (options.effort, None)]
+
+
+def numbered(patients):
+    schema = Schema(columns=(Column(name="x", type="number"),))
+    return Cohort.flat(schema, pd.DataFrame({"x": np.arange(patients, dtype=float)}))
+
+
+def test_a_very_large_file_is_drawn_only_by_those_who_can_still_win():
+    options = Options(models=["privbayes", "boosted"])
+    recipes = first_recipes(load_policy("public"), options, None)
+    cohort = numbered(150_000)
+    assert {first_round(r, recipes, options, cohort).rows for r in recipes} == {50_000}
+    assert first_round(recipes[0], recipes[:1], options, cohort).rows is None
+
+
+def test_a_leak_far_beyond_the_aim_takes_the_whole_ladder_in_one_refit():
+    recipe = Recipe(name="boosted", model="boosted", title="", rows=9000, figures=120)
+    parts = {"tracing": 0.54, "informed": 0.57}
+    found = Finding(rule="membership", value=0.57, lower=0.55, upper=0.59, parts=parts)
+    changes = {"findings": (found,), "figures": 120, "rows": 9000, "rehearsal": None}
+    step = safer(recipe, candidate("boosted").model_copy(update=changes), 9000, 0.532)
+    assert (step.figures, step.regularisation) == (0, 2) and 3000 < step.rows < 3600
 
 
 def test_a_model_that_copies_is_not_offered_fewer_rows():

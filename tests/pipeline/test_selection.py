@@ -19,7 +19,11 @@ UNDECIDED = {"membership": (0.5, 0.55, 0.7)}
 class Table:
     """`late` ones leak only to the informed attacker, and `undecided` ones need rehearsals."""
 
-    aim, cut_short, can_narrow = 0.58, (), True
+    cut_short, can_narrow = (), True
+
+    def aim(self, candidate):
+        return 0.58
+
     cohort = SimpleNamespace(train_rows=800, tables=())
 
     def __init__(self, qualities, leaking=(), late=(), undecided=()):

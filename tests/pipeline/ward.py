@@ -4,26 +4,21 @@ The gate, ranking, seal and ledger are the real ones. The workers' processes, th
 and the slower metrics are left out, since each costs seconds and has tests of its own.
 """
 
-import pickle
-from contextlib import contextmanager
-
 import yaml
 from weasyprint import HTML, Attachment
 
 import gatekeeper
+from benchmarks.in_process import attempt, workers
 from gatekeeper.demo.falls import SCHEMA, simulate, write_demo
-from gatekeeper.evaluation.metrics import catalogue
 from gatekeeper.execution import pool
 from gatekeeper.pipeline.policies import load_policy
 from gatekeeper.report import pdf
 from gatekeeper.site.trial import create_trial_site
 from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
 from gatekeeper.synthesis.models.job import Sample
+from tests.commands import SECRET, edited
 
-_ANONYMETERS = catalogue.ANONYMETER
 PATIENTS = 3000
-# The split is keyed by the site's secret, so a fixed one makes every verdict repeatable.
-SECRET = bytes(range(32))
 
 
 def fresh(job):
@@ -55,14 +50,13 @@ class Ward:
         self.data = folder / "input" / "simulated_falls.csv"
         self.tasks = []
         # What only informs the report costs seconds, so a test asks for it.
-        self.skipped = {"baseline", "measure", "describe"}
-        monkeypatch.setattr(catalogue, "ANONYMETER", [])
+        self.skipped = {"baseline", "measure", "describe", "anonymeter"}
         self._patch = monkeypatch
         self._models = ()
         self.trust = create_trial_site(self.site, hospital="Test hospital").trust_path
         (self.site / "secret").write_bytes(SECRET)
         monkeypatch.setattr("gatekeeper.pipeline.plan.figures_afforded", lambda *_: 0)
-        monkeypatch.setattr(pool, "_local", self._in_process)
+        monkeypatch.setattr(pool, "_local", workers(lambda step: self.execute(step)))
         monkeypatch.setattr(pdf, "render", plain_pdf)
 
     def models(self, rungs=0, **generators):
@@ -79,7 +73,6 @@ class Ward:
 
     def with_every_metric(self):
         self.skipped.clear()
-        self._patch.setattr(catalogue, "ANONYMETER", _ANONYMETERS)
 
     def options(self, **options):
         return gatekeeper.Options(models=self._models or None, workers=1, **options)
@@ -92,7 +85,7 @@ class Ward:
         return sorted(task.recipe.name for task in self.tasks if task.name == step)
 
     def edit_request(self, **changes):
-        self.request.write_text(yaml.safe_dump(yaml.safe_load(self.request.read_text()) | changes))
+        edited(self.request, **changes)
 
     def policy(self, **changes):
         document = load_policy("controlled-research").model_dump(mode="json")
@@ -103,13 +96,7 @@ class Ward:
 
     def execute(self, task):
         self.tasks.append(task)
-        if task.name in self.skipped:
-            return task.result_type(value=[] if task.name == "baseline" else {})
-        return task.attempt()
-
-    @contextmanager
-    def _in_process(self, work, options):
-        yield lambda step: self.execute(pickle.loads(step)).model_dump_json()
+        return attempt(task, self.skipped)
 
 
 def verdicts(run):

@@ -71,13 +71,16 @@ def with_columns(names, status="released", **overrides):
 
 
 def with_limits(found, **fewest):
-    """The candidate, with how few copies would be found and how its most exposed patients fare."""
+    """The candidate, with how few copies would be found, how its most exposed patients fare,
+    and rows that were chosen for the whole cohort.
+    """
     limit = {"detection_limit": DetectionLimit(**fewest)}
     findings = tuple(
         f.model_copy(update=limit) if f.rule == "copies" else f for f in found.findings
     )
     rehearsal = Rehearsal(references=2, worst_off=0.58, worst_off_upper=0.66)
-    return found.model_copy(update={"findings": findings, "rehearsal": rehearsal})
+    final = r.FinalChoice(figures=90, findings=findings)
+    return found.model_copy(update={"findings": findings, "rehearsal": rehearsal, "final": final})
 
 
 def _distribution(column, i, draw):
@@ -121,6 +124,7 @@ def wordy(status="awaiting_signoff", columns=4, **overrides):
             ethics_reference="X" * 200,
             conditions=(LONG[:300],) * 5,
         ),
+        "control": caught_control().model_copy(update={"leak": "marked_copies"}),
         "history": r.History(releases=(earlier,), release_count=1, attempts=2, epsilon=0.5),
     }
     names = [f"{AWKWARD[i % 4]} {i}" for i in range(columns)]

@@ -13,7 +13,7 @@ from gatekeeper.core import rules
 from gatekeeper.core.decision import replay
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.policy import Policy
-from gatekeeper.core.record import Record
+from gatekeeper.core.record import PlantedRuns, Record
 from gatekeeper.core.request import Request
 from gatekeeper.core.shareable import cut
 from gatekeeper.demo.falls import write_demo
@@ -180,6 +180,23 @@ def test_page_1_says_what_could_go_unnoticed_and_who_is_worst_off(exact, said):
     record = make_record(candidates=(specimens.with_limits(candidate("boosted"), exact=exact),))
     for edition in (record, cut(record)):
         assert said in page_1(edition) and "attack reached 0.58 (up to 0.66)" in page_1(edition)
+
+
+def test_rows_chosen_for_everyone_are_not_said_to_have_passed_the_full_audit():
+    chosen = make_record(candidates=(specimens.with_limits(candidate("boosted")),))
+    for edition in (chosen, cut(chosen)):
+        assert "tested on trial files" in page_1(edition)
+        assert "exactly the rows that passed" not in text_of(edition)
+    assert "trial file" not in page_1(make_record())
+    assert "exactly the rows that passed" in text_of(make_record())
+
+
+def test_page_1_says_if_the_control_needed_made_up_measurements():
+    plain = make_record().control
+    runs = PlantedRuns(marked=True, finding=plain.findings[0])
+    for change in ({"leak": "marked_copies"}, {"histories": runs}):
+        assert "made-up" in page_1(make_record(control=plain.model_copy(update=change)))
+    assert "made-up" not in page_1(make_record())
 
 
 def test_a_pass_under_a_lax_policy_is_not_called_harmless():

@@ -1,4 +1,4 @@
-"""`init`."""
+"""`inspect` and `init`. The first shows names and counts, and never a value."""
 
 import shlex
 from pathlib import Path
@@ -15,6 +15,48 @@ if TYPE_CHECKING:
     from gatekeeper.drafting import Draft
 
 _NOT_FOR_OMOP = ("table", "time", "link", "patient_id", "one_row_per_patient", "analysis")
+
+
+@click.command(cls=Command)
+@flags.reading
+def inspect(**given: Any) -> Reply:
+    """Show how a file is read: CSV, Excel, Parquet, SPSS, Stata or SAS."""
+    from gatekeeper.core.request import Source
+    from gatekeeper.drafting.propose.columns import suggest_columns
+    from gatekeeper.formats.parse import parse
+
+    parsed = parse(flags.as_model(Source, given))
+    rows = parsed.rows
+    columns: list[dict[str, object]] = [
+        {
+            "name": name,
+            "type": found.spec.type,
+            "kind": getattr(found.spec.kind, "name", "mixed" if found.spec.forms else None),
+            "role": found.spec.role,
+            "missing": int(rows[name].isna().sum()),
+            "distinct": int(rows[name].nunique()),
+            "reason": found.reason,
+        }
+        for name, found in suggest_columns(parsed).items()
+    ]
+    width = min(40, max(len(name) for name in ("column", *parsed.types)))
+    line = f"{{name:{width}}}  {{type:8}}  {{kind:8}}  {{role:14}}  {{missing:>9}}  {{distinct:>9}}"
+    line += "  {reason}"
+    heading: dict[str, object] = {key: key for key in columns[0]}
+    heading |= {"name": "column", "role": "suggested role", "reason": ""}
+    lines = [
+        f"{len(rows):,} rows and {len(columns)} columns. Fingerprint: {parsed.fingerprint}",
+        "",
+        *(line.format(**c | {"kind": c["kind"] or ""}).rstrip() for c in (heading, *columns)),
+        *(f"Note: {note}" for note in parsed.notes),
+    ]
+    document = {
+        "rows": len(rows),
+        "fingerprint": parsed.fingerprint,
+        "columns": columns,
+        "notes": [note.model_dump() for note in parsed.notes],
+    }
+    return Reply(document, "\n".join(lines))
 
 
 @click.command(cls=Command)

@@ -12,6 +12,7 @@ import click
 from click import argument, option
 
 from gatekeeper.cli import flags
+from gatekeeper.cli.commands.site import opened_site
 from gatekeeper.cli.reply import Group, Reply, asker, labelled, one_line
 
 if TYPE_CHECKING:
@@ -22,9 +23,8 @@ if TYPE_CHECKING:
 
 def _open() -> AbstractContextManager["Ledger"]:
     from gatekeeper.ledger.store import open_ledger
-    from gatekeeper.site.folder import open_site
 
-    site = open_site(flags.site_folder())
+    site = opened_site()
     return open_ledger(site.ledger_path, site.secret)
 
 
@@ -69,14 +69,9 @@ def show(run_id: str, site: Path | None) -> Reply:
     )
     document = _document(run) | {
         "entries": [
-            {
-                "number": e.number,
-                "time": f"{e.time:%FT%TZ}",
-                "kind": e.kind,
-                "run_id": e.run_id,
-                "details": e.details,
-            }
-            for e in entries
+            {key: getattr(entry, key) for key in ("number", "kind", "run_id", "details")}
+            | {"time": f"{entry.time:%FT%TZ}"}
+            for entry in entries
         ],
         "overlaps": [release.model_dump(mode="json") for release in others],
         "totals": totals.model_dump(mode="json", exclude={"releases"}),
@@ -100,10 +95,9 @@ def check(site: Path | None) -> Reply:
 def patient(patient: str, site: Path | None) -> Reply:
     """The releases that used a patient. An ID of - is read from standard input."""
     from gatekeeper.release.withdraw import look_up
-    from gatekeeper.site.folder import open_site
 
     given = sys.stdin.readline() if patient == "-" else patient
-    found = look_up(open_site(flags.site_folder()), given)
+    found = look_up(opened_site(), given)
     people, unsearched = found.people, [run.run_id for run in found.unknown]
     documents = [_person(runs)[0] for runs in people]
     lines = [_person(runs)[1] for runs in people or ([] if unsearched else [[]])]
@@ -166,7 +160,6 @@ def withdraw(
     """Take a file back from all who hold its rows, and seal a notice for each."""
     from gatekeeper.core.errors import InputError
     from gatekeeper.release.withdraw import officer, withdraw, write_notices
-    from gatekeeper.site.folder import open_site
 
     if key and not role:
         raise click.UsageError("--key needs --role.")
@@ -175,7 +168,7 @@ def withdraw(
             f"The notice cannot be written to {notice}.",
             "Name a new file in a folder that exists. Nothing was withdrawn.",
         )
-    opened = open_site(flags.site_folder())
+    opened = opened_site()
     by = {"account": getpass.getuser()} | (officer(opened, role, key, asker()) if role else {})
     done = withdraw(opened, run_id, reason, by)  # first, so that no failing key keeps it alive
     files, warnings = {}, []
@@ -224,9 +217,8 @@ def withdraw(
 def restore(folders: tuple[Path, ...], site: Path | None) -> Reply:
     """Give the site its copy of an approved file, from the run's dossier and release."""
     from gatekeeper.release import copies
-    from gatekeeper.site.folder import open_site
 
-    run = copies.restore(open_site(flags.site_folder()), folders)
+    run = copies.restore(opened_site(), folders)
     return Reply(_document(run), f"The site now has the file of {run.run_id}, and can reuse it.")
 
 

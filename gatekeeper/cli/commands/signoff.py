@@ -9,6 +9,7 @@ import click
 from click import Choice, argument, option
 
 from gatekeeper.cli import flags
+from gatekeeper.cli.commands.site import opened_site
 from gatekeeper.cli.flags import PATH
 from gatekeeper.cli.reply import Command, Reply, asker, labelled, say, wants_json
 
@@ -50,13 +51,12 @@ def approve(
 ) -> Reply:
     """Sign a run's decision. The last signature releases it."""
     from gatekeeper.release import signoff
-    from gatekeeper.site.folder import open_site
 
     if more and not signed:
         raise click.UsageError(f"Got unexpected extra argument ({more[0]})")
     if signed and key:
         raise click.UsageError("Give either --key or --signed.")
-    site = open_site(flags.site_folder())
+    site = opened_site()
     review = signoff.review(run, site, role)
     record, warnings = review.record, review.warnings
     say("\n".join([_summary(record, run), *(f"Warning: {w}" for w in warnings)]), sys.stderr)
@@ -85,9 +85,8 @@ def approve(
 def reject(run: Path, role: "SignoffRole", key: str | None, reason: str, **_: Any) -> Reply:
     """Refuse to sign a run's decision, and delete its file."""
     from gatekeeper.release import signoff
-    from gatekeeper.site.folder import open_site
 
-    site = open_site(flags.site_folder())
+    site = opened_site()
     problems = signoff.reject(run, site, role, reason, key=key, unlock=asker())
     document = {
         "status": "rejected",

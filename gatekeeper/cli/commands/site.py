@@ -13,9 +13,16 @@ from gatekeeper.cli.reply import Command, Reply, asker, one_line, wants_json
 if TYPE_CHECKING:
     from gatekeeper.ledger.queries import CohortAccount
     from gatekeeper.release.status import RunSummary, Status
+    from gatekeeper.site.folder import Site
 
 _LATEST = 10  # of a list that only grows, so many are printed
 _OWN_KEYS = ("ca", "seal_key", "seal_cert", "seal_passphrase_file", "dpo", "controller", "crl")
+
+
+def opened_site() -> "Site":
+    from gatekeeper.site.folder import open_site
+
+    return open_site(flags.site_folder())
 
 
 @click.command(cls=Command)
@@ -97,9 +104,8 @@ def setup(trial: bool, logo: Path | None, templates: Path | None, **own: Any) ->
 def status(site: Path | None) -> Reply:
     """What waits for whom, what was refused or expires, and each cohort's room."""
     from gatekeeper.release.status import status
-    from gatekeeper.site.folder import open_site
 
-    found = status(open_site(flags.site_folder()))
+    found = status(opened_site())
     document = {
         name: [vars(run) | {"time": run.time.isoformat()} for run in getattr(found, name)]
         for name in ("waiting", "refused", "expiring", "released", "withdrawn")
@@ -113,6 +119,8 @@ def status(site: Path | None) -> Reply:
 
 
 def _at_a_glance(found: "Status") -> str:
+    from gatekeeper.cli.advice import why_deferred
+
     def until(run: "RunSummary") -> str:
         if run.expires is None:
             return "expiry unknown"
@@ -128,8 +136,8 @@ def _at_a_glance(found: "Status") -> str:
             for r in found.waiting
         ],
         "Deferred": [
-            f"{time:%Y-%m-%d}  {one_line(what.recipient)}: {what.newcomers:,} new patients so far, "
-            f"{what.patients_needed:,} more are needed"
+            f"{time:%Y-%m-%d}  {one_line(what.recipient)}: "
+            + why_deferred(what.builds_on, what.newcomers, what.patients_needed)
             for time, what in found.deferred
         ],
         "Expiring": [
@@ -181,11 +189,10 @@ def _account(cohort: "CohortAccount") -> str:
 def purge(run: Path | None, expired: bool, site: Path | None) -> Reply:
     """Delete the patient-level files that a run left, or releases that have ended."""
     from gatekeeper.pipeline.purge import purge, purge_ended
-    from gatekeeper.site.folder import open_site
 
     if not (run or expired):
         raise click.UsageError("Name a run's folder, or pass --expired.")
-    opened = open_site(flags.site_folder())
+    opened = opened_site()
     files = purge(run, opened) if run else 0
     lines = [f"Deleted {files} files from {run / 'work'}."] if run else []
     ended = purge_ended(opened, run) if expired else {}

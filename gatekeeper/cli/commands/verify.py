@@ -1,5 +1,6 @@
 """`verify`: a recipient's offline check of a release."""
 
+from datetime import UTC
 from pathlib import Path
 
 import click
@@ -21,8 +22,6 @@ from gatekeeper.cli.reply import Command, Reply, labelled, one_line
 @option("--crl", type=PATH, multiple=True, metavar="FILE", help="A revocation list. Repeatable.")
 def verify(folder: Path, trust: Path, crl: tuple[Path, ...]) -> Reply:
     """Check a release folder, a run's audit/ or a notice of withdrawal, offline."""
-    from datetime import UTC
-
     from gatekeeper.release.verify import verify
 
     found = verify(folder, trust, crl)

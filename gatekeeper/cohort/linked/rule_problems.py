@@ -14,6 +14,7 @@ from gatekeeper.core.history_rules import (
     NotEmpty,
     Once,
     OnlyFor,
+    Running,
     Step,
     Total,
 )
@@ -33,7 +34,7 @@ def rule_faults(rule: HistoryRule, scope: Scope) -> Iterator[str]:
     if not table.repeats:
         yield "needs a table in which a patient can have several rows"
     elif not table.time and (
-        isinstance(rule, Step | FollowsTime | Ends) or getattr(rule, "row", None)
+        isinstance(rule, Step | FollowsTime | Running | Ends) or getattr(rule, "row", None)
     ):
         yield "needs the table's `time`"
     elif unknown := list(_unknown(rule, scope)):
@@ -77,6 +78,8 @@ def _misfits(rule: HistoryRule, scope: Scope) -> Iterator[str]:
             yield f"needs numbers or dates, but `{labels[0].name}` is {labels[0].type}"
         case Step():
             yield from _unlike(own[0], own[-1])
+        case Running(how="gap"):
+            yield from _unlike(own[1], scope.column(str(scope.table.time)))
         case Total() if own:
             yield from _unlike(own[0], theirs[0])
         case Bound() if theirs[0].is_temporal:

@@ -4,7 +4,7 @@ A rule holds if hardly a row breaks it, while many would if one of its columns w
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, permutations
+from itertools import islice, permutations, product
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ import pandas as pd
 from gatekeeper.cohort.clean import as_numbers, decimals_of
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
 from gatekeeper.cohort.linked.rules import breach
-from gatekeeper.cohort.linked.scope import Scope, is_first, is_last
+from gatekeeper.cohort.linked.scope import Scope, extent, is_first, is_last
 from gatekeeper.core.history_rules import (
+    MONTHS,
     Agrees,
     Bound,
     Ends,
@@ -23,6 +24,7 @@ from gatekeeper.core.history_rules import (
     Numbered,
     Once,
     OnlyFor,
+    Running,
     Step,
     Total,
 )
@@ -60,12 +62,13 @@ def find_rules(cohort: Cohort) -> dict[str, tuple[HistoryRule, ...]]:
 
 
 def unkept_rules(real: Cohort, made: Cohort) -> Iterator[UnkeptRule]:
-    """The rules that hold in the real histories, and that synthetic patients break."""
+    """Yield each rule that the real histories keep, the request lacks and `made` breaks."""
+    real = sampled(real)
     for name, found in find_rules(real).items():
         table, rules = real.table(name), list(found)
         for side in ("after", "until") if table.time else ():
-            rules += time_bounds(sampled(real), table, side)
-        for rule in rules:
+            rules += time_bounds(real, table, side)
+        for rule in (rule for rule in rules if rule not in table.history_rules):
             broken = breach(made, table, rule)
             if broken.rows.sum() > 2 * _exceptions(real, table, rule) * len(broken.rows):
                 yield UnkeptRule(table=name, form=rule.form, patients=len(broken.patients(made)))
@@ -115,15 +118,16 @@ class _Search(Scope):
         counts = np.bincount(self.owners, minlength=len(self.owner_patients))
         if self.table.name != MAIN_TABLE and self.rows[PATIENT].nunique() >= 2 * _EVIDENCE:
             yield from [NotEmpty()] * bool(counts.min()) + [Once()] * bool(counts.max() == 1)
-        for name in self.sizes:
-            yield from self._along(name)
+        along = [rule for name in self.sizes for rule in self._along(name)]
+        yield from along
         yield from self._carried()
         yield from self._unique()
         for name in self.ends:
             yield from self.bounds(name, ["after", "until"], self.inheritable)
         events = list(self._events())
         yield from events
-        agreeing = [rule for r in self.inheritable for rule in self._first(self._equalities(r))]
+        steady = any(isinstance(r, Step) and r.most and r.column == self.table.time for r in along)
+        agreeing = [r for to in self.inheritable for r in self._first(self._equalities(to, steady))]
         on_events = [rule for event in events for rule in self._on_event(event)]
         yield from (*agreeing, *on_events)
         implied = {(rule.given, rule.to) for rule in on_events if isinstance(rule, Agrees)}
@@ -167,49 +171,58 @@ class _Search(Scope):
         return bool(len(spans) and near and (spans >= 0).mean() > 0.9)
 
     def _along(self, name: str) -> Iterator[HistoryRule]:
-        time, values = self.table.time, self.numbers(name)
-        steps = np.diff(values)[~is_first(self.owners)[1:]] / self.unit(name)
-        firsts = (0, 1) if self.column(name).type == "integer" else ()
+        time, type = self.table.time, self.column(name).type
+        firsts = (0, 1) if type == "integer" else ()
         numbered = list(self._first(Numbered(column=name, first=first) for first in firsts))
         yield from numbered
         if not time or name in self.ends or (numbered and name == time):
             return
-        usual = pd.Series(steps).mode()
-        found: list[HistoryRule] = [
-            Step(column=name, least=step, most=step) for step in usual[usual != 0][:1]
-        ]
+        steps = np.diff(self.numbers(name))[~is_first(self.owners)[1:]] / self.unit(name)
+        usual = [(step, step) for step in pd.Series(steps).mode() if step][:1]
+        usual += MONTHS if self.column(name).is_temporal else ()
+        steady = list(self._first(Step(column=name, least=a, most=b) for a, b in usual))
+        yield from steady
         if name == time:
+            # Whole days or units may count both ends, so that the next interval begins one later.
+            gaps = [(0, 0), *[(1, 1), (1, None)] * (type != "datetime"), (0, None)]
             for end in self.ends:
                 yield from self._first(
-                    Step(column=name, previous=end, least=least, most=most)
-                    for least, most in ((0, 0), (1, 1), (1, None), (0, None))
+                    Step(column=name, previous=end, least=a, most=b) for a, b in gaps
                 )
-        else:
-            found += [*self._ages(name), Step(column=name, least=0), Step(column=name, most=0)]
-        yield from self._first(found)
+        elif not numbered:
+            yield from self._first(self._courses(name, bool(steady)))
 
-    def _ages(self, name: str) -> Iterator[HistoryRule]:
-        known = self.rows[name].notna().to_numpy()
-        decimals = decimals_of(self.numbers(name)[known], self.owners[known], _EVIDENCE)
-        if self.column(name).is_temporal or decimals is None:
-            return
-        time, precision = str(self.table.time), 10.0 ** -min(decimals, 4)
-        origins = [r for r in self.inheritable if self._alike(time, self.locate(r)[1])]
-        for unit in _UNITS:
-            rule = FollowsTime(column=name, unit=unit, precision=precision)
-            if _exceptions(self.cohort, self.table, rule) <= _MOST_EXCEPTIONS:
-                yield from (rule.model_copy(update={"since": since}) for since in origins)
-                yield rule
+    def _courses(self, name: str, steady: bool) -> Iterator[HistoryRule]:
+        """Yield the ways in which a number may move with time. Steady steps imply the loosest."""
+        time, values = str(self.table.time), self.numbers(name)
+        known = ~np.isnan(values)
+        decimals = decimals_of(values[known], self.owners[known], _EVIDENCE)
+        if not self.column(name).is_temporal and decimals is not None:
+            origins = [r for r in self.inheritable if self._alike(time, self.locate(r)[1])]
+            for unit in _UNITS:
+                rule = FollowsTime(column=name, unit=unit, precision=10.0 ** -min(decimals, 4))
+                if _exceptions(self.cohort, self.table, rule) <= _MOST_EXCEPTIONS:
+                    for since, first in product(origins, (0, 1)):
+                        yield rule.model_copy(update={"since": since, "first": first})
+                    yield from [rule] * (not steady)
+            yield from (Running(how="gap", column=name, of=of) for of in (time, *self.ends))
+        if not steady:
+            yield from (Step(column=name, least=0), Step(column=name, most=0))
 
     def _carried(self) -> Iterator[HistoryRule]:
-        """Such as the ward that a transfer leaves, which the one before led to."""
+        """Find a running sum, or the ward that a transfer leaves and the one before led to."""
         names = [n for n in (*self.sizes, *self.labels) if n not in (self.table.time, *self.ends)]
         later = np.flatnonzero(~is_first(self.owners))[:200]
-        heads = {name: self.rows[name].to_numpy() for name in names}
-        for name, previous in permutations(names if self.table.time and len(later) else (), 2):
-            alike = heads[name].dtype == heads[previous].dtype
-            if alike and np.mean(heads[name][later] == heads[previous][later - 1]) > 0.9:
-                yield from self._first([Step(column=name, previous=previous, least=0, most=0)])
+        cells = {name: self.cells(name) for name in names}
+        for name, other in permutations(names if self.table.time and len(later) else (), 2):
+            own, theirs = cells[name], cells[other]
+            if self._alike(name, self.column(other)):
+                if np.mean(own[later] == theirs[later - 1]) > 0.9:
+                    yield from self._first([Step(column=name, previous=other, least=0, most=0)])
+                if own.dtype != object and (
+                    np.isclose(own[later] - own[later - 1], theirs[later]).mean() > 0.9
+                ):
+                    yield from self._first([Running(how="sum", column=name, of=other)])
 
     def _unique(self) -> Iterator[HistoryRule]:
         time, kind = self.table.time, self.table.kind
@@ -266,30 +279,42 @@ class _Search(Scope):
                 for only in (True, False)
             )
 
-    def _equalities(self, to: str) -> Iterator[HistoryRule]:
-        """What an ancestor's column may repeat or sum up. A cheap look comes first."""
-        theirs, (_, column) = self.inherited(to), self.locate(to)
+    def _equalities(self, to: str, steady: bool) -> Iterator[HistoryRule]:
+        """Yield what an ancestor's column may sum up or repeat. A cheap look comes first.
+
+        A total is mended in the ancestor, and an agreement in the row. The ancestor gives way for
+        a count, and for a time that is the patient's or that steady steps have settled.
+        """
+        theirs, (table, column) = self.inherited(to), self.locate(to)
         names = [n for n in (*self.sizes, *self.labels) if self._alike(n, column)]
-        for row, edge in (("first", is_first), ("last", is_last)) if self.table.time else ():
-            rows = np.flatnonzero(edge(self.owners))[:200]
-            wanted = theirs.iloc[self.owners[rows]].set_axis(rows).dropna()
-            for name in names:
-                if (self.rows[name].iloc[wanted.index] == wanted).mean() > 0.7:
-                    yield Agrees.model_validate({"column": name, "to": to, "row": row})
-        if column.is_categorical:
-            return
-        held = pd.Series(as_numbers(theirs))
-        decimals = decimals_of(held.dropna().to_numpy(), held.dropna().index.to_numpy(), _EVIDENCE)
-        rounding = 0 if decimals is None else 10.0**-decimals / 2
-        if not column.is_temporal:
+        if not column.is_categorical and not column.is_temporal:
             yield Total(how="count", to=to)
-        for name in names:
-            if held[self.owners].set_axis(self.rows.index).corr(self.rows[name].rank()) > 0.05:
-                for how in ("max", "min") if column.is_temporal else ("sum", "max", "min", "mean"):
-                    rule = Total.model_validate({"how": how, "column": name, "to": to})
-                    yield rule
-                    if how in ("sum", "mean") and rounding:
-                        yield rule.model_copy(update={"tolerance": rounding})
+        if self.table.time in names and (steady or table.name == MAIN_TABLE):
+            yield from self._totals(self.table.time, to)
+        for row, edge in (("first", is_first), ("last", is_last)) if self.table.time else ():
+            rows = np.flatnonzero(edge(self.owners) & theirs.notna().to_numpy()[self.owners])[:200]
+            wanted = theirs.iloc[self.owners[rows]]
+            for name in names if len(rows) else ():
+                own = self.cells(name)[rows]
+                if column.is_temporal:
+                    own = extent(own, self.column(name), column)[0]
+                if np.mean(own == (as_numbers(wanted) if column.is_temporal else wanted)) > 0.7:
+                    yield Agrees.model_validate({"column": name, "to": to, "row": row})
+        for name in () if column.is_categorical else names:
+            yield from self._totals(name, to)
+
+    def _totals(self, name: str, to: str) -> Iterator[HistoryRule]:
+        held = pd.Series(as_numbers(self.inherited(to)))
+        if not held[self.owners].set_axis(self.rows.index).corr(self.rows[name].rank()) > 0.05:
+            return
+        decimals = decimals_of(held.dropna().to_numpy(), held.dropna().index.to_numpy(), _EVIDENCE)
+        rounding = [0] if decimals is None else [0, 10.0**-decimals / 2]
+        ways = [("max", 0.0), ("min", 0.0)]
+        if not self.column(name).is_temporal:
+            ways = [*product(["sum"], rounding), *ways, *product(["mean"], rounding)]
+        for (how, tolerance), always in product(ways, [True] * held.hasnans + [False]):
+            stated = {"how": how, "tolerance": tolerance, "always": always}
+            yield Total.model_validate({"column": name, "to": to, **stated})
 
     def _restrictions(self) -> Iterator[OnlyFor]:
         """Labels that only one group of patients has, such as one sex. The surest come first."""
@@ -316,5 +341,5 @@ class _Search(Scope):
                         rule = OnlyFor(given=name, values=values, when=when, among=among)
                         found.append((expected[list(values)].sum(), rule))
         for _, rule in sorted(found, key=lambda pair: -pair[0]):
-            always = [rule.model_copy(update={"always": True})] * (len(rule.values) == 1)
-            yield from islice(filter(self.holding, [*always, rule]), 1)
+            always = rule.model_copy(update={"always": True})
+            yield from islice(filter(self.holding, [always, rule]), 1)

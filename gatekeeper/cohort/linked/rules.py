@@ -11,16 +11,16 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.clean import as_numbers, from_numbers
+from gatekeeper.cohort.clean import as_numbers
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
 from gatekeeper.cohort.linked.scope import Scope, extent, is_among, is_first, is_last
 from gatekeeper.core import history_rules as forms
 from gatekeeper.core.history_rules import HistoryRule
 from gatekeeper.core.request import MAIN_TABLE
-from gatekeeper.formats.frames import with_columns
 
 _NOISE = 1e-6  # of floating-point arithmetic
 R = TypeVar("R")
+C = TypeVar("C", forms.Running, forms.Numbered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,40 +65,6 @@ class _Check(Scope, Generic[R]):
 
     def mend(self, broken: np.ndarray, rng: np.random.Generator) -> None:
         """Unless a form knows better, its broken rows are left out."""
-
-    def flagged(self, rows: np.ndarray) -> np.ndarray:
-        return np.bincount(rows, minlength=len(self.owners)) > 0
-
-    def write(self, name: str, rows: np.ndarray, values: Any, table: str | None = None) -> None:
-        """`values` are labels or numbers."""
-        layout = self.cohort.table(table or self.table.name)
-        column, frame = layout.table_schema.column(name), self.cohort.rows[layout.name]
-        cells = frame[name].to_numpy(copy=True)
-        cells[rows] = values if column.is_categorical else from_numbers(values, column)
-        self.cohort.rows[layout.name] = frame = frame.copy(deep=False)
-        frame[name] = cells
-
-    def cells(self, name: str) -> np.ndarray:
-        cells = self.rows[name]
-        return cells.to_numpy() if cells.dtype == object else as_numbers(cells)
-
-    def relabel(
-        self, name: str, wrong: np.ndarray, donors: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        """Give these rows a donor's label. Kinds of row are exchanged, to keep their shares."""
-        rows, others = np.flatnonzero(wrong), rng.permutation(np.flatnonzero(donors & ~wrong))
-        if not len(others):
-            return
-        names = [name]
-        if name == self.table.kind:
-            ruled = {n for rule in self.table.history_rules for n in rule.names}
-            names += [n for n in self.table.varying if n not in ruled and self.unit(n) == 1]
-            count = min(len(rows), len(others))
-            rows, others = (
-                np.append(a[:count], b[:count]) for a, b in [(rows, others), (others, rows)]
-            )
-        for each in names:
-            self.write(each, rows, self.cells(each)[np.resize(others, len(rows))])
 
 
 class _Step(_Check[forms.Step]):
@@ -165,7 +131,7 @@ class _FollowsTime(_Check[forms.FollowsTime]):
         time, (_, source) = str(self.table.time), self.locate(self.rule.since)
         ends = extent(as_numbers(self.inherited(self.rule.since)), source, self.column(time))
         low, high = (end[self.owners] / self.unit(time) / self.rule.unit for end in ends)
-        return low, high
+        return low - self.rule.first, high - self.rule.first
 
     def broken(self) -> np.ndarray:
         origins = pd.Series(self._clock - self.numbers(self.rule.column))
@@ -176,17 +142,38 @@ class _FollowsTime(_Check[forms.FollowsTime]):
         return np.asarray(drifts | (origins < low - slack) | (origins > high + slack))
 
     def mend(self, broken: np.ndarray, rng: np.random.Generator) -> None:
-        step, values, (low, high) = (
-            self.rule.precision,
-            self.numbers(self.rule.column),
-            self._origins,
-        )
+        step, values = self.rule.precision, self.numbers(self.rule.column)
+        low, high = self._origins
         rows = np.flatnonzero(np.isin(self.owners, self.owners[broken]) & ~np.isnan(values))
         origins = self._clock - values - step * rng.uniform(0.01, 0.99, len(values))
         origins = np.fmin(np.fmax(origins, low), high)
         first = pd.Series(origins[rows]).groupby(self.owners[rows]).transform("first").to_numpy()
         aged = np.floor((self._clock[rows] - first) / step + _NOISE) * step
         self.write(self.rule.column, rows, aged)
+
+
+class _Computed(_Check[C]):
+    """The column follows from the owner's other cells."""
+
+    def _wanted(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def broken(self) -> np.ndarray:
+        return np.abs(self.numbers(self.rule.column) - self._wanted()) > _NOISE
+
+    def mend(self, broken: np.ndarray, rng: np.random.Generator) -> None:
+        self.write(self.rule.column, broken, self._wanted()[broken])
+
+
+class _Running(_Computed[forms.Running]):
+    def _wanted(self) -> np.ndarray:
+        order, time = self.in_order(self.rule.column), str(self.table.time)
+        values = pd.Series(self.numbers(self.rule.of))
+        if self.rule.how == "sum":
+            sums = values[order].groupby(self.owners[order]).cumsum()
+            return sums.reindex(values.index).to_numpy()
+        gaps = self.numbers(time) - values.groupby(self.owners).shift().to_numpy()
+        return gaps / self.unit(time)
 
 
 class _Ends(_Check[forms.Ends]):
@@ -217,11 +204,12 @@ class _OnlyFor(_Check[forms.OnlyFor]):
     def _flags(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By row: whether it has the label, whether it may, and whether it has to."""
         rule, owners = self.rule, self.owners
-        cells, (_, column) = self.inherited(rule.when), self.locate(rule.when)
+        cells, (table, column) = self.inherited(rule.when), self.locate(rule.when)
         fits, has = is_among(cells, column, rule.among), self.holds(rule.given, rule.values)
         unknown = cells.isna().to_numpy() & bool(rule.among)
-        lacks = rule.always & fits & (np.bincount(owners[has], minlength=len(fits)) == 0)
-        return has, (fits | unknown)[owners], lacks[owners] & is_last(owners)
+        ancestors = self.places(table.name)[owners]
+        must = rule.always & fits[owners] & is_last(ancestors) & ~np.isin(ancestors, ancestors[has])
+        return has, (fits | unknown)[owners], must
 
     def broken(self) -> np.ndarray:
         has, may, must = self._flags()
@@ -284,13 +272,14 @@ class _Total(_Check[forms.Total]):
         figures = pd.concat(parts).groupby(level=0).agg(rule.how)
         figures = figures.reindex(rows[key] if key else range(len(rows)))
         filled = figures.fillna(0) if rule.how in ("count", "sum") else figures
-        return table.name, column.name, filled.to_numpy(dtype=float)
+        source = self.column(rule.column) if rule.column else column
+        return table.name, column.name, extent(filled.to_numpy(dtype=float), source, column)[0]
 
     def breach(self) -> Breach:
         table, name, figures = self._figures()
         held = as_numbers(self.cohort.rows[table][name])
         fits = np.isclose(held, figures, rtol=1e-12, atol=self.rule.tolerance + _NOISE)
-        return Breach(table, ~fits & ~np.isnan(held))
+        return Breach(table, ~fits & (~np.isnan(held) | (self.rule.always & ~np.isnan(figures))))
 
     def mend(self, broken: np.ndarray, rng: np.random.Generator) -> None:
         table, name, figures = self._figures()
@@ -314,21 +303,16 @@ class _Once(_Check[forms.Once]):
             self.relabel(self.rule.columns[0], broken, ~broken, rng)
 
 
-class _Numbered(_Check[forms.Numbered]):
+class _Numbered(_Computed[forms.Numbered]):
     def _wanted(self) -> np.ndarray:
         each = pd.Series(self.numbers(self.rule.column)).groupby(self.owners)
         return each.rank(method="first").to_numpy() + self.rule.first - 1
-
-    def broken(self) -> np.ndarray:
-        return np.abs(self.numbers(self.rule.column) - self._wanted()) > 0
-
-    def mend(self, broken: np.ndarray, rng: np.random.Generator) -> None:
-        self.write(self.rule.column, broken, self._wanted()[broken])
 
 
 _CHECKS: dict[str, type[_Check[Any]]] = {
     "step": _Step,
     "follows_time": _FollowsTime,
+    "running": _Running,
     "ends": _Ends,
     "bound": _Bound,
     "only_for": _OnlyFor,
@@ -338,17 +322,3 @@ _CHECKS: dict[str, type[_Check[Any]]] = {
     "once": _Once,
     "numbered": _Numbered,
 }
-
-
-def with_constants(cohort: Cohort, table: Layout) -> pd.DataFrame:
-    """The table's rows, with each constant as its ancestor or the owner's first row has it."""
-    scope = Scope(cohort, table)
-    if not table.repeats:
-        return scope.rows
-    firsts, cells = np.searchsorted(scope.owners, scope.owners), {}
-    for name in table.constant:
-        if name in table.inherited:
-            cells[name] = scope.inherited(scope.lasting[name]).to_numpy()[scope.owners]
-        else:
-            cells[name] = scope.rows[name].to_numpy()[firsts]
-    return with_columns(scope.rows, cells) if cells else scope.rows

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.clean import DAY, as_numbers
+from gatekeeper.cohort.clean import DAY, as_numbers, from_numbers
 from gatekeeper.cohort.cohort import OWNER, PATIENT, Cohort, Layout
 from gatekeeper.cohort.rules.checking import as_cell, comparable
 from gatekeeper.core.history_rules import Bound
 from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column
+from gatekeeper.formats.frames import with_columns
 
 _UNITS = {"year": "M8[Y]", "month": "M8[M]", "day": "M8[D]", "second": "M8[s]"}  # coarsest first
 
@@ -75,6 +77,10 @@ class Scope:
     def numbers(self, name: str) -> np.ndarray:
         return as_numbers(self.rows[name])
 
+    def cells(self, name: str) -> np.ndarray:
+        """Return a column's labels or numbers."""
+        return self.rows[name].to_numpy() if self.rows[name].dtype == object else self.numbers(name)
+
     def unit(self, name: str) -> int:
         """Rules count dates in days."""
         return DAY if self.column(name).is_temporal else 1
@@ -92,6 +98,44 @@ class Scope:
         moments = np.cumsum((np.diff(times, prepend=np.nan) != 0) | is_first(owners))
         return rows[np.lexsort((as_numbers(cells)[rows], moments))]
 
+    def flagged(self, rows: np.ndarray) -> np.ndarray:
+        return np.bincount(rows, minlength=len(self.owners)) > 0
+
+    def write(self, name: str, rows: np.ndarray, values: Any, table: str | None = None) -> None:
+        """Put labels or numbers into these rows, of a copy that replaces the cohort's table."""
+        layout = self.cohort.table(table or self.table.name)
+        column, frame = layout.table_schema.column(name), self.cohort.rows[layout.name]
+        cells = frame[name].to_numpy(copy=True)
+        cells[rows] = values if column.is_categorical else from_numbers(values, column)
+        self.cohort.rows[layout.name] = frame = frame.copy(deep=False)
+        frame[name] = cells
+
+    def relabel(
+        self, name: str, wrong: np.ndarray, donors: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """Give these rows a donor's label. Kinds of row are exchanged, to keep their shares."""
+        rows, others = np.flatnonzero(wrong), rng.permutation(np.flatnonzero(donors & ~wrong))
+        if not len(others):
+            return
+        names = [name]
+        if name == self.table.kind:
+            ruled = {n for rule in self.table.history_rules for n in rule.names}
+            names += [n for n in self.table.varying if n not in ruled and self.unit(n) == 1]
+            rows, others = rows[: len(others)], others[: len(rows)]
+            rows, others = np.append(rows, others), np.append(others, rows)
+        for each in names:
+            self.write(each, rows, self.cells(each)[np.resize(others, len(rows))])
+
+    def with_constants(self) -> pd.DataFrame:
+        """Return the rows, with each constant as its ancestor or the owner's first row has it."""
+        firsts, cells = np.searchsorted(self.owners, self.owners), {}
+        for name in self.table.constant if self.table.repeats else ():
+            if name in self.table.inherited:
+                cells[name] = self.inherited(self.lasting[name]).to_numpy()[self.owners]
+            else:
+                cells[name] = self.rows[name].to_numpy()[firsts]
+        return with_columns(self.rows, cells) if cells else self.rows
+
     def locate(self, reference: str) -> tuple[Layout, Column]:
         name, _, column = reference.partition(".")
         table = self.cohort.table(name)
@@ -101,11 +145,9 @@ class Scope:
         """By owner, the row of that table which it is or belongs to."""
         places, name = np.arange(len(self.owner_patients)), self.table.owner
         while name and name != ancestor:
-            places, name = self.cohort.rows[name][OWNER].to_numpy()[places], self._above(name)
+            places = self.cohort.rows[name][OWNER].to_numpy()[places]
+            name = self.cohort.table(name).owner
         return places if name else self.cohort.first_rows[places]
-
-    def _above(self, name: str) -> str | None:
-        return self.cohort.table(name).owner
 
     def inherited(self, reference: str) -> pd.Series:
         """By owner, an ancestor's cell."""
@@ -117,18 +159,20 @@ class Scope:
         """By owner, the lowest or else the highest value that a bound of one side allows."""
         reference = rule.after or str(rule.until)
         table, column = self.locate(reference)
+        rows = self.cohort.rows[table.name]
         if table.name in (above.name for above in self.ancestors):
-            numbers = as_numbers(self.inherited(reference))
+            numbers, places = as_numbers(rows[column.name]), self.places(table.name)
         else:
-            rows, own = self.cohort.rows[table.name], table.name == self.table.name
+            own = table.name == self.table.name
             if rule.when:
                 _, given = self.locate(rule.when)
                 rows = rows[is_among(rows[given.name], given, rule.among)]
             each = pd.Series(as_numbers(rows[column.name]))
             ends = each.groupby(rows[OWNER if own else PATIENT].to_numpy())
-            wanted = np.arange(len(self.owner_patients)) if own else self.owner_patients
-            numbers = (ends.min() if rule.after else ends.max()).reindex(wanted).to_numpy()
-        return extent(numbers, column, self.column(rule.column))[not rule.after]
+            places = np.arange(len(self.owner_patients)) if own else self.owner_patients
+            every = range(places.max(initial=0) + 1)
+            numbers = (ends.min() if rule.after else ends.max()).reindex(every).to_numpy()
+        return extent(numbers, column, self.column(rule.column))[not rule.after][places]
 
     def time_limits(self) -> tuple[np.ndarray, np.ndarray]:
         """By owner, the earliest and the latest time of a row. NaN where there is no limit."""

@@ -137,7 +137,7 @@ def _unused_keys(count: int, identifiers: Collection[str]) -> np.ndarray:
 
 
 def _keyed(table: str, rows: pd.DataFrame, keys: np.ndarray, visits: pd.Index) -> pd.DataFrame:
-    rows = rows.reset_index(drop=True)
+    rows = rows.set_axis(range(len(rows)), copy=False)
     if VISIT_ID in rows:
         rows[VISIT_ID] = np.append(keys, np.nan)[visits.get_indexer(rows[VISIT_ID])]
     rows[key := cdm.key_of(table)] = keys[: len(rows)]
@@ -158,7 +158,9 @@ def _file(
         is_key = name in rows and field.withheld == "a key"
         column = Column(name=name, type=type, role="identifier" if is_key else "other")
         dtype = object if column.is_categorical else "M8[ns]" if column.is_temporal else float
-        cells[name] = pd.Series(rows.get(name, [None] * len(rows)), dtype=dtype)
+        # Most fields are empty, and so share one cell.
+        empty = np.broadcast_to(pd.Series([None], dtype=dtype), len(rows))
+        cells[name] = pd.Series(rows.get(name, empty), dtype=dtype, copy=False)
         if field.required and cells[name].isna().any():
             raise GatekeeperError(
                 f"The synthetic table `{table}` lacks values in its required field `{name}`.",

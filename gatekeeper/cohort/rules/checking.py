@@ -37,8 +37,6 @@ _OPERATIONS: dict[type, np.ufunc] = {
     ast.Div: np.divide,
     ast.Pow: np.power,
 }
-
-
 DAYS_IN = {"years": 365.25, "months": 365.25 / 12, "days": 1.0}
 
 
@@ -223,10 +221,8 @@ def _days_meant(values: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndar
     known = np.abs(values) < (1e11 if column.is_temporal else 1e4)
     whole = np.where(known, values, 0).astype(np.int64)
     if column.is_temporal:
-        start, length = (
-            whole.astype("M8[s]").astype(f"M8[{(column.period or 'day')[0].upper()}]"),
-            1,
-        )
+        period = (column.period or "day")[0].upper()
+        start, length = whole.astype("M8[s]").astype(f"M8[{period}]"), 1
     else:
         start, length = (whole - 1970).astype("M8[Y]"), int(step_of(column) or 1) or 1
     first, after = ((start + n).astype("M8[D]").astype(np.int64) for n in (0, length))

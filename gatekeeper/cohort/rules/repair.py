@@ -28,7 +28,6 @@ from gatekeeper.core.clinical_rules import (
     Present,
     Range,
 )
-from gatekeeper.core.forms import form_column, number_columns
 from gatekeeper.core.kinds import Calendar
 from gatekeeper.core.schema import Domain, Schema
 
@@ -51,8 +50,7 @@ def enforce(
     if not (rules := with_forms(rules, schema)):
         return frame, 0
     cells = cells_of(frame, schema, rules)
-    mender = _Mender(schema, rules, cells, domains)
-    mender.firmness = firmness or {}
+    mender = _Mender(schema, rules, cells, domains, firmness or {})
     rng = np.random.default_rng(seed)
     ordered = list(rules)
     for _ in range(_PASSES):
@@ -72,34 +70,28 @@ def enforce(
         for rule in rules:
             mender.clear(rule.names[0], cells, mender.broken(rule, cells))
 
-    repaired = frame.copy()
-    for name, values in cells.items():
-        column = mender.columns[name]
-        repaired[name] = pd.Series(
-            from_numbers(values, column), frame.index, object if column.is_categorical else None
+    repaired, changed = {}, 0
+    for name, before in frame.items():
+        after = (
+            from_numbers(cells[name], mender.columns[name]) if name in cells else before.to_numpy()
         )
-    repaired = repaired.iloc[source].set_axis(frame.index)
-    changed = (repaired != frame) & ~(repaired.isna() & frame.isna())
-    return repaired, int(changed.to_numpy().sum())
+        repaired[name] = after = after[source]
+        changed += int(((after != before.to_numpy()) & (pd.notna(after) | before.notna())).sum())
+    return pd.DataFrame(repaired, frame.index, copy=False), changed
 
 
 class _Mender(Checker):
-    firmness: Mapping[str, int]
-
     def __init__(
         self,
         schema: Schema,
         rules: Sequence[ClinicalRule],
         cells: Cells,
         domains: Mapping[str, Domain],
+        firmness: Mapping[str, int],
     ) -> None:
         super().__init__(schema, rules, cells, domains)
-        self._forms = {
-            part: (form_column(column.name), form.label)
-            for column in schema.mixed
-            for form, parts in number_columns(column.name, column.forms).items()
-            for part in parts
-        }
+        self._firmness = firmness
+        self._forms = {rule.column: rule for rule in rules if isinstance(rule, InForm)}
         self._domains = {name: domains.get(name, Domain()) for name in cells}
         numeric = [name for name, column in self.columns.items() if not column.is_categorical]
         self._spreads = {name: _spread(cells[name]) for name in numeric}
@@ -124,9 +116,8 @@ class _Mender(Checker):
                 values[rows] = np.nan
             if len(donors):
                 values[wanting] = rng.choice(donors, int(wanting.sum()))
-                if rule.column in self._forms:
-                    forms, label = self._forms[rule.column]
-                    cells[forms][wanting] = label
+                if form := self._forms.get(rule.column):
+                    cells[form.given][wanting] = form.values[0]
         else:
             part = {name: cells[name][rows] for name in rule.names}
             for name, values in self._mended(rule, part).items():
@@ -135,9 +126,8 @@ class _Mender(Checker):
     def clear(self, name: str, cells: Cells, rows: np.ndarray) -> None:
         """Make these cells missing. A number of a mixed column takes its whole cell along."""
         cells[name][rows] = None if self.columns[name].is_categorical else np.nan
-        if name in self._forms:
-            forms, label = self._forms[name]
-            cells[forms][rows & (cells[forms] == label)] = None
+        if form := self._forms.get(name):
+            cells[form.given][rows & self.concerned(form, cells)] = None
 
     def _mended(
         self, rule: Range | Order | Derived | Age | Combination | Equal, part: Cells
@@ -232,7 +222,7 @@ class _Mender(Checker):
             options.append(bounded | {name: self._solved(rule, part | bounded, name)})
         for option in options:
             cost = sum(np.abs(option[name] - part[name]) / self._spreads[name] for name in option)
-            cost += 1e6 * sum((option[n] != part[n]) * self.firmness.get(n, 0) for n in option)
+            cost += 1e6 * sum((option[n] != part[n]) * self._firmness.get(n, 0) for n in option)
             tried = part | option
             better = (cost < least) & ~self.broken(rule, tried)
             better &= ~np.isnan(self.derive(rule, tried))
@@ -263,4 +253,4 @@ class _Mender(Checker):
 
 def _spread(numbers: np.ndarray) -> float:
     present = numbers[np.isfinite(numbers)]
-    return float(present.std()) if len(set(present)) > 1 else 1.0
+    return float(present.std()) if (present != present[:1]).any() else 1.0

@@ -10,12 +10,10 @@ import pandas as pd
 from gatekeeper.core.clinical_rules import ClinicalRule
 from gatekeeper.core.forms import form_column, part_names
 from gatekeeper.core.schema import Schema
-from gatekeeper.drafting.propose.ages import ages
-from gatekeeper.drafting.propose.arithmetic import derived_columns, derived_under_conditions
+from gatekeeper.drafting.propose.arithmetic import ages, derived_columns, derived_under_conditions
 from gatekeeper.drafting.propose.bounds import closing_dates, non_negative, orders
 from gatekeeper.drafting.propose.equalities import equalities
-from gatekeeper.drafting.propose.labels import label_rules
-from gatekeeper.drafting.propose.nesting import nested_labels
+from gatekeeper.drafting.propose.labels import label_rules, nested_labels
 from gatekeeper.drafting.propose.rule_search import RuleSearch
 
 _MOST_OF_A_KIND = 100  # a person has to be able to read the draft

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice, product
 
 import numpy as np
 
 from gatekeeper.cohort.clean import DAY
-from gatekeeper.cohort.rules.checking import evaluate
-from gatekeeper.core.clinical_rules import ClinicalRule, Derived, Equal
+from gatekeeper.cohort.rules.checking import DAYS_IN, evaluate
+from gatekeeper.core.clinical_rules import Age, ClinicalRule, Derived, Equal
 from gatekeeper.drafting.propose.labels import conditions, groups
 from gatekeeper.drafting.propose.rule_search import RuleSearch
 
@@ -33,7 +33,47 @@ _MOST_TRIED = 12  # on the whole table, for each column
 _WHOLES = (1, 100, 1000, 24, 1440)  # shares of these are often rounded one by one
 _LEAST_GROUP = 0.02  # of the rows, for a formula that holds in these alone
 _MOST_GROUPS = 30  # that are searched, the likeliest first
+_MOST_DATES = 30
 _TERMS = "abcdefghijklmnopqrstuvwxyz"
+
+
+def ages(search: RuleSearch) -> list[Age]:
+    """Return a rule for each column that counts the years, months or days between two others.
+
+    Either of those may be just a year.
+    """
+    sample, found = search.sample(500), list[Age]()
+    years = {
+        place: line / DAYS_IN["years"] + 1970 if search.temporal[place] else line + 0.5
+        for place, line in enumerate(sample)
+        if search.temporal[place] or are_years(search.numbers[search.names[place]])
+    }
+    dates = list(years)[:_MOST_DATES]
+    counts = [place for place in range(len(sample)) if place not in years]
+    for (born, at), (unit, days) in product(product(dates, dates), DAYS_IN.items()):
+        columns = [search.schema.column(search.names[place]) for place in (born, at)]
+        # Between two exact dates, a formula gives days, and any age that has decimals.
+        exact = all(column.is_temporal and column.period in (None, "day") for column in columns)
+        if born == at or (exact and unit == "days"):
+            continue
+        off = np.abs(sample[counts] * days / DAYS_IN["years"] - (years[at] - years[born]))
+        near, known = (off < 2.5).sum(axis=1), np.isfinite(off).sum(axis=1)
+        for place in np.flatnonzero((near >= search.needed) & (near >= 0.8 * known)):
+            name = search.names[counts[place]]
+            if any(rule.column == name for rule in found) or (
+                exact and search.schema.column(name).type != "integer"
+            ):
+                continue
+            rule = Age.model_validate(
+                {"column": name, "born": columns[0].name, "at": columns[1].name, "unit": unit}
+            )
+            tried = (rule, rule.model_copy(update={"rounded": True}))
+            found += list(filter(None, map(search.supported, tried)))[:1]
+    return found
+
+
+def are_years(values: np.ndarray) -> bool:
+    return bool(np.nanmin(values) >= 1850 and np.nanmax(values) <= 2100)
 
 
 def derived_columns(
@@ -54,7 +94,7 @@ def derived_columns(
             _parts(search, precision, result),
             _multiples(search, sample, covariance, result),
         )
-        for _, rule in zip(range(_MOST_TRIED), tried, strict=False):
+        for rule in islice(tried, _MOST_TRIED):
             if not _restates(rule, [*known, *found]) and (supported := search.supported(rule)):
                 found.append(supported)
                 break
@@ -88,14 +128,11 @@ def _tight_groups(search: RuleSearch) -> list[tuple[str, str, np.ndarray, list[s
         return []
     numbers = np.array(list(search.numbers.values()))
     overall, found = _unexplained(numbers[:, :2000]), []
+    fewest = max(3 * search.needed, _LEAST_GROUP * len(search.rows))
     for place, given in enumerate(search.schema.names):
         keys = conditions(search, place)
         for key, rows in groups(search, place, keys):
-            if (
-                max(3 * search.needed, _LEAST_GROUP * len(numbers[0]))
-                <= len(rows)
-                < len(numbers[0])
-            ):
+            if fewest <= len(rows) < len(search.rows):
                 left = _unexplained(numbers[:, rows[:2000]])
                 tight = np.flatnonzero((left < 0.25) & (left < overall / 2))
                 results = [search.names[result] for result in tight]
@@ -107,8 +144,7 @@ def _tight_groups(search: RuleSearch) -> list[tuple[str, str, np.ndarray, list[s
 def _unexplained(sample: np.ndarray) -> np.ndarray:
     """The share of each line's variance that its closest one, or all others together, leave."""
     covariance = _covariance(sample)
-    varies = covariance.diagonal() > 1e-12
-    scales = np.where(varies, 1 / np.sqrt(covariance.diagonal() + 1e-300), 0)
+    varies, scales = covariance.diagonal() > 1e-12, _scales(covariance, 1e-12)
     squares = (covariance * scales * scales[:, None]) ** 2
     left: np.ndarray = 1 - (squares - np.diag(squares.diagonal())).max(axis=1)
     if (precision := _precision(covariance, sample.shape[1])) is not None:
@@ -124,6 +160,11 @@ def _covariance(sample: np.ndarray) -> np.ndarray:
     return covariance
 
 
+def _scales(covariance: np.ndarray, least: float = 0) -> np.ndarray:
+    """The inverse standard deviations, with 0 for a line that does not vary."""
+    return np.where(covariance.diagonal() > least, 1 / np.sqrt(covariance.diagonal() + 1e-300), 0)
+
+
 def _restates(rule: Derived, found: Sequence[ClinicalRule]) -> bool:
     related = ({r.column, r.to} if isinstance(r, Equal) else set(r.names) for r in found)
     return any(names <= set(rule.names) for names in related)
@@ -133,7 +174,7 @@ def _multiples(
     search: RuleSearch, sample: np.ndarray, covariance: np.ndarray, result: int
 ) -> Iterator[Derived]:
     """Its closest correlate times a round factor, such as -1 or that between two units."""
-    closeness = np.abs(covariance[result]) / np.sqrt(covariance.diagonal() + 1e-300)
+    closeness = np.abs(covariance[result]) * _scales(covariance)
     closeness[result] = 0
     other = int(closeness.argmax())
     known = np.isfinite(sample[result] + sample[other])
@@ -173,9 +214,8 @@ def _precision(covariance: np.ndarray, rows: int) -> np.ndarray | None:
     """The inverse covariance, whose lines hold each number's regression on all the others."""
     if not 0 < 3 * len(covariance) <= rows:
         return None
-    kept = covariance.diagonal() > 0
-    scales = np.where(kept, 1 / np.sqrt(covariance.diagonal() + 1e-300), 0)
-    correlation = covariance * scales * scales[:, None] + 1e-7 * np.eye(len(kept))
+    scales = _scales(covariance)
+    correlation = covariance * scales * scales[:, None] + 1e-7 * np.eye(len(scales))
     precision: np.ndarray = np.linalg.inv(correlation) * scales * scales[:, None]
     return precision
 
@@ -216,10 +256,10 @@ def _pairs(
     search: RuleSearch, sample: np.ndarray, covariance: np.ndarray, result: int
 ) -> Iterator[Derived]:
     names, temporal = search.names, search.temporal
-    closeness = np.abs(covariance[result]) / np.sqrt(covariance.diagonal() + 1e-300)
+    closeness = np.abs(covariance[result]) * _scales(covariance)
     # A duration hardly correlates with its dates, but a table has few dates: all are tried.
     nearest = np.argsort(-closeness)[: _CORRELATES + 1]
-    for a in dict.fromkeys([*nearest, *np.flatnonzero(temporal)[:30]]):
+    for a in dict.fromkeys([*nearest, *np.flatnonzero(temporal)[:_MOST_DATES]]):
         probes = np.flatnonzero(np.isfinite(sample[result] + sample[a]))[:_PROBES]
         wanted, lines = sample[result, probes], sample[:, probes]
         if a == result or len(probes) < 5:

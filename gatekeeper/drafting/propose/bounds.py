@@ -9,7 +9,7 @@ import numpy as np
 from gatekeeper.cohort.clean import DAY
 from gatekeeper.cohort.rules.checking import DAYS_IN
 from gatekeeper.core.clinical_rules import ClinicalRule, Order, Range
-from gatekeeper.drafting.propose.ages import are_years
+from gatekeeper.drafting.propose.arithmetic import are_years
 from gatekeeper.drafting.propose.rule_search import MOST_OF_CHANCE, SMALLEST_CELL, RuleSearch
 from gatekeeper.formats.column_names import hints
 

@@ -103,10 +103,8 @@ def _with_kind(found: Suggestion, kind: AnyKind | None, values: pd.Series) -> Su
     if spec.role not in RELEASED_ROLES and isinstance(kind, Labels | Options):
         return found  # these would put cells of a withheld column into the request
     if spec.role in RELEASED_ROLES and spec.type in ("integer", "number"):
-        plain = isinstance(kind, Quantity | None) and all(
-            f.pattern == PLAIN for f in spec.forms[:1]
-        )
-        codes = stray_codes(values) if plain else ()
+        first = spec.forms[0].pattern if spec.forms else PLAIN
+        codes = stray_codes(values) if first == PLAIN and isinstance(kind, Quantity | None) else ()
         if codes:
             reason = reason or "it has a code far from its other values, perhaps for `missing`"
             few = values.nunique() - len(codes) <= FEW_LEVELS and np.all(values.dropna() % 1 == 0)

@@ -53,10 +53,8 @@ def _often_equal(search: RuleSearch) -> Iterator[tuple[float, str, str]]:
             excess = (later == line).mean(axis=1) - (later == np.roll(line, 1)).mean(axis=1)
             for other in np.flatnonzero(excess >= _LEAST_EXCESS):
                 # Two columns that are often both zero are not thereby equal.
-                if (
-                    np.bincount(line[later[other] == line]).max()
-                    < 0.7 * (later[other] == line).sum()
-                ):
+                shared = line[later[other] == line]
+                if np.bincount(shared).max() < 0.7 * len(shared):
                     yield float(excess[other]), names[place], names[place + 1 + other]
 
 

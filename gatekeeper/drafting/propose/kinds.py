@@ -3,6 +3,7 @@
 A kind is taken as public, so it keeps no limit or label that only a few patients have.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ _ON_GRID = 0.995
 _FEWEST_STEPS = 5
 _BY_CHANCE = 1e-4
 _MINUTES_A_DAY = 1440
+_CONVENTION = re.compile(r"#|YYYY(-MM)?|-?[\d.]+|\d{4}-\d\d-\d\d")
 
 
 def refine_kinds(
@@ -35,28 +37,19 @@ def refine_kinds(
     The columns in `whole`, such as an outcome, are not divided by unit.
     """
     owners = pd.factorize(np.asarray(patients))[0]
-    timed = {
-        name: as_numbers(rows[name])
-        for name, spec in specs.items()
-        if name in rows and _unit_of_time(spec)
-    }
+    days = {name: _unit_of_time(spec) for name, spec in specs.items() if name in rows}
+    timed = {name: as_numbers(rows[name]) for name, day in days.items() if day}
     refined = dict(specs)
     for name in rows.columns.intersection(list(specs), sort=False):
         spec, kind = specs[name], specs[name].kind
         if name in timed:
-            alike = {
-                n: v for n, v in timed.items() if _unit_of_time(specs[n]) == _unit_of_time(spec)
-            }
-            kind = _timed(spec, timed[name], owners, _start_of(name, alike, _unit_of_time(spec)))
+            alike = {other: times for other, times in timed.items() if days[other] == days[name]}
+            kind = _timed(spec, timed[name], owners, _start_of(name, alike, days[name]))
         elif spec.type in Quantity.types and not isinstance(kind, Clock):
             kind = _quantity(spec, as_numbers(rows[name]), owners)
         elif isinstance(kind, Labels):
-            holders = pd.Series(owners).groupby(rows[name].to_numpy()).nunique()
-            shared = [
-                label
-                for label in kind.spelled
-                if holders.get(label, 0) >= SMALLEST_CELL or label.casefold() in TRUTH
-            ]
+            common = _shared(rows[name], owners)
+            shared = [word for word in kind.spelled if word in common or word.casefold() in TRUTH]
             kind = Labels(spelled=tuple(shared)) if shared else None
         forms = _shared_forms(spec, rows[form_column(name)], owners) if spec.forms else ()
         if name not in whole and (boundary := _between_units(name, spec, rows, owners)):
@@ -69,13 +62,14 @@ def refine_kinds(
 
 def _shared_forms(spec: ColumnSpec, labels: pd.Series, owners: np.ndarray) -> tuple[Form, ...]:
     """Without a word or pattern of a few patients. Dates and codes like 999 are conventions."""
+    common, (first, *others) = _shared(labels, owners), spec.forms
+    return first, *(f for f in others if f.label in common or _CONVENTION.fullmatch(f.pattern))
+
+
+def _shared(labels: pd.Series, owners: np.ndarray) -> set[str]:
+    """The labels that a whole cell of patients has."""
     holders = pd.Series(owners).groupby(labels.to_numpy()).nunique()
-    first, *others = spec.forms
-    return first, *(
-        form
-        for form in others
-        if holders.get(form.label, 0) >= SMALLEST_CELL or not form.pattern.strip("#YM-.0123456789")
-    )
+    return set(holders.index[holders >= SMALLEST_CELL])
 
 
 def _between_units(
@@ -153,11 +147,8 @@ def _step(numbers: np.ndarray, owners: np.ndarray) -> float | None:
     common = distinct[np.argsort(-counts, kind="stable")]
     for step in sorted({int(np.gcd.reduce(common[:size])) for size in (3, 5, 10, 30, 100)})[::-1]:
         fitting = distinct % max(step, 1) == 0
-        if (
-            step > 1
-            and fitting.sum() >= _FEWEST_STEPS
-            and counts @ fitting >= _ON_GRID * len(units)
-        ):
+        on_grid = fitting.sum() >= _FEWEST_STEPS and counts @ fitting >= _ON_GRID * len(units)
+        if step > 1 and on_grid:
             # A value that many patients share is no slip, and nor is any beside a dominant one.
             off = counts[~fitting]
             if off.sum() <= 0.02 * (len(units) - counts.max()) and not (off >= SMALLEST_CELL).any():

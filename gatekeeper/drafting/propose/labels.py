@@ -1,16 +1,17 @@
-"""Labels that fix another column's value, leave it empty, or have it filled in."""
+"""Labels that fix another column's value, leave it empty, have it filled in, or lie within it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from gatekeeper.core.clinical_rules import Absent, Combination, Present
+from gatekeeper.core.clinical_rules import Absent, ClinicalRule, Combination, Nested, Present
 from gatekeeper.core.schema import Column
 from gatekeeper.drafting.propose.rule_search import (
     MOST_EXCEPTIONS,
+    MOST_OF_CHANCE,
     SMALLEST_CELL,
     RuleSearch,
     text_of,
@@ -19,6 +20,7 @@ from gatekeeper.drafting.propose.rule_search import (
 LabelRule = Combination | Absent | Present
 
 _MISSING, _FILLED = -1, -2
+_SEARCHED_ROWS = 5000
 _MOST_LABELS = 200
 _MOST_CODES = 30  # an integer column with more values is a measurement
 # What holds for a sliver of the rows, or nearly everywhere anyway, is mostly the habit of one
@@ -89,9 +91,7 @@ def _presence_rules(
 ) -> Iterator[tuple[bool, float, LabelRule]]:
     """A column must be filled in only by a label of which another leaves it empty."""
     for value, kind in ((_MISSING, Absent), (_FILLED, Present)):
-        facts = _telling(
-            [fact for fact in known if fact.value == value], search, _MISSING_OF_CHANCE
-        )
+        facts = _well_supported([f for f in known if f.value == value], search, _MISSING_OF_CHANCE)
         if not facts:
             return
         values, nearly = tuple(keys[f.key] for f in facts), any(f.exceptions for f in facts)
@@ -114,18 +114,15 @@ def _value_rules(
         fixed = [fact for fact in fixed if not fact.exceptions]
     exact = {fact.key for fact in known if fact.value != _FILLED and not fact.exceptions}
     whole = len(exact) == count and len({fact.value for fact in fixed}) > 1
-    fixed = fixed if whole else _telling(fixed, search, _VALUES_OF_CHANCE)
+    fixed = fixed if whole else _well_supported(fixed, search, _VALUES_OF_CHANCE)
     if (surprise := sum(fact.surprise for fact in fixed)) >= search.needed:
         values = {keys[fact.key]: text_of(search.coded[1][other][fact.value]) for fact in fixed}
         nearly = any(fact.exceptions for fact in fixed)
-        yield (
-            whole,
-            surprise,
-            Combination(column=name, given=given.name, values=values, nearly=nearly),
-        )
+        rule = Combination(column=name, given=given.name, values=values, nearly=nearly)
+        yield whole, surprise, rule
 
 
-def _telling(facts: list[_Fact], search: RuleSearch, of_chance: float) -> list[_Fact]:
+def _well_supported(facts: list[_Fact], search: RuleSearch, of_chance: float) -> list[_Fact]:
     """Singled out from many, a key has to stand on its own evidence, a small one on twice that."""
 
     def strong(fact: _Fact) -> bool:
@@ -150,10 +147,8 @@ def _facts(
     incomplete = np.flatnonzero([share[0] > 0 for share in shares])
     for key, rows in groups(search, given, keys):
         count += 1
-        for other, value in (
-            *_usual_values(codes, rows),
-            *_usually_missing(codes, incomplete, rows),
-        ):
+        usual = (*_usual_values(codes, rows), *_usually_missing(codes, incomplete, rows))
+        for other, value in usual:
             line, missing = codes[other, rows], shares[other][0]
             if value >= 0:
                 held, concerned = line == value, (line != _MISSING).sum()
@@ -208,3 +203,46 @@ def _without_repeats(found: list[tuple[bool, LabelRule]]) -> list[LabelRule]:
                 settled.add((rule.kind, rule.column))
     emptied = {rule.names for rule in kept if isinstance(rule, Absent)}
     return [rule for rule in kept if not isinstance(rule, Present) or rule.names in emptied]
+
+
+def nested_labels(search: RuleSearch, known: Sequence[ClinicalRule]) -> list[Nested]:
+    """Return the labels that lie within another column's, as a diagnosis does in its chapter.
+
+    The rule names no label, so it also covers those that are too rare to be listed.
+    """
+    columns = search.schema.columns
+    places = np.flatnonzero([column.is_categorical for column in columns])
+    every, labels = search.coded
+    codes = every[np.ix_(places, np.flatnonzero(search.independent)[:_SEARCHED_ROWS])]
+    sizes = np.array([len(labels[place]) for place in places])
+    listed = {frozenset(r.names): len(r.values) for r in known if isinstance(r, Combination)}
+    by_chance = _differing(codes, np.arange(codes.shape[1]))[0]
+    found: dict[str, Nested] = {}
+    for child in np.argsort(sizes, kind="stable"):
+        order = np.argsort(codes[child], kind="stable")
+        line = codes[child, order]
+        # One slip makes two pairs of neighbours differ.
+        differing, pairs = _differing(codes, order, (line[1:] == line[:-1]) & (line[1:] >= 0))
+        nested = differing <= np.minimum(2 * MOST_EXCEPTIONS, MOST_OF_CHANCE * by_chance)
+        nested &= (pairs * by_chance >= 2 * search.needed) & (sizes <= sizes[child])
+        for parent in np.flatnonzero(nested):
+            names = columns[places[child]].name, columns[places[parent]].name
+            if parent == child or names[1] in found or listed.get(frozenset(names)) == sizes[child]:
+                continue
+            if names[0] in found and found[names[0]].column == names[1]:
+                continue
+            both = pd.DataFrame(every[places[[child, parent]]].T)
+            nearly = bool(both[(both >= 0).all(axis=1)].groupby(0)[1].nunique().max() > 1)
+            if not (nearly and search.schema.target in names):
+                found[names[1]] = Nested(column=names[0], within=names[1], nearly=nearly)
+    return list(found.values())
+
+
+def _differing(
+    codes: np.ndarray, order: np.ndarray, counted: np.ndarray | bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, the share of neighbouring rows that differ, and how many were compared."""
+    first, second = codes[:, order[:-1]], codes[:, order[1:]]
+    compared = counted & (first >= 0) & (second >= 0)
+    pairs = compared.sum(axis=1)
+    return ((first != second) & compared).sum(axis=1) / np.maximum(pairs, 1), pairs

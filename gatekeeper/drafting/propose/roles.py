@@ -5,14 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from gatekeeper.cohort.identifiers import (
-    FREE_TEXT,
-    holds_clinical_codes,
-    why_identifying,
-)
+from gatekeeper.cohort.identifiers import FREE_TEXT, holds_clinical_codes, why_identifying
 from gatekeeper.cohort.roles import (
     days_and_months_of_birth,
-    is_birth_year,
+    is_birth,
     is_sex,
     patient_id_candidates,
 )
@@ -53,16 +49,12 @@ def _suggest(name: str, values: pd.Series, kind: ColumnType) -> Suggestion:
         return Suggestion(spec, f"it seems to hold {holds}")
     if kind == "text" or (kind == "integer" and _is_coded(name, values)):
         kind = "category"
-    if kind in ("date", "datetime") and hints(name, "birth"):
+    if kind in ("date", "datetime") and (hints(name, "birth") or is_birth(name, values)):
         return Suggestion(
             ColumnSpec(type=kind, role="quasi", coarsen=Coarsening(to="year")),
-            "a birth date, so coarsened to the year; `to: month` keeps more",
+            "it seems to be a birth date, so coarsened to the year; `to: month` keeps more",
         )
-    if (
-        hints(name, "quasi", "sex", "postcode")
-        or is_sex(name, values)
-        or is_birth_year(name, values)
-    ):
+    if hints(name, "quasi", "sex", "postcode") or is_sex(name, values) or is_birth(name, values):
         return Suggestion(ColumnSpec(type=kind, role="quasi"))
     if hints(name, "sensitive") or (kind == "category" and holds_clinical_codes(values)):
         return Suggestion(ColumnSpec(type=kind, role="sensitive"))

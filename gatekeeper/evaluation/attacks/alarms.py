@@ -62,7 +62,7 @@ def second_look(view: View, rule: str) -> Finding:
     first = top_ranked(view, thorough=True) if is_top else outliers(view)
     panel = matching.attacked(cohort) if is_top else cohort.cached(attack_targets.outliers)
     scores, member = rarity_scores(view, panel), panel.member
-    natural = panel.worst(matching.natural_margins(cohort, panel.rows))
+    natural = panel.worst(matching.natural_margins(view, panel.rows))
     # Shuffled, so that ties favour neither side.
     order = np.random.default_rng(cohort.seed).permutation(2 * len(member))
     scores, member = np.r_[scores, natural][order], np.r_[member, np.zeros_like(member)][order]

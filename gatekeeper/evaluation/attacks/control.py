@@ -10,8 +10,8 @@ from gatekeeper.evaluation.attacks.copied_histories import planted_runs
 from gatekeeper.evaluation.attacks.copies import JITTER, has_twin, singled_out_despite_jitter
 from gatekeeper.evaluation.attacks.findings import audit
 from gatekeeper.evaluation.attacks.likeness import rarity
-from gatekeeper.evaluation.attacks.views import cleaned_cohort, domains
-from gatekeeper.evaluation.trial import Split, Trial
+from gatekeeper.evaluation.attacks.views import cleaned_cohort
+from gatekeeper.evaluation.trial import Split, Trial, domains
 
 _RAREST = 0.1  # of the members
 _CLEAR = 0.9  # of the copies must point to their source, or they are no leak worth planting

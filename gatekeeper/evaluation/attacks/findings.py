@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from gatekeeper.core.measurement import Finding
-from gatekeeper.evaluation.attacks import alarms, views
+from gatekeeper.evaluation.attacks import alarms, informed, views
+from gatekeeper.evaluation.attacks.copied_histories import copied_histories
 from gatekeeper.evaluation.attacks.copies import copies, detection_limit
+from gatekeeper.evaluation.attacks.history_tracing import history_scores
 from gatekeeper.evaluation.attacks.inference import inference
 from gatekeeper.evaluation.attacks.linkability import linkability
 from gatekeeper.evaluation.attacks.linked_rows import with_linked_rows
@@ -13,6 +15,7 @@ from gatekeeper.evaluation.attacks.membership import membership
 from gatekeeper.evaluation.attacks.rare_values import rare_values
 from gatekeeper.evaluation.attacks.singling_out import singling_out
 from gatekeeper.evaluation.attempt import finding_or_miss
+from gatekeeper.evaluation.intervals import auc, worst_of
 from gatekeeper.evaluation.trial import Trial
 
 
@@ -36,6 +39,19 @@ def second_look(trial: Trial, rule: str) -> Finding:
     """Measure an alarm again, with more non-members."""
     each = (alarms.second_look(view, rule) for view, _ in _views(trial, True))
     return finding_or_miss(rule, lambda: _surest(each))
+
+
+def since_version_2(trial: Trial) -> tuple[Finding, ...]:
+    """Measure what the gate of record versions 1 and 2 could not see, as far as needs no refit."""
+
+    def traced() -> Finding:
+        patients = trial.split.cached(informed.attacked).patients
+        scores = informed.histogram_scores(trial), history_scores(trial, patients)
+        found = [auc(each, ~trial.split.held_out[patients]) for each in scores if each is not None]
+        return Finding(rule="membership", **vars(worst_of(found, 0.05, no_risk=0.5)))
+
+    runs = partial(finding_or_miss, "copies", partial(trial.cached, copied_histories))
+    return finding_or_miss("membership", traced), *(runs() for _ in trial.synthetic.history_tables)
 
 
 def _views(trial: Trial, thorough: bool) -> list[tuple[views.View, bool]]:

@@ -12,6 +12,7 @@ from scipy.special import pdtrc
 from gatekeeper.cohort.clean import POOLED, as_numbers, decimals_of
 from gatekeeper.cohort.patient_weight import counted_rows
 from gatekeeper.cohort.roles import undeclared_ids
+from gatekeeper.core.schema import Schema
 
 _BY_CHANCE = 1e-6
 _TIMES_EXPECTED = 2
@@ -32,6 +33,7 @@ class HeldValues:
     of_few: np.ndarray  # the uncounted rows of fewer patients than a cell, at the most
     cluster: float  # the rows in which a patient usually repeats a value, as a panel its date
     rare: np.ndarray
+    usual: pd.Index  # the labels that it has a right to, whatever else they may equal
     step: float  # between two neighbouring numbers that the column could hold
     is_id: bool
 
@@ -92,9 +94,14 @@ class HeldValues:
 
 
 def held_values(
-    rows: pd.DataFrame, patients: np.ndarray, smallest_cell: int, public: dict[str, tuple[str, ...]]
+    rows: pd.DataFrame,
+    patients: np.ndarray,
+    smallest_cell: int,
+    schema: Schema,
+    released: pd.DataFrame | None = None,
 ) -> dict[str, HeldValues]:
-    """By column. `public` has the labels that a person declared to be common knowledge."""
+    """Return each column's. Declared labels are common knowledge, and so is what is `released`."""
+    declared = {column.name: column.public.categories or () for column in schema.columns}
     counted, ids = counted_rows(patients, smallest_cell), undeclared_ids(rows, patients)
     held = {}
     for name in rows:
@@ -110,6 +117,10 @@ def held_values(
         few = heavy[ranks.to_numpy() < smallest_cell]
         repeats = np.bincount(pair_of[counted[known]])[pair_of[counted[known]]]
         index = pd.Index(values, dtype=cells.dtype)
+        public: list[object] = [POOLED, *declared.get(name, ())]
+        if released is not None and name in released:
+            public += _shown(released[name], smallest_cell)
+        rare = (holders < smallest_cell) & ~index.isin(public)
         held[name] = HeldValues(
             values=index,
             holders=holders,
@@ -117,11 +128,18 @@ def held_values(
             counted=np.bincount(codes[known & counted], minlength=size),
             of_few=np.bincount(value_of[few], uncounted[few], size),
             cluster=float(np.median(repeats)) if len(repeats) else 1,
-            rare=(holders < smallest_cell) & ~index.isin([POOLED, *public.get(name, ())]),
+            rare=rare,
+            usual=pd.Index([*public, *index[~rare]] if cells.dtype == object else [], dtype=object),
             step=0 if cells.dtype == object else _step(values),
             is_id=name in ids,
         )
     return held
+
+
+def _shown(cells: pd.Series, smallest_cell: int) -> list[object]:
+    """Return the values that fill a cell of a file. A rarer one may be a patient's by chance."""
+    counts = pd.Series(_comparable(cells)).value_counts()
+    return list(counts.index[counts >= smallest_cell])
 
 
 def _comparable(cells: pd.Series) -> np.ndarray:

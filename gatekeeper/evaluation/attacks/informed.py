@@ -15,13 +15,14 @@ from scipy.special import ndtri
 from gatekeeper.cohort.clean import clean
 from gatekeeper.evaluation.attacks import views
 from gatekeeper.evaluation.encoding import FIRST, MISSING, EncodedCohort, Scale, encode_rows
-from gatekeeper.evaluation.trial import Split, Trial
+from gatekeeper.evaluation.trial import Split, Trial, domains
 
 _MOST_PATIENTS = 30_000  # a fifth of them as non-members give an AUC to ±0.004
 _MOST_ROWS_A_PATIENT = 12
 _RIDGE = 0.1
 _ROUNDS = 25
-_BINS = 32
+_BINS, _COARSE_BINS = 32, 24
+_PRIOR_ROWS = 2  # in each bar of a histogram
 _MOST_LABELS = 8  # of a column, the commonest; each is one question
 _RAREST = 0.01  # a level with a smaller share is not asked about
 _SETTINGS = {
@@ -55,12 +56,12 @@ def attacked(split: Split) -> Attacked:
     visit = pd.Series(order).groupby(owners[order]).cumcount().to_numpy()
     kept = order[visit < _MOST_ROWS_A_PATIENT]
     rows = pd.concat([split.train, split.holdout], ignore_index=True).iloc[kept]
-    cleaned = clean(rows.reset_index(drop=True), split.schema, split.cached(views.domains))
+    cleaned = clean(rows.reset_index(drop=True), split.schema, split.cached(domains))
     return Attacked(patients, np.searchsorted(patients, owners[kept]), cleaned.rows)
 
 
 def log_likelihoods(trial: Trial) -> np.ndarray:
-    """Two rows with a score for each attacked patient: under boosted trees, and correlations."""
+    """Return each attacked patient's scores under boosted trees, correlations and histograms."""
     view, panel = trial.cached(views.released), trial.split.cached(attacked)
     cohort, file = view.cohort, view.synthetic.levels
     targets = encode_rows(cohort.scales, panel.rows).levels
@@ -69,9 +70,32 @@ def log_likelihoods(trial: Trial) -> np.ndarray:
     return np.array(
         [
             np.bincount(panel.owners, model(cohort, file, targets)) / spread
-            for model in (_under_trees, _under_correlations)
+            for model in (_under_trees, _under_correlations, _under_histograms)
         ]
     )
+
+
+def histogram_scores(trial: Trial) -> np.ndarray:
+    """Return each attacked patient's score under the file's histograms, less that under the real
+    half of the patients that lacks them. That needs neither a model nor a reference file."""
+    view, panel = trial.cached(views.released), trial.split.cached(attacked)
+    targets, odd = encode_rows(view.cohort.scales, panel.rows).levels, panel.owners % 2 == 1
+    file, *halves = (
+        _under_histograms(view.cohort, rows, targets)
+        for rows in (view.synthetic.levels, targets[~odd], targets[odd])
+    )
+    summed = np.bincount(panel.owners, file - np.where(odd, *halves))
+    return summed / np.sqrt(np.bincount(panel.owners))
+
+
+def _under_histograms(cohort: EncodedCohort, file: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each column by itself, coarsely and by value. Each member raises their own bars a little."""
+    total = np.zeros(len(targets))
+    for column, scale in enumerate(cohort.scales):
+        for bands in (cohort.bands(column, _COARSE_BINS), np.arange(scale.size)):
+            counts = np.bincount(bands[file[:, column]], minlength=bands.max() + 1)
+            total += np.log((counts + _PRIOR_ROWS) / len(file))[bands[targets[:, column]]]
+    return total
 
 
 def _under_correlations(cohort: EncodedCohort, file: np.ndarray, targets: np.ndarray) -> np.ndarray:

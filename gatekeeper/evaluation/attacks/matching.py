@@ -59,11 +59,17 @@ def matches(view: View) -> Matches:
     return Matches(best, margin, row)
 
 
-def natural_margins(cohort: EncodedCohort, rows: np.ndarray) -> np.ndarray:
-    """Return the attack's score for these real rows, with the other patients as the file."""
+def natural_margins(view: View, rows: np.ndarray) -> np.ndarray:
+    """Return the attack's score for these real rows, with the other patients as the file.
+
+    Like the file they are distinct, and no more: repeated or denser rows would narrow the margins.
+    """
+    cohort = view.cohort
     likeness, levels, owners = cohort.cached(rarity).likeness, cohort.rows.levels, cohort.patients
-    found = nearest(likeness, levels[rows], levels, 1 + _RUNNERS_UP, (owners[rows], owners))
-    return _margin(found.scores)
+    firsts = np.sort(np.unique(cohort.rows.fingerprints(), return_index=True)[1])
+    others = firsts[: len(view.cached(distinct))]  # the patients stand in random order
+    sides = owners[rows], owners[others]
+    return _margin(nearest(likeness, levels[rows], levels[others], 1 + _RUNNERS_UP, sides).scores)
 
 
 def _margin(scores: np.ndarray) -> np.ndarray:

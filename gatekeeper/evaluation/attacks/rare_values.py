@@ -1,6 +1,7 @@
 """Cells that point at a few patients by themselves: identifiers, rare values, lone extremes.
 
 This checks the cleaning, and so counts patients itself instead of trusting the cleaner's domains.
+In an extension, what the released rows show is no newcomer's secret.
 """
 
 from collections.abc import Collection, Mapping
@@ -9,11 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from gatekeeper.cohort.clean import POOLED, as_numbers
+from gatekeeper.cohort.clean import as_numbers
 from gatekeeper.cohort.patient_weight import counted_rows
+from gatekeeper.cohort.summaries import summarised
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.schema import Schema
-from gatekeeper.evaluation.attacks.held_values import HeldValues, held_values
+from gatekeeper.evaluation.attacks.held_values import held_values
 from gatekeeper.evaluation.trial import Split, Trial
 
 _BY_CHANCE = 1e-9
@@ -25,13 +27,12 @@ class Identifiers:
     """The values of the source's ids, names and the like, which no column may show."""
 
     def __init__(self, written: Collection[str]) -> None:
-        texts = pd.Series(list(written), dtype=object).str.strip().str.casefold()
-        self._texts = pd.Index(texts.unique())
+        texts = pd.Series(list(written), dtype=object).str.strip()
+        self._texts = pd.Index(texts.str.casefold().unique())
         whole = texts[texts.str.fullmatch(rf"[0-9]{{1,{_MOST_DIGITS}}}").astype(bool)]
-        self._numbers = np.unique(whole.astype(float))
+        self._numbers = pd.Index(whole.astype(float).unique())
 
     def among_labels(self, cells: pd.Series, usual: Collection[str]) -> np.ndarray:
-        """`usual` are the labels that the column has a right to, whatever else they may equal."""
         labels = pd.Series(cells.dropna().unique(), dtype=object)
         found = self._texts.get_indexer(labels.str.strip().str.casefold()) >= 0
         return cells.isin(labels[found & ~labels.isin(usual)]).to_numpy()
@@ -42,32 +43,55 @@ class Identifiers:
         An age that equals a small id is no leak: the ages beside it equal ids too.
         """
         novel = np.setdiff1d(numbers[numbers == np.rint(numbers)], usual)
-        hits = novel[np.isin(novel, self._numbers)]
-        misses = sum(int(np.isin(novel + offset, self._numbers).sum()) for offset in _OFFSETS)
+        hits = novel[self._numbers.get_indexer(novel) >= 0]
+        misses = sum(int((self._numbers.get_indexer(novel + by) >= 0).sum()) for by in _OFFSETS)
         chance = bdtrc(len(hits) - 1, len(hits) + misses, 1 / (1 + len(_OFFSETS)))
         return np.isin(numbers, hits) & (chance < _BY_CHANCE)
 
 
+class RealValues:
+    """What the members hold in each column of one table."""
+
+    def __init__(
+        self,
+        rows: pd.DataFrame,
+        patients: np.ndarray,
+        schema: Schema,
+        split: Split,
+        released: pd.DataFrame | None,
+    ) -> None:
+        self._schema, self._cell = schema, split.smallest_cell
+        self._identifiers = split.cached(_identifiers)
+        self._held = held_values(rows, patients, self._cell, schema, released)
+        self._ranges = {}
+        for name in (column.name for column in schema.columns if not column.is_categorical):
+            low, high = _range(rows[name], patients, self._cell)
+            shown = np.empty(0) if released is None else as_numbers(released[name].dropna())
+            self._ranges[name] = shown.min(initial=low), shown.max(initial=high)
+
+    def shown_in(self, rows: pd.DataFrame, patients: np.ndarray, private: bool = False) -> Finding:
+        """Count the cells of a file that point at a few patients."""
+        counted, counts = counted_in_file(patients, self._cell), {}
+        for column in self._schema.columns:
+            cells, held = rows[column.name], self._held[column.name]
+            flagged = held.pointing(cells, counted)
+            if column.is_categorical:
+                flagged |= self._identifiers.among_labels(cells, held.usual)
+            else:
+                numbers, (low, high) = as_numbers(cells), self._ranges[column.name]
+                if not column.is_temporal:
+                    flagged |= self._identifiers.among_numbers(numbers, held.values.to_numpy())
+                # A DP model's range owes nothing to the real extremes, so passing them shows none.
+                if not private:
+                    flagged |= (numbers < low) | (numbers > high)
+            counts[column.name] = int(flagged.sum())
+        return finding_of(counts)
+
+
 def rare_values(trial: Trial) -> Finding:
     """The number of such cells in the released rows."""
-    split, counts = trial.split, {}
-    identifiers, public = split.cached(_identifiers), public_labels(split.schema)
-    counted = counted_in_file(trial.patients, split.smallest_cell)
-    for name, held in split.cached(_held).items():
-        cells, column = trial.rows[name], split.schema.column(name)
-        flagged = held.pointing(cells, counted)
-        if column.is_categorical:
-            flagged |= identifiers.among_labels(cells, usual_labels(held, public.get(name, ())))
-        else:
-            numbers = as_numbers(cells)
-            if not column.is_temporal:
-                flagged |= identifiers.among_numbers(numbers, held.values.to_numpy())
-            # A DP model's range owes nothing to the real extremes, so passing them reveals none.
-            if not trial.differentially_private:
-                low, high = split.cached(_ranges)[name]
-                flagged |= (numbers < low) | (numbers > high)
-        counts[name] = int(flagged.sum())
-    return finding_of(counts)
+    real = trial.split.cached(_real_values)
+    return real.shown_in(trial.rows, trial.patients, trial.differentially_private)
 
 
 def counted_in_file(patients: np.ndarray | None, smallest_cell: int) -> np.ndarray | None:
@@ -88,33 +112,17 @@ def finding_of(counts: Mapping[str, int]) -> Finding:
     )
 
 
-def public_labels(schema: Schema) -> dict[str, tuple[str, ...]]:
-    return {column.name: column.public.categories or () for column in schema.columns}
+def _real_values(split: Split) -> RealValues:
+    released = split.released and summarised(split.released, split.schema)
+    return RealValues(split.train, split.train_patients, split.schema, split, released)
 
 
-def usual_labels(held: HeldValues, public: tuple[str, ...]) -> list[str]:
-    return [POOLED, *public, *held.values[~held.rare]]
-
-
-def _held(split: Split) -> dict[str, HeldValues]:
-    rows, public = split.train, public_labels(split.schema)
-    held = held_values(rows, split.train_patients, split.smallest_cell, public)
-    return {name: held[name] for name in split.schema.names}
-
-
-def _ranges(split: Split) -> dict[str, tuple[float, float]]:
-    """By column, the lowest and the highest figure that a whole cell of patients reaches."""
-    ranges, cell = {}, split.smallest_cell
-    for column in split.schema.columns:
-        if not column.is_categorical:
-            numbers = pd.Series(as_numbers(split.train[column.name]))
-            each = numbers.groupby(split.train_patients).agg(["min", "max"]).dropna()
-            ranges[column.name] = (
-                (np.sort(each["min"])[cell - 1], np.sort(each["max"])[-cell])
-                if len(each) >= cell
-                else (np.inf, -np.inf)
-            )
-    return ranges
+def _range(cells: pd.Series, patients: np.ndarray, cell: int) -> tuple[float, float]:
+    """Return the lowest and the highest figure that a whole cell of patients reaches."""
+    each = pd.Series(as_numbers(cells)).groupby(patients).agg(["min", "max"]).dropna()
+    if len(each) < cell:
+        return np.inf, -np.inf
+    return np.sort(each["min"])[cell - 1], np.sort(each["max"])[-cell]
 
 
 def _identifiers(split: Split) -> Identifiers:

@@ -5,7 +5,7 @@ against other rounds: in those, every patient is left out equally often, so the 
 the file's members and non-members alike.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +23,9 @@ class Scored:
     member: np.ndarray
     trees: np.ndarray
     correlations: np.ndarray
-    tracing: np.ndarray | None = None
+    histograms: np.ndarray
+    tracing: np.ndarray | None = None  # two such arrays
+    histories: np.ndarray | None = None
 
 
 Round = Sequence[Scored]
@@ -35,16 +37,26 @@ def reference_attacks(file: Scored, halves: Round, rounds: Sequence[Round]) -> d
     _, left_out = _in_and_out(references)
     # The half without the patient stands for an attacker's own records of other people. Given the
     # correlations of the whole cohort, the attack would assume that they hold every record in it.
-    others = sum(half.correlations * ~half.member for half in halves)
+    correlations = sum(half.correlations * ~half.member for half in halves)
+    histograms = sum(half.histograms * ~half.member for half in halves)
     scores = {
         "informed": file.trees - left_out,
-        "informed_correlations": file.correlations - others,
-        "calibrated": _calibrated(file, references)[0],
+        "informed_correlations": file.correlations - correlations,
+        "informed_histograms": file.histograms - histograms,
     }
+    if file.histories is not None:
+        scores["whole_history"] = file.histories
+    scores["combined"] = _combined(scores.values())
+    scores["calibrated"] = _calibrated(file, references)[0]
     if file.tracing is not None:
-        both = (ndtri(placements(score, score)) for score in (file.tracing, scores["informed"]))
-        scores |= {"tracing": file.tracing, "informed_tracing": sum(both)}
+        for name, traced in zip(("tracing", "wide_tracing"), file.tracing, strict=True):
+            scores |= {name: traced, f"informed_{name}": _combined([traced, scores["combined"]])}
     return {name: auc(score, file.member) for name, score in scores.items()}
+
+
+def _combined(scores: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the sum of the normal scores. Attacks that see different traces add up."""
+    return np.sum([ndtri(placements(score, score)) for score in scores], axis=0)
 
 
 def worst_off(files: Sequence[tuple[Scored, Sequence[Scored]]]) -> Statistic | None:

@@ -36,7 +36,12 @@ class Likeness:
         return np.array(pairs).T
 
     def paired(self, targets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self.by_column(targets, rows).sum(axis=1, dtype=np.int32)
+        total = np.zeros(len(targets), np.int32)
+        for start in range(0, len(total), _CHUNK):  # which stays in the processor's cache
+            part = slice(start, start + _CHUNK)
+            for table, own, other in zip(self.tables, targets[part].T, rows[part].T, strict=True):
+                total[part] += table.take(other.astype(np.intp) * table.shape[1] + own)
+        return total
 
     def only(self, columns: Sequence[int]) -> "Likeness":
         return Likeness(tuple(self.tables[j] for j in columns), self.unit)

@@ -17,7 +17,7 @@ from gatekeeper.evaluation.attacks import informed
 from gatekeeper.evaluation.intervals import auc, worst_of
 from gatekeeper.evaluation.trial import Trial
 
-_MODELS = ("trees", "correlations")
+_MODELS = ("trees", "correlations", "histograms")
 
 
 @dataclass(frozen=True, eq=False)

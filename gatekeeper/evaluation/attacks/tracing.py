@@ -16,7 +16,10 @@ _CELLS_AT_ONCE = 5e7
 
 
 def tracing_scores(trial: Trial, attacked: np.ndarray) -> np.ndarray | None:
-    """Return a score for each of these patients, or None if the file aimed at nothing.
+    """Return two scores for each of these patients, or None if the file aimed at nothing.
+
+    The first is by the real aims. The second adds the figures that were held to the model's values,
+    which show what the model took from its members without the luck of the draw.
 
     The population's figures come from the half of the cohort that lacks the patient. That half lies
     as far from the members as the population does, so the attack is as strong as that of someone
@@ -24,7 +27,7 @@ def tracing_scores(trial: Trial, attacked: np.ndarray) -> np.ndarray | None:
     understate it.
     """
     split = trial.split
-    aims = aimed_at(split.members, split.smallest_cell, trial.figures)
+    aims = aimed_at(split.members, split.smallest_cell, trial.figures).with_own
     if not aims.count and not aims.declared:
         return None
     own = aims.by_patient(split.cohort.of(attacked))
@@ -35,15 +38,17 @@ def tracing_scores(trial: Trial, attacked: np.ndarray) -> np.ndarray | None:
     own -= (centre := own.mean(axis=0))
     own /= (spread := own.std(axis=0) + 1e-9)
     covariance = own.T @ own / len(own) + _RIDGE * np.eye(own.shape[1])
-    scores = np.zeros(len(own))
+    scores, real = np.zeros((2, len(own))), slice(aims.estimates + trial.figures)
     for side in (0, 1):
         inside = half[attacked] == side
         if len(attacked) == len(half):
             population = centre + spread * own[~inside].mean(axis=0)
         else:
             population = _mean(aims, split.cohort, np.flatnonzero(half != side))
-        found = own[inside] @ np.linalg.solve(covariance, (file - population) / spread)
-        scores[inside] = found - found.mean()
+        shown = (file - population) / spread
+        for row, used in zip(scores, (real, slice(None)), strict=True):
+            found = own[inside, used] @ np.linalg.solve(covariance[used, used], shown[used])
+            row[inside] = found - found.mean()
     return scores
 
 

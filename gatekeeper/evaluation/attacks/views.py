@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.clean import clean, learn_domains
-from gatekeeper.core.schema import Domain
+from gatekeeper.cohort.clean import clean
 from gatekeeper.evaluation.attacks.disguise import telling_columns, undisguised
 from gatekeeper.evaluation.encoding import EncodedCohort, Rows, encode_cohort
-from gatekeeper.evaluation.trial import Caching, NotApplicable, Split, Trial
+from gatekeeper.evaluation.trial import Caching, NotApplicable, Split, Trial, domains
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,10 +51,6 @@ def distinct(view: View) -> Rows:
     """Each synthetic row once, so that repeating a copy cannot make it look ordinary."""
     firsts = np.unique(view.synthetic.fingerprints(), return_index=True)[1]
     return view.synthetic if len(firsts) == len(view.synthetic) else view.synthetic.take(firsts)
-
-
-def domains(split: Split) -> dict[str, Domain]:
-    return learn_domains(split.train, split.train_patients, split.schema, split.smallest_cell)
 
 
 def _view(cohort: EncodedCohort, frame: pd.DataFrame) -> View:

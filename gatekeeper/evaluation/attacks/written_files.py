@@ -16,13 +16,7 @@ import pyarrow.parquet as pq
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.evaluation.attacks.held_values import HeldValues, held_values
-from gatekeeper.evaluation.attacks.rare_values import (
-    Identifiers,
-    counted_in_file,
-    finding_of,
-    public_labels,
-    usual_labels,
-)
+from gatekeeper.evaluation.attacks.rare_values import Identifiers, counted_in_file, finding_of
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.reading.mixed import split_written
 from gatekeeper.formats.write import date_format, inert
@@ -41,6 +35,7 @@ class WrittenFile:
     real: pd.DataFrame
     patients: np.ndarray  # one integer for each real row
     file_patients: np.ndarray | None = None  # the same for the file's, where it links them
+    released: pd.DataFrame | None = None  # in an extension, rows of this table that are out already
 
 
 def check_written(
@@ -49,14 +44,14 @@ def check_written(
     """The rule `rare_values`, over every cell of every file."""
     known, counts = Identifiers(identifiers), dict[str, int]()
     for file in files:
-        public = public_labels(file.schema)
-        held = held_values(file.real, file.patients, smallest_cell, public)
+        held = held_values(file.real, file.patients, smallest_cell, file.schema, file.released)
         counted = counted_in_file(file.file_patients, smallest_cell)
         written = {inert(name): name for name in held}
         mixed = {column.name: column for column in file.schema.mixed}
         for header, texts in _read_as_text(file).items():
+            texts = pd.Series(texts.to_numpy(object, na_value=np.nan))
             name = written.get(str(header), str(header))
-            flagged, usual = np.zeros(len(texts), bool), list(public.get(name, ()))
+            flagged, usual = np.zeros(len(texts), bool), list[str]()
             numbers, own = _numbers(texts, file.dialect), np.empty(0)
             if name in mixed:
                 flagged = _in_parts(texts, mixed[name], file, held, known, counted)
@@ -64,7 +59,7 @@ def check_written(
             elif name in held and file.real[name].dtype == object:
                 labels = {inert(label): label for label in held[name].values}
                 flagged = held[name].pointing(texts.map(labels).fillna(texts), counted)
-                usual = usual_labels(held[name], public.get(name, ()))
+                usual = list(held[name].usual)
                 own = _numbers(pd.Series(usual, dtype=object), file.dialect).to_numpy()
             elif name in held:
                 column = file.schema.column(name)
@@ -103,8 +98,7 @@ def _in_parts(
         if values.dtype == float:
             flagged |= known.among_numbers(values, held[name].values.to_numpy())
         elif values.dtype == object:
-            usual = usual_labels(held[name], ())
-            flagged |= known.among_labels(pd.Series(values), usual)
+            flagged |= known.among_labels(pd.Series(values), held[name].usual)
     return flagged
 
 
@@ -114,7 +108,8 @@ def _bare_numbers(texts: pd.Series) -> pd.Series:
 
 
 def _read_as_text(file: WrittenFile) -> pd.DataFrame:
-    as_text = {"dtype": str, "keep_default_na": False, "na_values": [""]}
+    """Return the cells packed, as a table of millions of Python strings would not fit."""
+    as_text = {"dtype": "string[pyarrow]", "keep_default_na": False, "na_values": [""]}
     if file.path.suffix == ".parquet":
         table = pq.read_table(file.path)
         return table.cast(pa.schema((name, pa.string()) for name in table.column_names)).to_pandas()

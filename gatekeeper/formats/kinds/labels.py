@@ -82,6 +82,19 @@ def recognise_options(cells: Cells, present: np.ndarray) -> Options | None:
     return None
 
 
+def may_be_ticks(cells: Cells, stated: np.ndarray) -> bool:
+    """Whether cells like `1,3` can be two ticked options, which also occur first or alone."""
+    typed = stated & ~cells.exact
+    pairs = cells.matches(r"\d\d?,\d\d?") & typed
+    if not pairs.any() or not cells.matches(r"\d\d?(,\d\d?)*")[typed].all():
+        return False
+    ticks = [text.split(",") for text in cells.listed(pairs)]
+    seconds = {second for _, second in ticks}
+    firsts = {text.split(",")[0] for text in cells.listed(stated)}
+    distinct = all(first != second for first, second in ticks)
+    return distinct and len(seconds) > 1 and 2 * len(seconds & firsts) >= len(seconds)
+
+
 def in_order(cells: Cells, present: np.ndarray, kind: Options) -> Cells:
     return cells.respelled(present, [kind.cell(kind.ticks(t)) or t for t in cells.listed(present)])
 

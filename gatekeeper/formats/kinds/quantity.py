@@ -19,7 +19,8 @@ _CELL = (
 )
 # Without a space before them, other letters make a code, such as 12345A.
 JOINED_UNITS = re.compile(
-    r"[%°‰$€£].*|.*/.+|[mkµμnd]?g|mcg|[mdµμ]l|[cmk]?m|mm[Hh]g|lbs?|bpm|min|h|d|y|yrs?|kcal|i\.?[ue]\.?",
+    r"[%°‰$€£].*|.*/.+|[mkµμnd]?g|mcg|[mdµμ]l|[cmk]?m|mm[Hh]g|lbs?|bpm"
+    r"|min|[hdwy]|wks?|mos?|yrs?|kcal|i\.?[ue]\.?",
     re.I,
 )
 

@@ -40,6 +40,11 @@ class Cells:
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.texts))
 
+    @property
+    def filled(self) -> np.ndarray:
+        """By row, whether its cell holds anything."""
+        return ~self.among([""])[self.codes]
+
     def matches(self, pattern: str) -> np.ndarray:
         return matches(self.texts, pattern)
 

@@ -27,6 +27,7 @@ NUMERIC, TEMPORAL = ("integer", "number"), ("date", "datetime")
 
 _MOSTLY = 0.9  # of the cells: the rest are strays in a column of numbers or dates
 _LEAST_PROOF = 0.05  # of the doubtful cells
+_FEW_FRACTIONS = 0.01  # of the cells of a column of whole numbers
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 _TEXT_LENGTH = 20
 _RECENT_YEARS = 50
@@ -68,9 +69,9 @@ class RawColumn:
 
         missing = [*reading.missing, *(spec.missing if spec else ())]
         self._labelled = cells.among(reading.not_missing)
-        self.present = ~(cells.matches(labels.GAPS) & ~self._labelled) & ~cells.among(missing)
+        self.present = ~(cells.matches(labels.MISSING) & ~self._labelled) & ~cells.among(missing)
         self._dashes = cells.matches(labels.DASHES) & ~self._labelled
-        self._words = cells.matches(labels.GAP_WORDS) & ~self._labelled
+        self._words = cells.matches(labels.MISSING_WORDS) & ~self._labelled
         self.numbers: Numbers = read_numbers(cells)
         if codes := [float(text) for text in missing if text.removeprefix("-").isdecimal()]:
             self.present &= ~np.isin(self.numbers.values(reading.decimal or "."), codes)
@@ -91,7 +92,7 @@ class RawColumn:
     @cached_property
     def suggested_kind(self) -> AnyKind | None:
         """The kind that the cells suggest, for a column that has none yet."""
-        if self.reading.decimal == "." and self._may_be_ticks():
+        if self.reading.decimal == "." and label_kinds.may_be_ticks(self.written, self.stated):
             return Options(separator=",")
         return recognise(self.name, self.cells, self.present, self.stated, self.numbers)
 
@@ -197,23 +198,12 @@ class RawColumn:
             return self.kind or Code()
         return self.kind
 
-    def _may_be_ticks(self) -> bool:
-        """Whether cells like `1,3` can be two ticked options, which also occur first or alone."""
-        cells, stated = self.written, self.stated & ~self.written.exact
-        pairs = cells.matches(r"\d\d?,\d\d?") & stated
-        if not pairs.any() or not cells.matches(r"\d\d?(,\d\d?)*")[stated].all():
-            return False
-        ticks = [text.split(",") for text in cells.listed(pairs)]
-        seconds = {second for _, second in ticks}
-        firsts = {text.split(",")[0] for text in cells.listed(self.stated)}
-        distinct = all(first != second for first, second in ticks)
-        return distinct and len(seconds) > 1 and 2 * len(seconds & firsts) >= len(seconds)
-
     def _question_ticks(self, habits: Habits) -> None:
         """A person has to say what `1,3` is, unless the file's other numbers have commas too."""
         own = self.cells.counts[self.numbers.proofs[","] & self.stated].sum()
         pointed = habits.proofs["."] or (habits.usual_decimal == "." and own == habits.proofs[","])
-        if self.reading.decimal or not (own and pointed and self._may_be_ticks()):
+        doubtful = own and pointed and not self.reading.decimal
+        if not (doubtful and label_kinds.may_be_ticks(self.written, self.stated)):
             return
         cause = (
             f"{self._cells(self.numbers.proofs[','] & self.stated)} like 1,3, which may be two "
@@ -225,7 +215,7 @@ class RawColumn:
         )
         if not self.spec:
             raise InputError(cause, fix)
-        self.notes.append(Problem(cause=f"{cause} It was read as a number.", fix=fix))
+        self._note(f"{cause} It was read as a number.", fix)
 
     def _mostly(self, fits: np.ndarray) -> bool:
         """All but a tenth, or in a short column all but one."""
@@ -247,10 +237,22 @@ class RawColumn:
             )
         values = np.where(self.stated, self.numbers.values(sign or "."), np.nan)
         if self.type == "integer":
-            values[values != np.rint(values)] = np.nan
+            values = self._whole(values)
         what = "whole number" if self.type == "integer" else "number"
         self._require_read(np.isnan(values), "time" if isinstance(self.kind, Clock) else what)
         return self._censored(values, self.kind) if isinstance(self.kind, Quantity) else values
+
+    def _whole(self, values: np.ndarray) -> np.ndarray:
+        """Round a few fractions, such as a later extract brings. Many mean a wrong type."""
+        counts, fractions = self.cells.counts, np.abs(values - np.rint(values)) > 0
+        few = 0 < counts[fractions].sum() <= _FEW_FRACTIONS * counts[self.stated].sum()
+        if not few or self.numbers.doubtful[fractions].any():
+            return np.where(fractions, np.nan, values)
+        self._note(
+            f"{self._cells(fractions)} with decimals, rounded to a whole number.",
+            "To keep decimals, declare the type `number`.",
+        )
+        return np.rint(values) + 0.0
 
     def _censored(self, figures: np.ndarray, kind: Quantity) -> np.ndarray:
         if not self.spec:
@@ -258,12 +260,10 @@ class RawColumn:
             self.kind = kind = kind.model_copy(update={"limits": limits})
         values, unlisted = quantity.stand_ins(self._marks, figures, kind)
         if unlisted.any():
-            self.notes.append(
-                Problem(
-                    cause=f"{self._cells(unlisted)} with a limit that its kind does not list.",
-                    fix="Each was read as a listed limit that is true of it, or else as its "
-                    "figure. To keep such a limit, add it to `limits`.",
-                )
+            self._note(
+                f"{self._cells(unlisted)} with a limit that its kind does not list.",
+                "Each was read as a listed limit that is true of it, or else as its figure. To "
+                "keep such a limit, add it to `limits`.",
             )
         return values
 
@@ -286,7 +286,7 @@ class RawColumn:
             fix = "Set `last_year` to the latest year that can occur."
             if moments[short].min() < np.datetime64(f"{last_year - _RECENT_YEARS}"):
                 raise InputError(f"{cause}, whose century is unclear.", fix)
-            self.notes.append(Problem(cause=f"{cause}, read as {last_year} or before.", fix=fix))
+            self._note(f"{cause}, read as {last_year} or before.", fix)
         for word, spellings in mixed.open_ends(dates).items():
             if (spellings := spellings & self.stated & np.isnat(moments)).any():
                 self._refuse_or_note(
@@ -322,13 +322,16 @@ class RawColumn:
 
     def _note_vague(self, vague: np.ndarray) -> None:
         if vague.any():
-            cause = f"{self._cells(vague)} with a dash or a word like `unknown`, read as missing."
-            self.notes.append(Problem(cause=cause, fix=""))
+            words = "a dash or a word like `unknown`"
+            self._note(f"{self._cells(vague)} with {words}, read as missing.")
 
     def _refuse_or_note(self, cause: str, fix: str) -> None:
         if self.reading.unreadable == "refuse":
             raise InputError(cause, fix)
-        self.notes.append(Problem(cause=cause, fix="Such cells were read as missing values."))
+        self._note(cause, "Such cells were read as missing values.")
+
+    def _note(self, cause: str, fix: str = "") -> None:
+        self.notes.append(Problem(cause=cause, fix=fix))
 
     def _cells(self, spellings: np.ndarray) -> str:
         return f"Column `{self.name}` has {counted(self.cells.counts[spellings].sum(), 'cell')}"

@@ -17,7 +17,7 @@ from gatekeeper.core.request import Reading
 from gatekeeper.formats.dialect import Dialect
 from gatekeeper.formats.reading import limits
 from gatekeeper.formats.reading.cells import EXACT, Cells, Sheet, counted, piece
-from gatekeeper.formats.reading.labels import DASHES, GAP_WORDS, GAPS
+from gatekeeper.formats.reading.labels import DASHES, MISSING, MISSING_WORDS
 
 Row = list[str]
 
@@ -51,24 +51,19 @@ def find_table(grid: Grid, reading: Reading, declared: Collection[str] = ()) -> 
         raise InputError(f"Row {top + 1} is empty or missing.", "Correct `header_row`.")
     names, below = plain[top], [row for row in plain[top + 1 :] if any(row)]
     _require_names(names, top + 1, declared)
-    # R writes no name, not even an empty one, above its row names.
     if in_sheet:  # there a row ends at its last filled cell, and no cell can have slipped
         names = names + [""] * (max(map(len, below), default=0) - len(names))
     elif below and all(len(row) == len(names) + 1 for row in below) and _has_row_names(below):
-        names = ["", *names]
+        names = ["", *names]  # R writes no name, not even an empty one, above its row names
     columns, lengths = _collect(chain(head[top + 1 :], rows), len(names))
     if in_sheet:
         lengths = np.maximum(lengths, len(names))
 
     notes = list(grid.notes)
     if any(map(any, plain[:top])):
-        notes.append(
-            Problem(
-                cause=f"Row {top + 1} was taken as the header, and the text above it was left out.",
-                fix="If that is wrong, set `header_row`.",
-            )
-        )
-    filled = np.sum([~cells.among([""])[cells.codes] for cells in columns], axis=0, dtype=np.int16)
+        cause = f"Row {top + 1} was taken as the header, and the text above it was left out."
+        notes.append(Problem(cause=cause, fix="If that is wrong, set `header_row`."))
+    filled = sum((cells.filled for cells in columns), np.zeros(len(lengths), np.int16))
     kept = filled > 0
     for extra, what in (
         (_repeats_header(columns, names), "repeating the header"),
@@ -228,7 +223,7 @@ def _units(columns: list[Cells], kept: np.ndarray) -> np.ndarray:
         own, figures = cells.codes[row], cells.matches(_FIGURE.pattern)
         if figures[own]:
             return units
-        others = np.flatnonzero(~figures & ~cells.matches(f"{GAPS}|{DASHES}|{GAP_WORDS}"))
+        others = np.flatnonzero(~figures & ~cells.matches(f"{MISSING}|{DASHES}|{MISSING_WORDS}"))
         words += bool(others.tolist() == [own] and cells.counts[own] == 1 and figures.any())
         numeric += bool(figures.any())
     units[row] = words > 0 and numeric > 1

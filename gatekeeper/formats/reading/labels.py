@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 
 from gatekeeper.formats.reading.cells import Cells
 
-GAPS = (
+MISSING = (
     r"|\?|\.|NA|na|<NA>|NaN|nan|NAN|NaT|\\N|(?i:n/a|n\. ?a\.?|k\. ?a\.?|null|\(null\))"
     r"|#(N/A|NV|NULL!|DIV/0!|VALUE!|WERT!|REF!|BEZUG!|NUM!|ZAHL!|NAME\?)"
 )
 # Labels among other labels, and missing values among numbers or dates.
 DASHES = r"[-–—]+"
-GAP_WORDS = (
+MISSING_WORDS = (
     r"(?i:none|missing|unknown|unbekannt|fehlt|fehlend|keine angabe|n\.? ?[bd]\.?|ka|[-+]?inf)"
 )
 

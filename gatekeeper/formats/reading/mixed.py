@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gatekeeper.core.errors import Problem
 from gatekeeper.core.forms import PLAIN, Form, form_column, number_columns
 from gatekeeper.core.kinds import Calendar, Clock, Code, Options
 from gatekeeper.core.request import ColumnSpec, DateOrder, Reading
@@ -19,14 +18,8 @@ from gatekeeper.formats.reading.cells import Cells, piece
 from gatekeeper.formats.reading.columns import TEMPORAL, Habits, RawColumn, habits_of
 
 _NO_MEASUREMENT: tuple[Hint, ...] = (
-    "patient_id",
-    "serial",
-    "code",
-    "clinical_code",
-    "postcode",
-    "contact",
-    "address",
-)
+    "patient_id", "serial", "code", "clinical_code", "postcode", "contact", "address",
+)  # fmt: skip
 _ORDERS: dict[str, DateOrder] = {"%d": "dmy", "%m": "mdy"}
 
 
@@ -42,16 +35,18 @@ def open_column(name: str, cells: Cells, reading: Reading, spec: ColumnSpec | No
 
 def suggested_spec(column: RawColumn) -> ColumnSpec | None:
     """Return the type and forms that a column's cells suggest, if they are mixed."""
-    cells, stated, kind = column.written, column.stated, column.kind
-    if not (stated & ~column.numbers.fits).any() or isinstance(kind, Clock | Calendar | Code):
+    cells, kind = column.written, column.kind
+    # As a missing value, the usual short form of "not detected" would lose every negative result.
+    stated = column.stated | (column.present & cells.matches(r"ND|N\.D\."))
+    numeric = column.numbers.fits & ~cells.matches(r"(19|20)\d\d(0\d|1[0-2])(00|99)?")
+    if not (stated & ~numeric).any() or isinstance(kind, Clock | Calendar | Code):
         return None
     if column.type not in ("category", "text") and column.reading.unreadable == "gap":
         return None
-    if forms := mixed.date_forms(cells, stated, column.dates):
+    if forms := mixed.date_forms(cells, stated):
         return ColumnSpec(type="datetime", forms=forms)
-    if column.type in TEMPORAL or (
-        hints(column.name, *_NO_MEASUREMENT) and not hints(column.name, "measure")
-    ):
+    coded = hints(column.name, *_NO_MEASUREMENT) and not hints(column.name, "measure")
+    if coded or column.type in TEMPORAL:
         return None
     plain = column.numbers.fits & cells.matches(r"[-−+\d.,'’ eE]*[^+]")
     forms = mixed.number_forms(cells, stated, plain)
@@ -125,9 +120,7 @@ class MixedColumn(RawColumn):
         labels[free] = written[free]
         if (odd := free & self.written.matches(r"[-−]?\d.*[^+]")).any():
             cause = f"{self._cells(odd)} in none of its forms, read as words."
-            self.notes.append(
-                Problem(cause=cause, fix="To read them, add their pattern to `forms`.")
-            )
+            self._note(cause, "To read them, add their pattern to `forms`.")
         self.parts = {form_column(self.name): labels, **numbers}
         whole = as_one_number(self.name, self.forms, self.parts)
         type = self.type if self._declared else _narrowest(np.concatenate(list(numbers.values())))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyreadstat
 
 from gatekeeper.core.request import ColumnSpec, Reading
+from gatekeeper.core.schema import LABEL_TYPES
 from gatekeeper.formats.reading import limits, typed
 from gatekeeper.formats.reading.cells import EXACT, ColumnLabels, Sheet, declared_names, trimmed
 
@@ -18,12 +19,8 @@ from gatekeeper.formats.reading.cells import EXACT, ColumnLabels, Sheet, declare
 # formats: the pattern of their names, the seconds in one unit, and the type. The first that fits
 # decides.
 _DAY = 86_400
-_DATE, _MOMENT, _CLOCK, _DURATION = (
-    pa.date32(),
-    pa.timestamp("us"),
-    pa.time64("us"),
-    pa.duration("us"),
-)
+_DATE, _MOMENT = pa.date32(), pa.timestamp("us")
+_CLOCK, _DURATION = pa.time64("us"), pa.duration("us")
 _SAS = (
     (r"TIME|HHMM", 1, _DURATION),
     (r"TIMEAMPM|TOD|(IS|[BE])8601TM|NLTIM(E|AP)", 1, _CLOCK),
@@ -129,7 +126,7 @@ def _shows_labels(
         codes = [_plain(text) for text in column.dictionary.to_pylist() if text]
         texts = {labels.get(code) for code in codes}
         return bool(codes) and None not in texts and len(texts) == len(codes)
-    if spec.type not in ("category", "boolean", "text") or spec.role == "patient_id":
+    if spec.type not in LABEL_TYPES or spec.role == "patient_id":
         return False
     if listed := spec.public.categories:
         return len(set(listed) & set(labels.values())) > len(set(listed) & set(labels))

@@ -50,10 +50,8 @@ def spelled(value: object) -> str:
         return f"{EXACT}{value}"
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
-        sign = "-" if value.days < 0 else ""
-        return f"{sign}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(
-            ".000"
-        )
+        clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+        return f"-{clock}" if value.days < 0 else clock
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
@@ -79,9 +77,7 @@ def collect(
         for column, part in zip(pieces, batch, strict=True):
             column.append(part)
     columns = [Cells.join(column) for column in pieces] if rows else []
-    filled = np.zeros(rows, bool)
-    for cells in columns:
-        filled |= ~cells.among([""])[cells.codes]
+    filled = np.any([cells.filled for cells in columns], axis=0)
     return Sheet(list(names), [cells.rows(filled) for cells in columns], Dialect(format=format))
 
 

@@ -10,12 +10,13 @@ import numpy as np
 from gatekeeper.analyses.declaring import analysis_problems
 from gatekeeper.cohort import optout
 from gatekeeper.cohort import rules as clinical
+from gatekeeper.cohort.cohort import joined
 from gatekeeper.core import pooling
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.gate import judge
 from gatekeeper.core.power import patients_needed
 from gatekeeper.core.record import Record
-from gatekeeper.core.request import MAIN_TABLE
+from gatekeeper.core.request import MAIN_TABLE, Request
 from gatekeeper.core.reuse import Basis, Part, Reuse
 from gatekeeper.core.rules import planned_for
 from gatekeeper.evaluation.trial import Split, Trial
@@ -51,7 +52,8 @@ class Reusing:
     reuse: Reuse
     newcomers: np.ndarray  # by patient of the extract
     bound: float  # on membership, for the worst-off patients behind the file
-    patients_needed: int | None  # further newcomers, if there are too few so far
+    # Set if the request is deferred: further newcomers, or 0 while the file awaits sign-off.
+    patients_needed: int | None
 
     @property
     def basis(self) -> Basis:
@@ -65,14 +67,17 @@ class Reusing:
 def choose(inputs: Inputs) -> NewFile | Reusing:
     """Build on the approved file that covers most of these patients and can serve. Writes nothing.
 
-    Raises InputError if that file cannot be found, since a new one would cost them more.
+    A new file would cost the patients more. So a request waits for one that awaits sign-off, and
+    InputError is raised if the file cannot be found.
     """
+    if inputs.received or inputs.options.fresh:
+        return NewFile()
     known = inputs.known
     made = [r for r in known.runs.values() if r.counts_as_release and r.facts.basis != "reissue"]
     covered = {run.run_id: known.read_by(run.parts).sum() for run in made}
     unfit = []
-    for run in sorted(made, key=lambda run: covered[run.run_id])[::-1]:
-        if inputs.received or inputs.options.fresh or not covered[run.run_id]:
+    for run in sorted(made, key=lambda run: (covered[run.run_id], run.status == "released"))[::-1]:
+        if not covered[run.run_id]:
             break
         try:
             return _building_on(run, inputs)
@@ -94,6 +99,7 @@ def part_of(record: Record, rows: int) -> Part:
         members=record.cohort.train_patients,
         model=made.model,
         epsilon=made.budget.epsilon if made.budget else None,
+        error_factor=record.usefulness.error_factor if record.usefulness else 1,
         findings=made.findings,
     )
 
@@ -124,12 +130,11 @@ def _building_on(run: Run, inputs: Inputs) -> Reusing:
     )
     _require_same_treatment(file, reuse)
     bound = _require_policy(file, reuse, covered)
-    needed = None if covered.all() else _newcomers_needed(inputs, ~covered)
-    # Before version 3, no file was searched for runs of a real patient's rows.
-    unsearched = earlier.version < 3 and bool(inputs.extract.cohort.history_tables)
-    _require_readable(file, anyway=unsearched or not (covered.all() or needed))
-    if unsearched:
-        _require_no_copied_histories(file, covered)
+    needed = _newcomers_needed(inputs, ~covered) if run.status == "released" else 0
+    is_old = earlier.version < 3
+    _require_readable(file, anyway=is_old or (reuse.basis == "extension" and needed is None))
+    if is_old:
+        _require_no_newly_known_leak(file, covered)
     return Reusing(run, file, reuse, ~covered, bound, needed)
 
 
@@ -137,8 +142,6 @@ def _require_standing(run: Run, inputs: Inputs) -> None:
     known, marks = inputs.known, run.facts.marks
     if any(known.runs[part].status == "withdrawn" for part in run.parts):
         raise Unfit("it was withdrawn")
-    if run.status != "released":
-        raise Unfit("it still awaits sign-off")
     if date.today() > (expiry_of(run) or run.time.date() + timedelta(inputs.policy.valid_days)):
         raise Unfit("its approval has expired")
     if not (marks and marks.held_out):
@@ -216,10 +219,7 @@ def _require_policy(file: EarlierFile, reuse: Reuse, covered: np.ndarray) -> flo
 def _require_readable(file: EarlierFile, anyway: bool) -> None:
     """Read the file only if it is to be learnt from, measured, respelt or held to new rules."""
     now, then = file.inputs.request, file.request
-    same_rules = (now.rules, *(t.rules for t in now.tables.values())) == (
-        then.rules,
-        *(t.rules for t in then.tables.values()),
-    )
+    same_rules = _rules(now) == _rules(then)
     asked_alike = (now.output, now.analyses or then.analyses) == (then.output, then.analyses)
     asked_alike &= (now.omop and now.omop.version) == (then.omop and then.omop.version)
     if same_rules and asked_alike and file.answers_alike and not (anyway or file.has_new_roles):
@@ -237,27 +237,38 @@ def _require_readable(file: EarlierFile, anyway: bool) -> None:
         raise Unfit("some of its rows break a rule of this request")
 
 
-def _require_no_copied_histories(file: EarlierFile, covered: np.ndarray) -> None:
-    from gatekeeper.evaluation.attacks.copied_histories import copied_histories
+def _rules(request: Request) -> list[object]:
+    settings = {"rules", "history_rules", "constant", "after", "until"}
+    return [table.model_dump(include=settings) for table in (request, *request.tables.values())]
 
-    inputs, real = file.inputs, file.inputs.extract.of(covered).cohort
+
+def _require_no_newly_known_leak(file: EarlierFile, covered: np.ndarray) -> None:
+    """One holdout cannot narrow the signed bound on membership, so only a proven leak counts."""
+    from gatekeeper.evaluation.attacks.findings import since_version_2
+
+    inputs, held = file.inputs, file.inputs.known.held_out
+    members, others = (inputs.extract.of(covered & side).cohort for side in (~held, held))
+    real = joined([members, others])
     split = Split(
         cohort=real,
-        held_out=inputs.known.held_out[covered],
+        held_out=np.arange(real.patient_count) >= members.patient_count,
         schema=real.schema,
         smallest_cell=inputs.smallest_cell,
         seed=inputs.options.seed,
         scratch=Path(os.devnull),
         alpha=file.record.alpha,
     )
-    found = copied_histories(Trial(split=split, synthetic=file.cohort))
-    if any(o.rule == "copies" and o.verdict != "pass" for o in judge([found], inputs.policy)):
+    traced, *runs = since_version_2(Trial(split=split, synthetic=file.cohort))
+    if runs and any(o.rule == "copies" and o.verdict != "pass" for o in judge(runs, inputs.policy)):
         raise Unfit("it may hold runs of real patients' rows, so consider withdrawing it")
+    if traced.lower is None or traced.lower > inputs.policy.privacy.membership.limit:
+        raise Unfit("how common its values are may give patients away, so consider withdrawing it")
 
 
 def _newcomers_needed(inputs: Inputs, newcomers: np.ndarray) -> int | None:
     """They are judged by themselves, so there must be enough for the gate and each analysis."""
-    count = int(newcomers.sum())
+    if not (count := int(newcomers.sum())):
+        return None
     needed = patients_needed(inputs.policy, shared_alpha(inputs.recipes, inputs.policy))
     if count < needed:
         return needed - count

@@ -21,12 +21,12 @@ from gatekeeper.synthesis.extension import borrowed
 
 @dataclass(frozen=True)
 class Deferred:
-    """Too few new patients so far. Nothing was read or decided, so there is no report."""
+    """Too few new patients so far, or the file awaits sign-off. There is no report."""
 
     folder: Path
     builds_on: str
     newcomers: int
-    patients_needed: int  # beyond those
+    patients_needed: int  # beyond those; 0 while the file awaits sign-off
     status: Literal["deferred"] = "deferred"
     file: None = None
     report: None = None
@@ -35,7 +35,7 @@ class Deferred:
 
 
 def defer(inputs: Inputs, chosen: Reusing, folder: Path) -> Deferred:
-    assert chosen.patients_needed
+    assert chosen.patients_needed is not None
     deferral = Deferral(
         folder=str(folder.resolve()),
         policy=inputs.policy.name,
@@ -46,13 +46,11 @@ def defer(inputs: Inputs, chosen: Reusing, folder: Path) -> Deferred:
         patients_needed=chosen.patients_needed,
     )
     with open_ledger(inputs.site.ledger_path, inputs.site.secret) as ledger:
-        noted = [
-            d.model_copy(update={"folder": deferral.folder}) for _, d in queries.deferred(ledger)
-        ]
-        if deferral not in noted:
+        noted = (d.model_dump(exclude={"folder"}) for _, d in queries.deferred(ledger))
+        if not (unchanged := deferral.model_dump(exclude={"folder"}) in noted):
             ledger.append("deferral", "deferred", deferral.model_dump())
     counts = deferral.newcomers, deferral.patients_needed
-    return Deferred(folder, chosen.builds_on, *counts, unchanged=deferral in noted)
+    return Deferred(folder, chosen.builds_on, *counts, unchanged=unchanged)
 
 
 def newcomers_only(inputs: Inputs, chosen: Reusing) -> Inputs:

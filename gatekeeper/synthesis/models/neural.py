@@ -3,17 +3,22 @@
 Training is limited in optimiser steps. A limit in seconds would make the rows depend on the load.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from gatekeeper.core.errors import InputError
 from gatekeeper.core.request import Effort
 from gatekeeper.synthesis.models.job import Job
 
+Network = TypeVar("Network", bound=nn.Module)
 MOST_CODES: dict[Effort, int] = {"quick": 20, "standard": 32, "full": 1_000}
 
 
@@ -61,6 +66,11 @@ class Categories(nn.Module):
         empty = torch.zeros(len(codes), self.width, device=codes.device)
         return empty.scatter_(1, codes + self.first, 1.0)
 
+    def log_shares(self, codes: Tensor) -> Tensor:
+        """Return logits of the codes' frequencies, which a short training would not reach."""
+        counts = torch.bincount((codes + self.first).flatten(), minlength=self.width)
+        return ((counts + 0.5) / len(codes)).log()
+
     def log_softmax(self, logits: Tensor) -> Tensor:
         shifted = (logits - self._highest(logits.detach()) @ self.member.T).clamp(min=-30)
         return shifted - (shifted.exp() @ self.member).log() @ self.member.T
@@ -85,7 +95,61 @@ class Categories(nn.Module):
         return lowest.scatter_reduce_(1, self.owner.expand(len(logits), -1), logits, "amax")
 
 
-def average_into(average: nn.Module, current: nn.Module, decay: float) -> None:
-    """One step of an exponential moving average of the weights."""
-    with torch.no_grad():
-        torch._foreach_lerp_(list(average.parameters()), list(current.parameters()), 1 - decay)
+class Adam:
+    """PyTorch's fused Adam or, if `decoupled`, AdamW.
+
+    Its own optimiser classes import its compiler, which takes as long as a short training.
+    """
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        weight_decay: float = 0,
+        decoupled: bool = False,
+    ) -> None:
+        self.weights, self.lr = list(parameters), lr
+        self.param_groups = [{"params": self.weights}]  # where Opacus looks for them
+        self._means, self._squares = ([*map(torch.zeros_like, self.weights)] for _ in range(2))
+        self._steps = [each.new_zeros(()) for each in self.weights]
+        self._update = partial(
+            adam,
+            beta1=betas[0],
+            beta2=betas[1],
+            weight_decay=weight_decay,
+            decoupled_weight_decay=decoupled,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        del set_to_none  # `step` takes a missing gradient for zero
+        for each in self.weights:
+            each.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights]
+        self._update(
+            self.weights, gradients, self._means, self._squares, [], self._steps, lr=self.lr
+        )
+
+
+class Average(Generic[Network]):
+    """A moving average of a network's weights, which evens out the noise of its training."""
+
+    def __init__(self, current: Network) -> None:
+        self.network = deepcopy(current)
+        self._mean: list[Tensor] = list(self.network.parameters())
+        self._current: list[Tensor] = list(current.parameters())
+
+    @torch.no_grad()
+    def update(self, decay: float) -> None:
+        torch._foreach_lerp_(self._mean, self._current, 1 - decay)
+
+
+def batch_sizes(rows: int, most: int) -> list[int]:
+    return [min(most, rows - done) for done in range(0, rows, most)]

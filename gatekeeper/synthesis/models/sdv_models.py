@@ -17,7 +17,7 @@ from gatekeeper.synthesis.models.encoding.compact import compact
 from gatekeeper.synthesis.models.encoding.scale import score_of
 from gatekeeper.synthesis.models.encoding.table import Encoded, encoded_model
 from gatekeeper.synthesis.models.job import Job, seeded_numpy
-from gatekeeper.synthesis.models.neural import MOST_CODES, seeded_torch, steps_for
+from gatekeeper.synthesis.models.neural import MOST_CODES, batch_sizes, seeded_torch, steps_for
 
 _TABLE = "table"
 _DRAWN_AT_ONCE = 20_000
@@ -129,6 +129,7 @@ def _fit_and_draw(
         model.fit({_TABLE: pd.DataFrame(floats | coded)})
         # SDV has no public way to seed sampling, and otherwise uses one fixed seed.
         model._set_random_state(int(rng.integers(2**31)))
-        sizes = (min(_DRAWN_AT_ONCE, rows - done) for done in range(0, rows, _DRAWN_AT_ONCE))
-        drawn = pd.concat([model.sample(size)[_TABLE] for size in sizes])
+        drawn = pd.concat(
+            [model.sample(size)[_TABLE] for size in batch_sizes(rows, _DRAWN_AT_ONCE)]
+        )
     return drawn[list(floats)].to_numpy(float), drawn[list(coded)].to_numpy(int)

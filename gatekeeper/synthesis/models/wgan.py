@@ -1,6 +1,5 @@
 """Wasserstein GAN with gradient penalty (Gulrajani et al. 2017)."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +11,10 @@ from gatekeeper.synthesis.models.encoding.table import Encoded, encoded_model
 from gatekeeper.synthesis.models.job import Job
 from gatekeeper.synthesis.models.neural import (
     MOST_CODES,
+    Adam,
+    Average,
     Categories,
-    average_into,
+    batch_sizes,
     seeded_torch,
     steps_for,
 )
@@ -40,7 +41,7 @@ _BY_EFFORT = {
 }
 
 
-class _Forger(nn.Module):
+class _Generator(nn.Module):
     def __init__(self, numbers: int, sizes: list[int], width: int) -> None:
         super().__init__()
         self.numbers, self.categories = numbers, Categories(sizes)
@@ -68,53 +69,51 @@ def generate(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) ->
     if job.effort != "full":
         steps = steps_for(steps, len(view.scores), view.width)
     with seeded_torch(job, rng) as device:
-        forger = _Forger(view.scores.shape[1], view.sizes, settings.width).to(device)
+        generator = _Generator(view.scores.shape[1], view.sizes, settings.width).to(device)
         scores, codes = (torch.tensor(part, device=device) for part in (view.scores, view.codes))
-        forger = _train(forger, scores, codes, steps, settings)
+        generator = _train(generator, scores, codes, steps, settings)
         batches = []
         with torch.no_grad():
-            for done in range(0, rows, _DRAWN_AT_ONCE):
-                scores, logits = forger(min(_DRAWN_AT_ONCE, rows - done))
-                codes = forger.categories.draw(logits)
+            for size in batch_sizes(rows, _DRAWN_AT_ONCE):
+                scores, logits = generator(size)
+                codes = generator.categories.draw(logits)
                 batches.append(view.expand(scores.cpu().numpy(), codes.cpu().numpy(), rng))
     return np.vstack(batches)
 
 
 def _train(
-    forger: _Forger, scores: Tensor, codes: Tensor, steps: int, settings: _Settings
-) -> _Forger:
-    """Returns the forger's moving average, which circles the optimum less than the forger does."""
-    categories, width = forger.categories, settings.width
-    with torch.no_grad():  # start from the real frequencies, which a short run would not reach
-        counts = torch.bincount((codes + categories.first).flatten(), minlength=categories.width)
-        forger.out.bias[forger.numbers :] = ((counts + 0.5) / len(codes)).log()
+    generator: _Generator, scores: Tensor, codes: Tensor, steps: int, settings: _Settings
+) -> _Generator:
+    """Return the generator's moving average, which circles the optimum less than it does itself."""
+    categories, width = generator.categories, settings.width
+    generator.out.bias.data[generator.numbers :] = categories.log_shares(codes)
     critic = nn.Sequential(
-        nn.Linear(forger.out.out_features, width),
+        nn.Linear(generator.out.out_features, width),
         nn.LeakyReLU(0.2),
         nn.Linear(width, width),
         nn.LeakyReLU(0.2),
         nn.Linear(width, 1),
     ).to(scores.device)
-    forger_optimiser, critic_optimiser = (
-        torch.optim.Adam(net.parameters(), settings.learning_rate, betas=(0.0, 0.9), fused=True)
-        for net in (forger, critic)
+    generator_optimiser, critic_optimiser = (
+        Adam(net.parameters(), settings.learning_rate, betas=(0.0, 0.9))
+        for net in (generator, critic)
     )
-    average = deepcopy(forger)
+    average = Average(generator)
     for _ in range(steps):
         with torch.no_grad():
-            fakes = forger.relaxed(settings.batch * settings.critic_steps)
+            fakes = generator.relaxed(settings.batch * settings.critic_steps)
         for fake in fakes.split(settings.batch):
             picked = torch.randint(len(scores), (settings.batch,), device=scores.device)
             real = torch.cat([scores[picked], categories.one_hot(codes[picked])], dim=1)
             critic_optimiser.zero_grad()
             critic_loss(critic, real, fake).backward()
             critic_optimiser.step()
-        forger_optimiser.zero_grad()
-        loss = -critic(forger.relaxed(settings.batch)).mean()
-        loss.backward(inputs=list(forger.parameters()))
-        forger_optimiser.step()
-        average_into(average, forger, decay=max(1 - 10 / steps, 0))
-    return average
+        generator_optimiser.zero_grad()
+        loss = -critic(generator.relaxed(settings.batch)).mean()
+        loss.backward(inputs=generator_optimiser.weights)
+        generator_optimiser.step()
+        average.update(decay=max(1 - 10 / steps, 0))
+    return average.network
 
 
 def critic_loss(critic: nn.Module, real: Tensor, fake: Tensor) -> Tensor:

@@ -227,6 +227,16 @@ DAYS = [f"2019-03-{day}" for day in range(10, 30)]
         ([*DAYS, "2019-03-00", "UN-UNK-2018", "Mar 2019"], ["#", "YYYY-MM", "YYYY"]),
         ([*DAYS, *["ongoing"] * 5, "2999-12-31"], ["#", "2999-12-31", "ongoing"]),
         ([f"19{a}-0{b + 1}" for a, b in PAIRS], ["YYYY-MM"]),
+        ([f"RR {a + 90}/{b + 70} mm Hg" for a, b in PAIRS], ["RR #/# mm Hg"]),
+        ([f"{a}:{b}" for a, b in PAIRS], ["#:#"]),
+        ([f"{a}/45" for a, _ in PAIRS], ["#/45"]),
+        ([f"{a}.{b}C" if b else f"{a + 60}.5F" for a, b in PAIRS], ["#C", "#F"]),
+        ([f"{a}" if b else f"ca. {a}" for a, b in PAIRS], ["#", "ca. #"]),
+        ([f"{a}" if b else "2-5" for a, b in PAIRS], ["#", "2-5"]),
+        ([f"{a}" if b else "ND" for a, b in PAIRS], ["#", "ND"]),
+        ([f"{a}" if b else "tru\u0308b" for a, b in PAIRS], ["#", "trüb"]),
+        ([*map(str, range(20)), *["negative"] * 300], ["#", "negative"]),
+        ([*DAYS, "1900-01-01"], ["#", "1900-01-01"]),
     ],
 )
 def test_the_forms_are_recognised(read, texts, forms):
@@ -246,11 +256,35 @@ def test_the_forms_are_recognised(read, texts, forms):
         ("x", [*map(str, range(400, 500)), *["V57", "none given"] * 9]),
         ("ward_code", [*map(str, range(30)), *["ICU"] * 9]),
         ("x", [f"{a} High Street" for a, _ in PAIRS]),
+        ("x", [*(f"Ward {a}" for a, _ in PAIRS), "7"]),
+        ("x", [f"Aspirin {a} mg" for a, _ in PAIRS]),
+        ("x", [f"{k}" for k in range(200_001, 200_400)]),
+        ("x", [f"1970-01-{day:02}" for day in range(1, 30)]),
+        ("x", [*DAYS, "2109-03-03"]),
+        ("shifted", [f"{year}-12-{year % 2 + 30}" for year in range(2100, 2200)]),
         ("x", ["0", "1", "2", "3", "refused"] * 9),
     ],
 )
 def test_bands_codes_and_ids_have_no_forms(read, name, texts):
     assert not read(texts, name).forms
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("%d/%m/%Y", "%m/%Y", "%Y"),
+        ("%m/%d/%Y", "%m/99/%Y", "99/99/%Y"),
+        ("%Y%m%d", "%Y%m", "%Y"),
+        ("%Y%m%d", "%Y%m00", "%Y9999"),
+        ("%Y.%m.%d", "%Y.%m", "%Y"),
+        ("%d%b%Y", "UN%b%Y", "UNUNK%Y"),
+    ],
+)
+def test_partial_dates_are_read_in_any_spelling(read, spellings):
+    days = pd.date_range("2005-01-13", periods=600, freq="5D")
+    parts = read([day.strftime(spellings[k % 3]) for k, day in enumerate(days)]).parts
+    for k, (part, unit) in enumerate({"x": "D", "x [2]": "M", "x [3]": "Y"}.items()):
+        assert (parts[part][k::3] == days.to_numpy()[k::3].astype(f"M8[{unit}]")).all()
 
 
 def test_a_date_that_stands_for_none_names_the_settings(read):
@@ -265,6 +299,15 @@ def test_a_stored_quantitys_codes_are_words(read):
     assert list(parsed.rows["x"]) == [70, 999, 80] and np.isnan(parsed.parts["x"][1])
     with pytest.raises(InputError, match="no whole number"):
         read(["70", "seventy"], spec=spec)
+
+
+def test_a_later_extracts_few_decimals_are_rounded_and_many_are_refused(read):
+    spec, whole = ColumnSpec(type="integer"), ["80"] * 200
+    parsed = read([*whole, "82.7"], spec=spec)
+    assert parsed.rows["x"].iloc[-1] == 83 and "rounded" in parsed.notes[0].cause
+    for strays in (["82.7"] * 3, ["1.234", "82.7"]):
+        with pytest.raises(InputError, match="no whole number"):
+            read([*whole, *strays], spec=spec)
 
 
 def test_two_ticks_among_decimal_points_ask_for_the_setting(read):

@@ -66,7 +66,8 @@ def test_a_stray_code_is_pointed_at_and_nothing_lies_between(draft, file, files)
 def test_an_operation_ends_after_it_starts_even_past_midnight(files):
     cut, suture = (pd.to_timedelta(files["boosted"][name] + ":00") for name in ("cut", "suture"))
     minutes = (suture - cut).dt.total_seconds() / 60 % 1440
-    assert minutes.between(1, 220).all() and 0.05 < (suture < cut).mean() < 0.15
+    assert minutes.between(1, 220).all()
+    assert (suture < cut).mean() == pytest.approx((REAL["suture"] < REAL["cut"]).mean(), abs=0.015)
 
 
 def test_visits_keep_to_the_clinics_hours(file):

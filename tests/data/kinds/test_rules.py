@@ -134,6 +134,8 @@ def test_an_age_fits_a_year_of_birth_and_exact_dates(tmp_path):
         ("BRTHYR", "BRTHMO", "BRTHDY"),
         ("dob_yyyy", "dob_mm", "dob_dd"),
         ("byear", "month", "day"),
+        ("yearofbirth", "monthofbirth", "dayofbirth"),
+        ("v1", "v2", "v3"),
     ],
 )
 def test_of_a_birth_date_in_parts_only_the_year_is_released(tmp_path, names):
@@ -144,3 +146,11 @@ def test_of_a_birth_date_in_parts_only_the_year_is_released(tmp_path, names):
     roles = {name: spec.role for name, spec in drafted(rows, tmp_path)[0].columns.items()}
     assert [roles[name] for name in names] == ["quasi", "drop", "drop"]
     assert roles["birth_order"] == roles["visit_day"] == "other"
+
+
+def test_a_birth_date_is_coarsened_under_any_name(tmp_path):
+    rows = study(300)
+    young = rows["entry"] - pd.Timedelta(days=400)
+    rows = rows[["y", "entry"]].assign(v1=rows["date_naissance"], dateofbirth=young, nac_date=young)
+    columns = drafted(rows, tmp_path)[0].columns
+    assert [name for name, spec in columns.items() if spec.coarsen] == ["v1", "dateofbirth"]

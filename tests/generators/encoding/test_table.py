@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtri
+from sklearn.metrics import roc_auc_score
 
 from gatekeeper.core.errors import GatekeeperError
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.synthesis.models.encoding.compact import compact
-from gatekeeper.synthesis.models.encoding.scale import Grid, learn_scale
+from gatekeeper.synthesis.models.encoding.scale import Grid, find_grid, learn_scale
 from gatekeeper.synthesis.models.encoding.table import encode, encoded_model
 from gatekeeper.synthesis.models.job import Job
 from tests.generators.tables import awkward, job_for, ward
@@ -35,9 +37,23 @@ def test_labels_gaps_and_point_masses_come_back():
     assert (rows["cost"] == 0).equals(real["cost"] == 0)
     assert rows["cost"].equals(rows["cost"].round(2))
     for name in ("=age.years", "cost", "tiny", "huge"):
-        assert ((rows[name] - real[name]).abs() <= 1e-6 * real[name].abs()).sum() > 0.97 * real[
-            name
-        ].count()
+        known, back = np.sort(real[name].dropna()), rows[name].dropna()
+        moved = np.searchsorted(known, back) - np.searchsorted(known, real[name].dropna())
+        assert np.quantile(np.abs(moved), 0.97) < 0.025 * len(known)
+
+
+@pytest.mark.parametrize("lattice", [0.01, 0.1990625])
+def test_many_columns_shapes_do_not_trace_their_patients(lattice):
+    rng, scores, evenly = np.random.default_rng(0), 0, ndtri((np.arange(1000) + 0.5) / 1000)
+    for _ in range(30):
+        values = (rng.lognormal(1.5, 0.4, 21_000) / lattice).round() * lattice
+        grid = find_grid(values := values.round(4), temporal=False)
+        made = learn_scale(values[:1000], np.arange(1000), grid, 5).decode(evenly)
+        edges = np.unique(np.quantile(values, np.linspace(0, 1, 21)[1:-1])) + lattice / 2
+        bars, drawn = (np.searchsorted(edges, each) for each in (values, made))
+        scores += (np.bincount(drawn, minlength=len(edges) + 1) / np.bincount(bars))[bars]
+        assert np.mean(made) == pytest.approx(values[:1000].mean(), rel=0.01)
+    assert roc_auc_score(np.arange(21_000) < 1000, scores) < 0.62  # exact histograms give 0.7
 
 
 @pytest.mark.parametrize("rung", [0, 2])

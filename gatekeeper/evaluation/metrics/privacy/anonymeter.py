@@ -104,31 +104,31 @@ def _singled_out(trial: Trial, mode: str, synthetic: pd.DataFrame, queries: int)
 
     The library's correction for a smaller control is biased, so each fold has the control's size.
     """
+    import polars
     from anonymeter.evaluators import SinglingOutEvaluator
+    from anonymeter.stats.confidence import EvaluationResults
 
+    # Set against the file itself, the evaluator hands over all its queries.
+    asked = SinglingOutEvaluator(
+        ori=synthetic,
+        syn=synthetic,
+        n_attacks=queries,
+        n_cols=min(_QUERY_COLUMNS, synthetic.shape[1]),
+        max_attempts=_ATTEMPTS,
+        seed=trial.split.seed,
+    ).evaluate(mode)
+    matches = [query.sum().alias(str(place)) for place, query in enumerate(asked.queries())]
+    if not matches:  # the library would call that no risk
+        raise NotApplicable("No query of this kind isolates a synthetic row.")
     tables = trial.cached(_tables)
     folds = int(np.clip(round(len(tables.members) / len(tables.control)), 1, _FOLDS))
     sides = [tables.control, *(tables.members[fold::folds] for fold in range(folds))]
     sides = [side.head(_FOLD_PATIENTS).drop_duplicates() for side in sides]
-    control, *members = (side.head(min(map(len, sides))) for side in sides)
-
-    def evaluated(real: pd.DataFrame, control: pd.DataFrame | None) -> Any:
-        evaluator = SinglingOutEvaluator(
-            ori=real,
-            syn=synthetic,
-            control=control,
-            n_attacks=queries,
-            n_cols=min(_QUERY_COLUMNS, real.shape[1]),
-            max_attempts=_ATTEMPTS,
-            seed=trial.split.seed,
-        )
-        return evaluator.evaluate(mode).results()
-
-    results = [evaluated(fold, control) for fold in members]
-    # The library calls it no risk when it found no query to try.
-    if not any(found.n_success for found in results) and not evaluated(synthetic, None).n_success:
-        raise NotApplicable("No query of this kind isolates a synthetic row.")
-    return _summed(trial, results)
+    control, *members = (
+        polars.DataFrame(side.head(min(map(len, sides)))).select(matches).row(0).count(1)
+        for side in sides
+    )
+    return _summed(trial, [EvaluationResults(queries, found, 0, control) for found in members])
 
 
 def _summed(trial: Trial, results: list[Any]) -> MetricValue:

@@ -5,6 +5,7 @@ missing value against a known one, adds 1 to its square.
 """
 
 import numpy as np
+import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from gatekeeper.evaluation.metrics.tables import (
@@ -77,7 +78,8 @@ def _two_nearest(
     real, asked = split.cached(real_tables), pick(len(rows), QUERIES, split.seed)
     count = _SHORTLIST + (0 if owners is None else np.bincount(owners).max())
     search = NearestNeighbors(n_neighbors=min(count, len(among)), algorithm="brute")
-    found = search.fit(_points(real, among)).kneighbors(_points(real, rows[asked]))[1]
+    known, queries = np.split(_points(real, among, rows[asked]), [len(among)])
+    found = search.fit(known).kneighbors(queries)[1]
     # The points only shortlist the rows: they are too coarse to give a copy exactly 0.
     squares = np.zeros(found.shape)
     for column, categorical in enumerate(real.categorical):
@@ -97,16 +99,18 @@ def _centred(real: RealTables, column: int, values: np.ndarray) -> np.ndarray:
     return np.clip((values - real.means[column]) / real.span[column], -10, 10)
 
 
-def _points(real: RealTables, rows: np.ndarray) -> np.ndarray:
+def _points(real: RealTables, *tables: np.ndarray) -> np.ndarray:
     """Each label gets an axis or, among many, a random direction, which is nearly as distinct."""
     parts = []
-    for column in range(rows.shape[1]):
-        values = _centred(real, column, rows[:, column])
-        missing, size = np.isnan(values), len(real.labels[column]) + 2
-        if real.categorical[column]:
-            signs = np.random.default_rng(0).choice([-1, 1], (size, _AXES)) / np.sqrt(_AXES)
-            corners = np.sqrt(0.5) * (np.eye(size) if size <= _AXES else signs)
-            parts.append(corners.astype(np.float32)[np.where(missing, -1, values).astype(int)])
+    for column, categorical in enumerate(real.categorical):
+        values = _centred(real, column, np.concatenate([rows[:, column] for rows in tables]))
+        missing = np.isnan(values)
+        if categorical:
+            codes, labels = pd.factorize(values, sort=True, use_na_sentinel=False)
+            signs = np.random.default_rng(0).choice([-1, 1], (len(labels), _AXES)) / np.sqrt(_AXES)
+            corners = np.sqrt(0.5) * (np.eye(len(labels)) if len(labels) <= _AXES else signs)
+            parts.append(corners.astype(np.float32)[codes])
         else:
-            parts.append(np.column_stack([np.nan_to_num(values), missing]).astype(np.float32))
+            axes = [np.nan_to_num(values), missing][: 1 + missing.any()]
+            parts.append(np.column_stack(axes).astype(np.float32))
     return np.hstack(parts)

@@ -54,17 +54,22 @@ def tree_odds(
     return shift + weight * new
 
 
-def toss(log_odds: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Draw each row's side, with less sampling noise than independent draws have.
+def toss(
+    log_odds: np.ndarray, share: float, rng: np.random.Generator, systematic: bool
+) -> np.ndarray:
+    """Draw each row's side.
 
     The odds are first nudged towards the real share, so that errors in earlier columns do not add
-    up. The draw is systematic (Madow 1949): every row keeps its probability, and every band of
-    probabilities gets its expected count.
+    up. In a `systematic` draw (Madow 1949) every row keeps its probability, and every band of
+    probabilities gets its expected count. That leaves less noise, to hide the members in too.
     """
     chance = expit(log_odds)
     nudge = (share * len(chance) - chance.sum()) / (np.sum(chance * (1 - chance)) + 5)
-    order = np.lexsort((rng.random(len(chance)), log_odds))
-    passed = np.floor(np.cumsum(expit(log_odds[order] + np.clip(nudge, -0.3, 0.3))) + rng.random())
+    chance, lots = expit(log_odds + np.clip(nudge, -0.3, 0.3)), rng.random(len(chance))
+    if not systematic:
+        return lots < chance
+    order = np.lexsort((lots, log_odds))
+    passed = np.floor(np.cumsum(chance[order]) + rng.random())
     upper = np.empty(len(chance), dtype=bool)
     upper[order] = np.diff(passed, prepend=0) > 0
     return upper

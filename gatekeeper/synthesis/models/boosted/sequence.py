@@ -136,7 +136,7 @@ def _draw_places(
     chosen = np.zeros(len(new.features), dtype=int)
     trend, real_centre = fit_trend(real.design, scores, patients, settings)
     # Calibrating on held-out predictions would shrink every slope again.
-    fitted_centre = trend.predict(real.design) if settings.whole_slopes else real_centre
+    fitted_centre = trend.predict(real.design)
     new_centre = trend.predict(new.design)
     pending = [(0, len(cuts) - 1, 0, np.arange(len(places)), np.arange(len(chosen)))]
     while pending:
@@ -168,7 +168,7 @@ def _draw_places(
                 settings,
                 int(rng.integers(2**30)),
             )
-        goes_up = toss(odds, share, rng)
+        goes_up = toss(odds, share, rng, settings.systematic)
         pending.append((low, middle, depth + 1, real_rows[~upper], new_rows[~goes_up]))
         pending.append((middle, high, depth + 1, real_rows[upper], new_rows[goes_up]))
     return chosen

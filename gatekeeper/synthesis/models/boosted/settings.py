@@ -18,8 +18,8 @@ class Settings:
     bins: int = 127
     leaves: int = 10
     leaf_rows: int = 15
-    shrinkage: float = 1.0  # multiplies the linear fit's penalty
-    whole_slopes: bool = True  # clear slopes keep their size, at some cost in caution
+    clear_slope: float = 2.5  # standard errors, at which a slope keeps half its size
+    systematic: bool = True
     least_gain: float = 2.0  # held-out log-likelihood that the trees must add to be used at all
 
     def for_target(self) -> "Settings":
@@ -30,6 +30,7 @@ class Settings:
             rounds=self.rounds * 3,
             patience=self.patience * 4,
             bins=255,
+            clear_slope=self.clear_slope - 1,
             learning_rate=self.learning_rate / 2,
         )
 
@@ -51,7 +52,7 @@ def settings_for(job: Job, patients: np.ndarray) -> Settings:
         leaves=(plain.leaves, 6, 4)[job.regularisation],
         leaf_rows=round(leaf_patients * rows_each),
         depth=plain.depth - job.regularisation,
-        shrinkage=(1, 4, 16)[job.regularisation],
-        whole_slopes=job.regularisation == 0,
+        clear_slope=(plain.clear_slope, 3, 4)[job.regularisation],
+        systematic=job.regularisation == 0,
         least_gain=(plain.least_gain, 6, 15)[job.regularisation],
     )

@@ -15,7 +15,7 @@ from gatekeeper.synthesis.models.encoding.scale import score_of
 
 _PENALTIES = np.array([1, 10, 40, 150, 600, 2_500, 10_000, 1e6])
 _FOLDS = 5
-_CLEAR = 2  # standard errors, at which a slope keeps the common penalty
+_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ def fit_trend(
         gram, moment = grams[used].sum(0), moments[used].sum(0)
         ridge = np.append(np.full(design.shape[1], penalty), 1e-3)
         if noise is not None:
-            ridge = _by_evidence(ridge, gram, moment, noise)
+            ridge = _by_evidence(ridge, gram, moment, noise * settings.clear_slope**2)
         return np.linalg.solve(gram + np.diag(ridge), moment).astype(np.float32)
 
     def held_out(penalty: float, noise: float | None = None) -> np.ndarray:
@@ -57,8 +57,7 @@ def fit_trend(
         return predicted
 
     errors = [float(np.mean((scores - held_out(penalty)) ** 2)) for penalty in _PENALTIES]
-    penalty = settings.shrinkage * _PENALTIES[np.argmin(errors)]
-    noise = min(errors) if settings.whole_slopes else None
+    penalty, noise = _PENALTIES[np.argmin(errors)], min(errors)
     predicted = held_out(penalty, noise)
     spread = max(float(np.std(scores - predicted)), 0.05)
     return Trend(solve(None, penalty, noise), spread), predicted
@@ -67,15 +66,22 @@ def fit_trend(
 def _by_evidence(
     ridge: np.ndarray, gram: np.ndarray, moment: np.ndarray, noise: float
 ) -> np.ndarray:
-    """Lift the penalty from clear slopes, and double it on the others.
+    """Lift the penalty from clear slopes, and raise it on the others until they all but vanish.
 
-    One penalty for all predicts best, but it shrinks a real effect as much as it shrinks noise.
+    One penalty for all shrinks a real effect as much as it shrinks chance, and each chance slope
+    that is kept tells a little about who was in the data. A slope is clear if it explains more than
+    `noise`, given the others at their penalties. Damped steps let one of two alike columns stay.
     """
     rows = gram[-1, -1]
-    inverse = np.linalg.inv(gram + np.diag(np.minimum(ridge, rows / 10)))
-    variance = noise * np.einsum("ij,ji->i", inverse @ gram, inverse)
-    evidence = inverse @ moment / np.sqrt(np.maximum(variance, 1e-12)) / _CLEAR
-    return 2 * np.minimum(ridge, 2 * rows) / (1 + evidence**8) + np.minimum(ridge, 1)
+    penalties = np.minimum(ridge, rows / 4 + 1)
+    for _ in range(_STEPS):
+        inverse = np.linalg.inv(gram + np.diag(penalties))
+        variance = np.diag(inverse)
+        kept = np.maximum(1 - penalties * variance, 1e-6)
+        evidence = np.maximum((inverse @ moment) ** 2 / (variance * kept * (noise + 1e-12)), 0.27)
+        wanted = np.clip(kept / variance / evidence**3, 0.1, 50 * rows + 1)
+        penalties = np.append(np.sqrt(penalties * wanted)[:-1], ridge[-1])
+    return penalties
 
 
 def upper_log_odds(centre: np.ndarray, spread: float, ranks: np.ndarray) -> np.ndarray:

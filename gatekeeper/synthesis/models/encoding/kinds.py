@@ -11,12 +11,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gatekeeper.cohort.clean import as_numbers, from_numbers
+from gatekeeper.cohort.clean import as_numbers
 from gatekeeper.cohort.rules.checking import usual_parents
 from gatekeeper.core.clinical_rules import ClinicalRule, Nested
 from gatekeeper.core.kinds import Quantity
 from gatekeeper.core.schema import Column, ColumnType, Domain, Schema
 from gatekeeper.formats.private_spelling import fixed_spelling
+from gatekeeper.synthesis.models.encoding.table import as_frame
 from gatekeeper.synthesis.models.job import Job, Sample
 
 # By name: labels as they are, and the rest as floats, with dates in seconds.
@@ -38,7 +39,7 @@ class Recoded:
 
     @property
     def rows(self) -> pd.DataFrame:
-        return _frame(self.real | self._shown, self.schema)
+        return as_frame(self.real | self._shown, self.schema)
 
     def shown(self, name: str) -> np.ndarray:
         return self._shown.get(name, self.real.get(name, np.empty(0)))
@@ -59,7 +60,7 @@ class Recoded:
         drawn = _values(sample.rows, self.schema)
         for way_back in reversed(self.ways_back):
             way_back(drawn, rng)
-        rows = _frame(drawn, self.job.schema)
+        rows = as_frame(drawn, self.job.schema)
         if sample.domains is None:
             return Sample(rows)
         domains = {
@@ -96,17 +97,6 @@ def _values(rows: pd.DataFrame, schema: Schema) -> Values:
         c.name: rows[c.name].to_numpy(object) if c.is_categorical else as_numbers(rows[c.name])
         for c in schema.columns
     }
-
-
-def _frame(values: Values, schema: Schema) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            column.name: pd.Series(values[column.name], dtype=object)
-            if column.is_categorical
-            else from_numbers(values[column.name], column)
-            for column in schema.columns
-        }
-    )
 
 
 def nest_labels(table: Recoded, rules: Sequence[ClinicalRule]) -> None:
@@ -149,7 +139,7 @@ def _relabel(
 
 
 def slot_limits(table: Recoded) -> None:
-    """Each limit gets a step of its own on the number line, and values beyond it make room.
+    """Each limit gets a step of its own on the number line, and values beyond it move aside.
 
     So `<0.5` is shown as 0.4: the commonest value at the low end, whose share a model keeps.
     """
@@ -159,8 +149,8 @@ def slot_limits(table: Recoded) -> None:
             continue
         slots, values = _Slots(kind), table.shown(column.name)
         low, high, margin = column.public.low, column.public.high, slots.step * len(kind.limits)
-        room = {"low": low and low - margin, "high": high and high + margin}
-        table.show(column.name, slots.shown(values), public=column.public.model_copy(update=room))
+        wider = {"low": low and low - margin, "high": high and high + margin}
+        table.show(column.name, slots.shown(values), public=column.public.model_copy(update=wider))
         # Whether anything is measured beyond a limit is a fact of the rows.
         measured = values[:0] if table.private else values[~np.isnan(values)]
         table.ways_back.append(partial(slots.back, column.name, measured))

@@ -8,10 +8,15 @@ of its rank, so skew and magnitude never reach a model.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
 from scipy.special import ndtr, ndtri
 
 _EDGE = 1e-7  # keeps scores finite
-_FEW_VALUES = 8
+_FEW_VALUES, _MOST_GRADES = 8, 20
+_VERY_COMMON = 0.08  # of the rows; such a value often goes with another column's
+_DEGREES = (3, 6, 12, 24)
+_CLEAR = 3.5  # standard errors
+_NEAR = 0.9  # Kolmogorov's distance, times √patients
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Scale:
     lows: np.ndarray  # a point mass has low == high
     highs: np.ndarray
     cuts: np.ndarray  # the share of rows before each segment, and 1
+    smooth_cuts: np.ndarray  # the same for decoding, without the chance in the segments' sizes
     starts: np.ndarray  # the least training value of each segment, for encoding only
     grid: Grid
     spots: np.ndarray | None = None  # in a lumpy column, how many values each segment gives out
@@ -65,8 +71,9 @@ class Scale:
         return np.where(np.isnan(values), np.nan, score_at(self.cuts, segment, position))
 
     def decode(self, scores: np.ndarray) -> np.ndarray:
-        segment = segment_of(self.cuts, scores)
-        position = (ndtr(scores) - self.cuts[segment]) / np.diff(self.cuts)[segment]
+        cuts = self.smooth_cuts
+        segment = segment_of(cuts, scores)
+        position = (ndtr(scores) - cuts[segment]) / np.diff(cuts)[segment]
         position = np.clip(position, 1e-6, 1 - 1e-6)
         if self.spots is not None:
             position = (np.floor(position * self.spots[segment]) + 0.5) / self.spots[segment]
@@ -111,7 +118,13 @@ def learn_scale(
     firsts = _first_of_each_segment(holders, is_point, cell, stretch)
     lows, highs = _edges(distinct, holders, is_point, firsts, grid.step, cell)
     spots = _spots(holders, firsts, highs - lows, grid.step)
-    return Scale(lows, highs, cuts_of(np.add.reduceat(rows, firsts)), distinct[firsts], grid, spots)
+    smooth = cuts = cuts_of(np.add.reduceat(rows, firsts))
+    if len(distinct) > _MOST_GRADES:
+        # Halfway to the neighbours, since a lumpy column's values lie further apart than its grid.
+        widths = np.add.reduceat(np.gradient(distinct), firsts)
+        is_common = is_point[firsts] & (np.diff(cuts) >= _VERY_COMMON)
+        smooth = _smoothed(cuts, widths, is_common, holders.sum())
+    return Scale(lows, highs, cuts, smooth, distinct[firsts], grid, spots)
 
 
 def shared_range(
@@ -152,6 +165,41 @@ def _point_masses(
     spike = holders > expected + 4 * np.sqrt(expected) + 2  # four Poisson standard deviations
     fewest = max(cell, 8, min(holders.sum() / 2500, 20)) * smoothing
     return (holders >= stretch) | (spike & (holders >= fewest))
+
+
+def _smoothed(cuts: np.ndarray, widths: np.ndarray, kept: np.ndarray, patients: int) -> np.ndarray:
+    """Return cuts under which the log density is a low polynomial in the score (Lindsey 1974).
+
+    Every bump of a histogram tells a little about who is in it, and over many columns that adds up.
+    A segment keeps its place if it is `kept`, or if it is clearly off the curve.
+    """
+    counts, scores = np.diff(cuts) * patients, score_of(cuts[1:] / 2 + cuts[:-1] / 2)
+    best, fewest = cuts, len(counts)  # parameters
+    for degree in _DEGREES:
+        basis, free = legvander(scores / (np.abs(scores).max() or 1), degree), ~kept
+        while (parameters := degree + 2 + (~free).sum()) < fewest:
+            fitted = counts.copy()
+            fitted[free] = _poisson_fit(basis[free], counts[free], widths[free])
+            off = np.abs(np.sqrt(fitted) - np.sqrt(counts)) * 2  # in standard errors
+            if off.max() > _CLEAR:
+                free &= off < max(_CLEAR, 0.7 * off.max())
+                continue
+            runs = np.cumsum(~free | np.append(False, ~free[:-1]))
+            fitted *= (np.bincount(runs, counts) / np.bincount(runs, fitted).clip(1e-300))[runs]
+            if np.abs(cuts_of(fitted) - cuts).max() < _NEAR / np.sqrt(patients):
+                best, fewest = cuts_of(fitted), parameters
+            break
+    return best
+
+
+def _poisson_fit(basis: np.ndarray, counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """Return the expected counts, by iteratively reweighted least squares."""
+    fitted = counts
+    for _ in range(6):
+        working = np.log(fitted / exposure) + np.minimum(counts / fitted - 1, 2)
+        weights = np.linalg.lstsq((basis.T * fitted) @ basis, (fitted * working) @ basis, 1e-12)[0]
+        fitted = np.exp(np.clip(basis @ weights + np.log(exposure), -20, 20))
+    return fitted
 
 
 def _first_of_each_segment(

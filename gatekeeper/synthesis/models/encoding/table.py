@@ -174,18 +174,21 @@ def encode(job: Job, rng: np.random.Generator) -> tuple[Encoded, list[Labels | N
 
 
 def decode(matrix: np.ndarray, columns: list[Labels | Numbers], schema: Schema) -> pd.DataFrame:
-    values: dict[str, np.ndarray] = {}
+    values = dict.fromkeys(schema.names, np.full(len(matrix), np.nan))
     for coder in columns:
         if isinstance(coder, Labels):
             values[coder.name] = coder.decode(matrix)
         else:
             values[coder.name] = coder.decode(matrix, values)
-    empty = np.full(len(matrix), np.nan)
+    return as_frame(values, schema)
+
+
+def as_frame(values: Mapping[str, np.ndarray], schema: Schema) -> pd.DataFrame:
     return pd.DataFrame(
         {
             column.name: pd.Series(values[column.name], dtype=object)
             if column.is_categorical
-            else from_numbers(values.get(column.name, empty), column)
+            else from_numbers(values[column.name], column)
             for column in schema.columns
         }
     )

@@ -63,7 +63,7 @@ class CodeModel:
         codes[rare] += np.searchsorted(self.rarest, rng.random(len(rare)) * self.rarest[-1:].sum())
         return codes
 
-    def correct(self, real: np.ndarray, drawn: np.ndarray, patients: int) -> None:
+    def correct(self, real: np.ndarray, drawn: np.ndarray, patients: int, weight: float) -> None:
         """Take out the drift of a trial draw. Each array is its holders and its rows, by code.
 
         Fitted one step ahead on real histories, a model meets somewhat different ones of its own.
@@ -71,8 +71,8 @@ class CodeModel:
         (held, rows), (holding, given) = real[:, : MOST_CODES - 1], drawn[:, : MOST_CODES - 1]
         first = [10 - patients * np.log1p(-0.97 * count / patients) for count in (held, holding)]
         repeats = (rows - held + 20) / (held + 5), (given - holding + 20) / (holding + 5)
-        self.again[0, : len(held)] += 0.8 * np.log(first[0] / first[1])
-        self.again[1:, : len(held)] += 0.5 * np.log(repeats[0] / repeats[1])
+        self.again[0, : len(held)] += weight * np.log(first[0] / first[1])
+        self.again[1:, : len(held)] += weight / 2 * np.log(repeats[0] / repeats[1])
 
     def terms(self, features: np.ndarray, recency: np.ndarray) -> np.ndarray:
         both = np.hstack([features, (recency > 0).astype(np.float32) @ self.loadings])
@@ -103,7 +103,8 @@ def fit_codes(
 
     # A succession that too few patients have counts only towards the overall shares.
     numbers, pairs = pd.factorize(groups.astype(np.int64) * size + codes)
-    counts, common = np.bincount(numbers), holders(numbers, patients, len(pairs)) >= cell
+    counts = np.bincount(numbers)
+    common = holders(numbers, patients, len(pairs)) >= settings.fewest_holders(patients)
     pooled = np.bincount(pairs[~common] // size, counts[~common], len(possible)) + 0.01
     table = pooled[:, None] * overall
     table.flat[pairs[common]] += counts[common]

@@ -18,6 +18,17 @@ class Settings:
     learning_rate: float
     leaves: int
     leaf_rows: int
+    caution: int  # times the smallest cell that a label needs
+
+    def fewest_holders(self, patients: np.ndarray) -> int:
+        """Return how many of these patients must have a label, or a pair, for it to be learnt."""
+        cell = self.smallest_cell
+        return int(np.clip(len(pd.unique(patients)) // 25, cell, self.caution * cell))
+
+    def sampled(self, patients: np.ndarray) -> np.ndarray:
+        """Flag about `events` of these rows at most: all those of a sample of their patients."""
+        chances = np.random.default_rng(self.seed).random(patients.max() + 1)
+        return np.asarray(chances[patients] * len(patients) < self.events)
 
     def parameters(self, objective: str, rows: int) -> dict[str, object]:
         return {
@@ -45,7 +56,7 @@ def settings_for(effort: Effort, regularisation: int, smallest_cell: int, seed: 
     }[effort]
     leaves, times = ((24, 1), (12, 3), (6, 8))[min(regularisation, 2)]
     leaf_rows = max(30, 6 * smallest_cell) * times
-    return Settings(smallest_cell, seed, events, rows, rounds, rate, leaves, leaf_rows)
+    return Settings(smallest_cell, seed, events, rows, rounds, rate, leaves, leaf_rows, times)
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ def fit_labels(
 ) -> LabelModel:
     """Labels and groups are numbered from 0. Where no label is common, it is always 0."""
     size, anyone = int(labels.max(initial=0)) + 1, int(groups.max(initial=0)) + 1
-    cell = settings.smallest_cell
+    cell = settings.fewest_holders(examples.patients)
     overall = np.bincount(labels, minlength=size) * (
         holders(labels, examples.patients, size) >= cell
     )

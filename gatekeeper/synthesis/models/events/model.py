@@ -20,8 +20,8 @@ from gatekeeper.synthesis.models.events.timeline import Domains, Timeline, fit_t
 Settle = Callable[[Cohort, list[Layout]], Cohort]
 
 _NOTED_KINDS, _NOTED_PROFILE = 6, 4
-_TRIAL = 4000  # patients
-_SAMPLE = 8  # times the events that a timeline is learnt from: a larger cohort is sampled first
+_TRIAL = 2000  # patients
+_CORRECTIONS = (1, 0.6)  # of what each trial misses. Less of the second, which is half luck.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +82,22 @@ class EventModel:
         return made
 
     def correct(self, real: Cohort, settle: Settle, seed: int) -> None:
-        """Draw histories for these real patients once, and correct how common each code is."""
+        """Draw histories for some real patients, and correct how common each code is."""
         walks = (stage.timeline.walk for stage in self.stages if stage.timeline)
         models = {
             w.tracks.tracks[0]: w.succession for w in walks if isinstance(w.succession, CodeModel)
         }
-        if models:
-            trial = self.draw(real.records, settle, seed)
+        for turn, weight in enumerate(_CORRECTIONS if models else ()):
+            records = real.records.sample(min(_TRIAL, real.patient_count), random_state=turn)
+            trial = self.draw(records, settle, seed + turn)
+            share = len(records) / real.patient_count
             for track, model in models.items():
-                counts = (track.counts(side.rows[track.table.name]) for side in (real, trial))
-                model.correct(next(counts), next(counts), real.patient_count)
+                wanted, drawn = (track.counts(c.rows[track.table.name]) for c in (real, trial))
+                model.correct(wanted * share, drawn, len(records), weight)
 
 
 def fit_events(real: Cohort, domains: Domains, settle: Settle, settings: Settings) -> EventModel:
     """`real` has been cleaned. A patient's first row of the main table is not an event."""
-    share = _SAMPLE * settings.events / max(map(len, real.rows.values()))
-    if real.history_tables and share < 1:
-        chosen = np.random.default_rng(settings.seed).random(real.patient_count) < share
-        real = real.of(np.flatnonzero(chosen))
     later = real.rows | {MAIN_TABLE: real.rows[MAIN_TABLE].drop(index=real.first_rows)}
     stages: list[_Stage] = []
     earlier: list[_Digest] = []
@@ -115,11 +113,8 @@ def fit_events(real: Cohort, domains: Domains, settle: Settle, settings: Setting
         cell = settings.smallest_cell
         earlier = [*earlier, *(_digest(table, real.rows[table.name], cell) for table in tables)]
     empty = {name: rows.iloc[:0].copy() for name, rows in real.rows.items()}
-    model, rng = (
-        EventModel(Cohort(real.tables, empty), tuple(stages)),
-        np.random.default_rng(settings.seed),
-    )
-    model.correct(real.of(rng.permutation(real.patient_count)[:_TRIAL]), settle, settings.seed + 1)
+    model = EventModel(Cohort(real.tables, empty), tuple(stages))
+    model.correct(real, settle, settings.seed + 1)
     return model
 
 

@@ -17,6 +17,7 @@ _LEVELS = np.linspace(-2.5, 2.5, 21)  # as normal scores
 _PENALTIES = (3, 30, 300, 3000, 1e7)
 _FOLDS = 3
 _TRIES = 6
+_WIDTHS = (0.4, 2.5)  # times the usual one
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,19 @@ class _Centre:
 
 
 @dataclass(frozen=True, eq=False)
+class _Width:
+    """How large a row's error tends to be. Some patients' values are steadier than others'."""
+
+    line: np.ndarray
+
+    def of(self, features: np.ndarray) -> np.ndarray:
+        return np.clip(_along(self.line, features), *_WIDTHS)
+
+
+@dataclass(frozen=True, eq=False)
 class ScoreModel:
     centres: tuple[_Centre, ...]
+    width: _Width
     telling: np.ndarray  # the features that tell situations apart
     situations: DecisionTreeRegressor
     spreads: np.ndarray  # by node of that tree, the errors' quantiles at _LEVELS
@@ -56,8 +68,9 @@ class ScoreModel:
                 centre[rows] = model.predict(features[rows])
         nodes = self.situations.tree_.apply(_situation(features[:, self.telling], centre))
         scores, again = np.empty(len(features)), np.arange(len(features))
+        widths = self.width.of(features)
         for _ in range(_TRIES):
-            scores[again] = centre[again] + self._errors(nodes[again], rng)
+            scores[again] = centre[again] + widths[again] * self._errors(nodes[again], rng)
             if within is None:
                 break
             again = np.flatnonzero((scores < within[0]) | (scores > within[1]))
@@ -84,7 +97,9 @@ def fit_scores(scores: np.ndarray, examples: Examples, settings: Settings) -> Sc
     for fold, model in enumerate(centres):
         if model.booster:
             centre[folds == fold] = model.predict(features[folds == fold])
-    errors = scores - centre
+    sizes = np.abs(scores - centre)
+    width = _Width(np.mean(_lines(features, sizes / (sizes.mean() + 1e-9), folds), axis=0))
+    errors = (scores - centre) / width.of(features)
     telling = _telling(features, errors, boosters[0])
     situation = _situation(features[:, telling], centre)
     # Split on the errors' whole distribution, so that spread and skew count as well as the mean.
@@ -96,7 +111,7 @@ def fit_scores(scores: np.ndarray, examples: Examples, settings: Settings) -> Sc
     for node in np.unique(nodes):
         if len(pd.unique(examples.patients[nodes == node])) >= 2 * settings.smallest_cell:
             spreads[node] = _spread(errors[nodes == node])
-    return ScoreModel(centres, telling, tree, spreads)
+    return ScoreModel(centres, width, telling, tree, spreads)
 
 
 def _spread(errors: np.ndarray) -> np.ndarray:

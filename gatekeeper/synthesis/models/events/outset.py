@@ -61,7 +61,9 @@ class OwnerColumns:
 def fit_owner_columns(
     new: list[Column], given: list[Column], owners: pd.DataFrame, settings: Settings
 ) -> OwnerColumns:
-    owners, cell = owners.reset_index(drop=True), settings.smallest_cell
+    patients = owners[PATIENT].to_numpy()
+    owners = owners[settings.sampled(patients)].reset_index(drop=True)
+    cell = settings.smallest_cell
     context, patients = context_of(given, owners, cell), owners[PATIENT].to_numpy()
     known = _unrecalled(context, owners, len(new))
     coding = row_coding(new, owners, None, known.kinds, patients, cell)
@@ -71,5 +73,5 @@ def fit_owner_columns(
 
 def _unrecalled(context: Context, owners: pd.DataFrame, columns: int) -> Known:
     known = context.of(owners)
-    nothing = np.full((len(owners), columns, 6), np.nan)
+    nothing = np.full((len(owners), columns, 7), np.nan)
     return Known(known.features, known.kinds, nothing, known.labels)

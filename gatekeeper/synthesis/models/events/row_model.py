@@ -106,11 +106,12 @@ def _in_turn(
     values = np.empty((len(known.kinds), len(coding.fields)))
     scores, labels = np.empty(values.shape, np.float32), list(known.labels)
     for place, field in enumerate(coding.fields):
-        last, since, score, mean, count, before = known.recalled[:, place].T
+        last, since, score, mean, jump, count, before = known.recalled[:, place].T
         age = np.arcsinh(since)
         # A value fades with time, which a line can follow only as a product.
-        own = np.column_stack([score, mean, age, score * age, np.log1p(count), mean / (count + 1)])
-        parts = [known.features, np.log1p(known.kinds)[:, None], own, scores[:, :place]]
+        own = [score, mean, jump, age, score * age, np.log1p(count), mean / (count + 1)]
+        own += [jump * (seen := np.fmax(count - 1, 0) / (count + 4)), seen]
+        parts = [known.features, np.column_stack([np.log1p(known.kinds), *own]), scores[:, :place]]
         features = np.hstack(parts, dtype=np.float32)
         setting = Setting(features, known.kinds, labels, last, since, before)
         values[:, place] = settle(place, setting)

@@ -9,6 +9,7 @@ from gatekeeper.synthesis.models.events.examples import by_group, holders, reach
 
 _MOST_KNOTS = 400
 _NEARLY_ALL = 0.98
+_FEW_VALUES, _LARGE_SHARE = 20, 0.03  # in a column, and of a value: these are never smoothed
 
 
 Knots = tuple[np.ndarray, np.ndarray, float]  # ranks, values, and the step of their grid or 0
@@ -81,17 +82,34 @@ def _knots(numbers: np.ndarray, patients: np.ndarray, cell: int) -> Knots | None
     # A value of a few patients weighs once for each of them, however often they repeat it.
     weights = np.where(held >= cell, counts, held)
     common = (held >= cell) & (weights >= weights.sum() / (4 * _MOST_KNOTS))
+    common &= _stands_out(distinct, held, step) | (weights >= _LARGE_SHARE * weights.sum())
     if weights[common].sum() >= _NEARLY_ALL * weights.sum():
         cuts = np.cumsum([0, *weights[common]]) / weights[common].sum()
         return np.repeat(cuts, 2)[1:-1], np.repeat(distinct[common], 2), step
     cuts = np.cumsum(np.append(0, weights)) / weights.sum()
-    even = np.linspace(0, 1, int(np.clip(held.sum() // (2 * cell), 2, _MOST_KNOTS)))
+    # Closer in the tails, where a straight line would stray most.
+    count = min(held.sum() // (2 * cell), len(pd.unique(patients)) ** 0.5, _MOST_KNOTS)
+    reach = -ndtri(min(2 * cell / held.sum(), 0.5))
+    even = np.concatenate([[0], ndtr(np.linspace(-reach, reach, max(int(count) - 2, 0))), [1]])
     at_even = np.searchsorted(cuts[1:-1], even, side="right")
     # Between rare values only every so many is a knot, and it is moved towards its neighbour.
     between = np.interp(even, (cuts[:-1] + cuts[1:]) / 2, distinct)[~common[at_even]]
     ranks = np.concatenate([even[~common[at_even]], cuts[:-1][common], cuts[1:][common]])
     values = np.concatenate([between, distinct[common], distinct[common]])
     return np.sort(ranks), np.sort(values), step
+
+
+def _stands_out(distinct: np.ndarray, held: np.ndarray, step: float) -> np.ndarray:
+    """Flag the values that clearly more patients have than the grid around them explains.
+
+    The others are smoothed. Their chance ups and downs would trace the patients behind them.
+    """
+    if len(distinct) <= _FEW_VALUES or not step:
+        return np.full(len(distinct), True)
+    places, before = np.arange(len(distinct)), np.append(0, np.cumsum(held))
+    low, high = (np.clip(places + by, 0, len(distinct) - 1) for by in (-4, 4))
+    expected = (before[high + 1] - before[low]) / ((distinct[high] - distinct[low]) / step + 1)
+    return np.asarray(held > expected + 3.5 * np.sqrt(expected))
 
 
 def grid_of(numbers: np.ndarray, patients: np.ndarray, cell: int) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from gatekeeper.synthesis.models.events.codes import MOST_CODES
 
 END = 0  # the event that closes a visit
+_OPEN_ENDED = 4  # planned rows of a kind, from which on the plan is a guide and no limit
 WATCHED_EVENTS, WATCHED_SERIES = 20, 12  # the commonest, which every model is told about
 
 
@@ -25,15 +26,15 @@ class Outlook:
     latest: np.ndarray
     end: np.ndarray  # of follow-up, which may lie after the last visit
     landmark: np.ndarray  # NaN for an owner who has no visit on it
-    rows: np.ndarray  # owners × tables: how many are planned, where several share the timeline
+    rows: np.ndarray  # owners × planned counts, as `Tracks.plan_of` numbers them
 
 
 class State:
     """An event is a kind of row of one table. A series is one column in the rows of one event."""
 
-    def __init__(self, outlook: Outlook, table_of: np.ndarray, series: int, step: float) -> None:
+    def __init__(self, outlook: Outlook, plan_of: np.ndarray, series: int, step: float) -> None:
         owners, lanes = len(outlook.visits), outlook.lanes.max(initial=0) + 1
-        self._table_of, self._to_come = table_of, outlook.rows.copy()
+        self._plan_of, self._to_come = plan_of, outlook.rows.copy()
         self.outlook, self.step, self._lanes = outlook, step, outlook.lanes
         # By owner:
         self.time = np.full(owners, np.nan)
@@ -46,14 +47,14 @@ class State:
         # By lane:
         self._opener = np.zeros(lanes, int)  # the first event of the last visit
         self._visits = np.zeros(lanes, np.int32)
-        self._last_visits = np.zeros((lanes, min(len(table_of), MOST_CODES)), np.int32)  # by event
-        watched = min(len(table_of) - 1, WATCHED_EVENTS)
+        self._last_visits = np.zeros((lanes, min(len(plan_of), MOST_CODES)), np.int32)  # by event
+        watched = min(len(plan_of) - 1, WATCHED_EVENTS)
         self._counts = np.zeros((lanes, watched), np.float32)
         self._seen = np.full((lanes, watched), np.nan)
         # A further slot takes the series that are too rare to be remembered, and stays empty.
         self._series, self._watched = series, min(series, WATCHED_SERIES)
         self._value, self._at = np.full((2, lanes, series + 1), np.nan)
-        self._score, self._mean = np.full((2, lanes, series + 1), np.nan, np.float32)
+        self._score, self._mean, self._jump = np.full((3, lanes, series + 1), np.nan, np.float32)
         self._values = np.zeros((lanes, series + 1), np.float32)
 
     def features(self, owners: np.ndarray) -> np.ndarray:
@@ -87,10 +88,22 @@ class State:
 
         A visit on the landmark starts in a way of its own.
         """
-        previous, events = self.previous[owners], len(self._table_of)
+        previous, events = self.previous[owners], len(self._plan_of)
         on_landmark = self.time[owners] == self.outlook.landmark[owners]
         opener = np.where(on_landmark, events, self._opener[self._lanes[owners]])
         return np.where(previous == END, events + opener, previous)
+
+    def as_planned(self, owners: np.ndarray, events: np.ndarray) -> np.ndarray:
+        """Replace each event that its owner's plan has no more of: by the END or, where a visit
+        begins, by the event of which most are still to come, or else by the commonest."""
+        if not self._to_come.size:
+            return events
+        to_come = self._to_come[owners]
+        to_come = np.where(self.outlook.rows[owners] >= _OPEN_ENDED, to_come.clip(0.5), to_come)
+        spent = (events != END) & (to_come[np.arange(len(owners)), self._plan_of[events]] <= 0)
+        commonest = np.unique(self._plan_of, return_index=True)[1][1:]
+        due = commonest[to_come.clip(0).argmax(axis=1)]
+        return np.where(spent, np.where(self.previous[owners] == END, due, END), events)
 
     def recency(self, owners: np.ndarray) -> np.ndarray:
         """Owners × events: 0 if it never came, and then 1 for an earlier owner, 2 for this owner,
@@ -103,11 +116,12 @@ class State:
         return recency
 
     def recall(self, owners: np.ndarray, series: np.ndarray) -> np.ndarray:
-        """Rows × columns × the last value, the time since, its score, the mean score, the count,
-        and the first cell of the row just before in this visit."""
+        """Rows × columns × the last value, the time since, its score, the mean score, the mean
+        change of the score, the count, and the first cell of the row just before in this visit."""
         at = (self._lanes[owners, None], series)
         since = (self._now(owners)[:, None] - self._at[at]) * self.step
-        parts = (self._value[at], since, self._score[at], self._mean[at], self._values[at])
+        scores = (part[at] for part in (self._score, self._mean, self._jump))
+        parts = (self._value[at], since, *scores, self._values[at])
         before = np.broadcast_to(self._row_before[owners, None], series.shape)
         return np.stack([*parts, before], axis=-1)
 
@@ -128,8 +142,8 @@ class State:
         self._opener[lanes[opening]] = events[opening]
         self.previous[owners] = events
         self.in_visit[owners] = np.where(real, self.in_visit[owners] + 1, 0)
-        if self._to_come.shape[1] > 1:
-            self._to_come[owners[real], self._table_of[events[real]]] -= 1
+        if self._to_come.size:
+            self._to_come[owners[real], self._plan_of[events[real]]] -= 1
         places = np.minimum(events[real], MOST_CODES - 1)
         self._last_visits[lanes[real], places] = self._visits[lanes[real]]
         watched = real & (events <= self._counts.shape[1])
@@ -145,6 +159,8 @@ class State:
         known = ~np.isnan(values) & (series < self._series)
         whose = np.broadcast_to(owners[:, None], series.shape)[known]
         at = (self._lanes[whose], series[known])
+        jump, mean = np.abs(scores[known] - self._score[at]), np.nan_to_num(self._jump[at])
+        self._jump[at] = mean + (jump - mean) / self._values[at].clip(1)
         self._values[at] += 1
         mean = np.nan_to_num(self._mean[at])
         self._mean[at] = mean + (np.nan_to_num(scores[known]) - mean) / self._values[at]

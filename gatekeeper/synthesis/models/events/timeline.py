@@ -12,7 +12,7 @@ from gatekeeper.core.request import MAIN_TABLE
 from gatekeeper.core.schema import Column, Domain
 from gatekeeper.formats.frames import with_columns
 from gatekeeper.synthesis.models.events.clock import Axis, fit_axis, landmark_of
-from gatekeeper.synthesis.models.events.examples import Settings, by_group
+from gatekeeper.synthesis.models.events.examples import Settings, by_group, reached_by
 from gatekeeper.synthesis.models.events.outset import (
     Context,
     OwnerColumns,
@@ -20,7 +20,7 @@ from gatekeeper.synthesis.models.events.outset import (
     fit_owner_columns,
 )
 from gatekeeper.synthesis.models.events.state import Outlook
-from gatekeeper.synthesis.models.events.tracks import Track, lay_out
+from gatekeeper.synthesis.models.events.tracks import Track, Tracks, lay_out
 from gatekeeper.synthesis.models.events.walk import Drawn, Walk, fit_walk
 
 Domains = dict[str, dict[str, Domain]]  # by table and column
@@ -31,6 +31,7 @@ _TAIL = Column(name=" time after the last visit", type="integer")  # until its b
 _ON_LANDMARK = Column(name=" a visit on the landmark", type="integer")
 # Of a patient with several stays: how many have visits, and how many rows those have.
 _HABITS = [Column(name=f" {name}", type="number") for name in ("share with visits", "usual rows")]
+_LOOKBACK_CELLS = 20  # of patients; in fewer, the longest records are too large a part
 _LANE = 300  # events, after which a patient's next stay is walked with an empty memory
 _AT_ONCE, _MOST_LANES = 500_000, 30_000  # owners and patients, to bound the memory
 
@@ -44,6 +45,8 @@ class _Frame:
     axis: Axis
     context: Context
     lane: float  # visits
+    plans: list[Column]
+    lookback: dict[str, float]  # by table, how long before its bound a row may lie
     landmark: float = np.nan
     shortest: float = 0  # time that a row lasts, and so has to begin before its bound
 
@@ -53,16 +56,12 @@ class _Frame:
         origins, step = self.axis.origins(owners), self.axis.step
         earliest = np.ceil(np.min(lows, axis=0) / step - 1e-6) - origins
         end = np.floor(np.max(highs, axis=0) / step + 1e-6) - origins
-        names = [
-            column.name for column in (_VISITS, _TAIL, _ON_LANDMARK, *map(_rows_in, self.tables))
-        ]
-        visits, tail, planned, *rows = (
-            owners.reindex(columns=names).fillna(0).to_numpy(dtype=float).T
-        )
+        names = [column.name for column in (_VISITS, _TAIL, _ON_LANDMARK)]
+        visits, tail, planned = owners.reindex(columns=names).fillna(0).to_numpy(dtype=float).T
+        counts = owners[[column.name for column in self.plans]].to_numpy(dtype=float)
         landmark = np.where((planned == 1) & (self.landmark <= end), self.landmark, np.nan)
         latest = np.fmax(end - np.clip(tail, 0, np.maximum(end - earliest - visits, 0)), landmark)
-        features, counts = self.context.of(owners).features, np.column_stack(rows)
-        patients = owners[PATIENT].to_numpy()
+        features, patients = self.context.of(owners).features, owners[PATIENT].to_numpy()
         before = pd.Series(visits).groupby(patients).cumsum().to_numpy() - visits
         lanes = np.cumsum(is_first(patients) | is_first(before // self.lane)) - 1
         return Outlook(features, lanes, origins, visits, earliest, latest, end, landmark, counts)
@@ -73,6 +72,7 @@ class _Frame:
         column, domain = table.table_schema.column(table.time), self.domains[table.name][table.time]
         low, high = (np.full(len(owners), bound) for bound in bounds_on_grid(column, domain))
         earliest, latest = (owners[name].to_numpy() for name in limit_names(table))
+        earliest = np.where(np.isnan(earliest), latest - self.lookback[table.name], earliest)
         low, high = np.fmax(low, earliest), np.fmin(high, latest - self.shortest)
         if table.name == MAIN_TABLE:
             low = np.fmax(low, as_numbers(owners[table.time]))
@@ -126,8 +126,6 @@ class Timeline:
             columns[name] = owners[_held_as(table, name)].to_numpy()[new.owners]
         low, high = (bound[new.owners] for bound in self.frame.bounds(table, owners))
         kept = (low <= times) & (times <= high)
-        if (count := _rows_in(table).name) in owners:
-            kept &= owners[count].to_numpy()[new.owners] > 0
         rows = pd.DataFrame(columns | {OWNER: new.owners})[kept]
         return rows.sort_values(OWNER, kind="stable")
 
@@ -161,21 +159,21 @@ def fit_timeline(
         owners[_HABITS[1].name] = each.groupby(patients).transform("mean") / share.where(share > 0)
         habits = fit_owner_columns(_HABITS, given, owners[is_first(patients)], settings)
         given = [*given, *_HABITS]
-    settled = [_VISITS]
+    planned = _planned_rows(tracks, rows, len(owners))
+    plans = [Column(name=name, type="integer") for name in planned]
+    owners, settled = owners.assign(**planned), [_VISITS, *plans]
     for table, own in zip(tables, rows, strict=True):
-        if len(tables) > 1:
-            settled.append(count := _rows_in(table))
-            # The longest table's rows follow from the visits, so it needs only a yes or no.
-            most = 1 if len(own) == max(map(len, rows)) else np.inf
-            owners[count.name] = np.minimum(np.bincount(own[OWNER], minlength=len(owners)), most)
-            owners[count.name] = owners[count.name].astype(float)
         for name in (name for name in table.constant if name not in table.inherited):
             held = table.table_schema.column(name).model_copy(
                 update={"name": _held_as(table, name)}
             )
             owners[held.name] = own.drop_duplicates(OWNER).set_index(OWNER)[name]
             settled.append(held)
-    frame = _Frame(tables, domains, axis, context_of([], owners, cell), lane)
+    lookback = {
+        table.name: _lookback(table, own, at, owners, cell)
+        for table, own, at in zip(tables, rows, times, strict=True)
+    }
+    frame = _Frame(tables, domains, axis, context_of([], owners, cell), lane, plans, lookback)
     if (
         tracks.interval
         and (as_numbers(rows[0][tracks.interval.previous]) == times[0]).mean() < 0.005
@@ -205,6 +203,31 @@ def fit_timeline(
     return Timeline(frame, habits, outset, walk)
 
 
+def _planned_rows(tracks: Tracks, rows: list[pd.DataFrame], owners: int) -> dict[str, np.ndarray]:
+    """Count each owner's rows of each kind.
+
+    They are drawn before the first visit. Otherwise a long history would sooner or later get a row
+    of every kind, and who has a kind would hardly depend on the patient's own columns.
+    """
+    counts = np.zeros((tracks.plan_of.max() + 1, owners))
+    for track, own in zip(tracks.tracks, rows, strict=True):
+        np.add.at(counts, (tracks.plan_of[track.events[track.kinds(own)]], own[OWNER]), 1)
+    several = counts.any(axis=1).sum() > 1
+    return {f" planned rows {n}": each for n, each in enumerate(counts)} if several else {}
+
+
+def _lookback(
+    table: Layout, rows: pd.DataFrame, times: np.ndarray, owners: pd.DataFrame, cell: int
+) -> float:
+    """Records begin when their source does. Without a start of their own, only this shows when."""
+    earliest, latest = (owners[name].to_numpy()[rows[OWNER]] for name in limit_names(table))
+    known = np.isfinite(latest) & np.isnan(earliest)
+    patients = rows[PATIENT].to_numpy()[known]
+    if len(np.unique(patients)) < _LOOKBACK_CELLS * cell:
+        return np.nan
+    return reached_by((latest - times)[known], patients, cell)
+
+
 def _is_irregular(moments: pd.DataFrame) -> bool:
     """Visits on a schedule end when it does, and a last one at a drawn time would break it."""
     gaps = moments.sort_values([OWNER, "time"]).groupby(OWNER)["time"].diff().dropna()
@@ -232,11 +255,6 @@ def _axis(
 def limit_names(table: Layout) -> tuple[str, str]:
     """The owners' columns that hold the earliest and the latest time of this table's rows."""
     return f" {table.name}: earliest", f" {table.name}: latest"
-
-
-def _rows_in(table: Layout) -> Column:
-    """Settled beforehand, or a long history would sooner or later get a row in every table."""
-    return Column(name=f" rows in {table.name}", type="integer")
 
 
 def _held_as(table: Layout, name: str) -> str:

@@ -13,7 +13,7 @@ from gatekeeper.synthesis.models.events.codes import FEW_KINDS
 from gatekeeper.synthesis.models.events.examples import holders
 from gatekeeper.synthesis.models.events.fields import Field, field_of
 from gatekeeper.synthesis.models.events.row_model import RowCoding, row_coding
-from gatekeeper.synthesis.models.events.state import END, State
+from gatekeeper.synthesis.models.events.state import END, WATCHED_EVENTS, State
 
 _MOST_SERIES = 200
 
@@ -83,6 +83,7 @@ class Tracks:
     track_of: np.ndarray  # by event; -1 for END
     kind_of: np.ndarray
     series: int
+    plan_of: np.ndarray  # by event, the planned count that it goes into; -1 for END
 
     @property
     def have_many_kinds(self) -> bool:
@@ -129,7 +130,12 @@ def lay_out(tables: list[Layout], rows: list[pd.DataFrame], cell: int) -> Tracks
             zip(tables, kind_fields, codings, strict=True)
         )
     )
-    return Tracks(tracks, np.append(-1, track_of[order]), np.append(0, kind_of[order]), series)
+    # The commonest events are each counted apart, and the others by their table.
+    apart = (events <= WATCHED_EVENTS) & (np.concatenate(counts) > 0)
+    apart &= max(map(len, counts)) <= FEW_KINDS + 1
+    plan_of = pd.factorize(np.where(apart, -events, track_of)[order])[0]
+    track_of, plan_of = np.append(-1, track_of[order]), np.append(-1, plan_of)
+    return Tracks(tracks, track_of, np.append(0, kind_of[order]), series, plan_of)
 
 
 def _kinds(kind: Field | None, rows: pd.DataFrame) -> np.ndarray:

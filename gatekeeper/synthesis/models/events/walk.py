@@ -80,7 +80,7 @@ class Walk:
     ) -> np.ndarray:
         if isinstance(self.succession, CodeModel):
             return self.succession.draw(features, state.setting(owners), state.recency(owners), rng)
-        return self.succession.draw(features, state.setting(owners), rng)
+        return state.as_planned(owners, self.succession.draw(features, state.setting(owners), rng))
 
 
 def fit_walk(
@@ -101,8 +101,7 @@ def fit_walk(
     lengths = np.bincount(sequence["owner"], minlength=len(owners))
     longest = int(reached_by(lengths, patients, settings.smallest_cell))
     shares = _shares(sequence["event"].to_numpy(), patients[sequence["owner"]], tracks, settings)
-    sampled = rng.random(patients.max() + 1) < settings.events / len(sequence)
-    sequence = sequence[sampled[patients[sequence["owner"]]]]
+    sequence = sequence[settings.sampled(patients[sequence["owner"]])]
     # Twice the length, so that a history may run over without being cut in mid-visit.
     sequence = sequence[sequence.groupby("owner").cumcount() < 2 * longest]
     sequence = sequence.assign(turn=sequence.groupby(outlook.lanes[sequence["owner"]]).cumcount())
@@ -167,7 +166,7 @@ def _shares(
 ) -> np.ndarray:
     """By event. One that too few patients have gets none."""
     size = len(tracks.track_of)
-    common = holders(events, patients, size) >= settings.smallest_cell
+    common = holders(events, patients, size) >= settings.fewest_holders(patients)
     return np.bincount(events, minlength=size) * common / len(events)
 
 
@@ -189,7 +188,7 @@ def _sequence(
 
 
 def _start(tracks: Tracks, outlook: Outlook, owners: pd.DataFrame, step: float) -> State:
-    state = State(outlook, tracks.track_of, tracks.series, step)
+    state = State(outlook, tracks.plan_of, tracks.series, step)
     for track in tracks.tracks:
         track.recall_first_rows(state, owners)
     return state

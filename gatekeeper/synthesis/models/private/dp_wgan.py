@@ -16,7 +16,7 @@ from opacus.optimizers import DPOptimizerFastGradientClipping
 from opacus.utils.fast_gradient_clipping_utils import DPTensorFastGradientClipping
 
 from gatekeeper.synthesis.models.job import Job, Sample
-from gatekeeper.synthesis.models.neural import seeded_torch
+from gatekeeper.synthesis.models.neural import Adam, seeded_torch
 from gatekeeper.synthesis.models.private import networks, noise
 from gatekeeper.synthesis.models.private.account import Account, sigma_for
 from gatekeeper.synthesis.models.private.coded_table import CodedTable, synthesise
@@ -62,28 +62,18 @@ def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) ->
     # The seed reaches the first weights and the generated rows, and no draw that hides a patient.
     with seeded_torch(job, np.random.default_rng(job.seed)) as device:
         layout = networks.Layout(cohort.codings, cohort.target).to(device)
-        generator = networks.Generator(layout).to(device)
-        average = networks.Average(generator)
+        training = networks.Training(layout, GENERATOR_RATE)
         critic = GradSampleModuleFastGradientClipping(
             networks.critic(layout, CRITIC_WIDTH).to(device),
             loss_reduction="sum",
             max_grad_norm=GRADIENT_NORM,
         )
         critic_optimizer = _Optimizer(
-            torch.optim.AdamW(
-                critic.parameters(),
-                CRITIC_RATE,
-                betas=(0.0, 0.99),
-                weight_decay=CRITIC_DECAY,
-                fused=True,
-            ),
+            Adam(critic.parameters(), CRITIC_RATE, (0.0, 0.99), CRITIC_DECAY, decoupled=True),
             noise_multiplier=multiplier,
             max_grad_norm=GRADIENT_NORM,
             expected_batch_size=batch,
             loss_reduction="sum",
-        )
-        optimizer = torch.optim.Adam(
-            generator.parameters(), GENERATOR_RATE, betas=(0.5, 0.99), fused=True
         )
         held = cohort.rows_held
 
@@ -91,18 +81,14 @@ def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) ->
             real = torch.as_tensor(cohort.levels[poisson_rows(cohort.starts, held, rate)])
             with torch.no_grad():
                 # As many as are expected, not as were drawn: the size of the real batch is private.
-                fake = generator.draw(batch)
+                fake = training.generator.draw(batch)
                 features = layout.features(layout.one_hot(torch.cat([fake, real.to(device)])))
             _train_critic(critic, critic_optimizer, features, batch)
             if step % CRITIC_STEPS == 0:
                 critic.disable_hooks()
-                optimizer.zero_grad()
-                loss = -critic(layout.features(generator(batch))).mean()
-                loss.backward(inputs=list(generator.parameters()))
-                optimizer.step()
-                average.update()
+                training.step(-critic(layout.features(training.generator(batch))).mean())
                 critic.enable_hooks()
-        return average.sample(rows)
+        return training.sample(rows)
 
 
 def buy_steps(account: Account, rate: float, steps: int) -> float:

@@ -1,7 +1,5 @@
 """The generator and the critic of both private GANs. They are built from noisy facts only."""
 
-import copy
-
 import numpy as np
 import torch
 from torch import nn
@@ -82,20 +80,24 @@ class Generator(nn.Module):
         return levels, logits
 
 
-class Average:
-    """A running mean of the generator's weights, which evens out the noise and the GAN's swings."""
+class Training:
+    """The generator's side of a GAN. Its running mean evens out the noise and the GAN's swings."""
 
-    def __init__(self, generator: Generator) -> None:
-        self._current, self._mean, self._steps = generator, copy.deepcopy(generator), 0
+    def __init__(self, layout: Layout, rate: float) -> None:
+        self.generator = Generator(layout).to(layout.shares.device)
+        self._optimiser = neural.Adam(self.generator.parameters(), rate, betas=(0.5, 0.99))
+        self._average, self._steps = neural.Average(self.generator), 0
 
-    def update(self) -> None:
+    def step(self, loss: torch.Tensor) -> None:
+        self._optimiser.zero_grad()
+        loss.backward(inputs=self._optimiser.weights)
+        self._optimiser.step()
         self._steps += 1
-        decay = 1 - 3 / (self._steps + 2)  # step t weighs about t²
-        neural.average_into(self._mean, self._current, decay)
+        self._average.update(decay=1 - 3 / (self._steps + 2))  # step t weighs about t²
 
     def sample(self, rows: int) -> np.ndarray:
-        chunks = [self._mean.draw(min(CHUNK, rows - done)) for done in range(0, rows, CHUNK)]
-        return torch.cat(chunks).cpu().numpy()
+        chunks = map(self._average.network.draw, neural.batch_sizes(rows, CHUNK))
+        return torch.cat(list(chunks)).cpu().numpy()
 
 
 def critic(layout: Layout, width: int) -> nn.Sequential:

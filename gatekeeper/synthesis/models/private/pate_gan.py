@@ -16,7 +16,7 @@ import torch
 from torch import nn
 
 from gatekeeper.synthesis.models.job import Job, Sample
-from gatekeeper.synthesis.models.neural import seeded_torch
+from gatekeeper.synthesis.models.neural import Adam, seeded_torch
 from gatekeeper.synthesis.models.private import networks, noise
 from gatekeeper.synthesis.models.private.account import Account
 from gatekeeper.synthesis.models.private.coded_table import CodedTable, synthesise
@@ -81,18 +81,10 @@ def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) ->
     # The seed reaches the first weights and the generated rows, and no draw that hides a patient.
     with seeded_torch(job, np.random.default_rng(job.seed)) as device:
         layout = networks.Layout(cohort.codings, cohort.target).to(device)
-        generator = networks.Generator(layout).to(device)
-        average = networks.Average(generator)
+        training = networks.Training(layout, GENERATOR_RATE)
         student = networks.critic(layout, STUDENT_WIDTH).to(device)
-        student_optimizer = torch.optim.AdamW(
-            student.parameters(),
-            STUDENT_RATE,
-            betas=(0.0, 0.99),
-            weight_decay=STUDENT_DECAY,
-            fused=True,
-        )
-        optimizer = torch.optim.Adam(
-            generator.parameters(), GENERATOR_RATE, betas=(0.5, 0.99), fused=True
+        optimizer = Adam(
+            student.parameters(), STUDENT_RATE, (0.0, 0.99), STUDENT_DECAY, decoupled=True
         )
         count = np.clip(cohort.noisy_patients, 10, plan.most_teachers)
         teachers = Teachers(cohort, layout, int(count))
@@ -100,25 +92,19 @@ def fit_and_sample(cohort: CodedTable, account: Account, job: Job, rows: int) ->
 
         for _ in range(plan.rounds):
             with torch.no_grad():
-                fake = layout.features(layout.one_hot(generator.draw(plan.queries + POOL)))
+                fake = layout.features(layout.one_hot(training.generator.draw(plan.queries + POOL)))
             queries, pool = fake[: plan.queries], fake[plan.queries :]
             votes = account.count(teachers.votes(queries, pool), round_rho, sensitivity)
             labels = torch.as_tensor((np.sign(votes) + 1) / 2).to(queries)
             lessons = [*lessons, (queries, labels)][-REPLAYED_ROUNDS:]
-            _train_student(student, student_optimizer, lessons)
-
-            optimizer.zero_grad()
-            loss = nn.functional.softplus(-student(layout.features(generator(BATCH)))).mean()
-            loss.backward(inputs=list(generator.parameters()))
-            optimizer.step()
-            average.update()
-        return average.sample(rows)
+            _train_student(student, optimizer, lessons)
+            scores = student(layout.features(training.generator(BATCH)))
+            training.step(nn.functional.softplus(-scores).mean())
+        return training.sample(rows)
 
 
 def _train_student(
-    student: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    lessons: list[tuple[torch.Tensor, torch.Tensor]],
+    student: nn.Module, optimizer: Adam, lessons: list[tuple[torch.Tensor, torch.Tensor]]
 ) -> None:
     queries, labels = (torch.cat(part) for part in zip(*lessons, strict=True))
     for _ in range(STUDENT_STEPS):

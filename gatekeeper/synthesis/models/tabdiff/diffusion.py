@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from gatekeeper.synthesis.models.neural import Categories
 
 _FREQUENCIES = 8
+_FEW_TOKENS = 32  # up to here plain products beat PyTorch's attention, which saves memory instead
 
 
 class _Attention(nn.Module):
@@ -20,14 +21,18 @@ class _Attention(nn.Module):
 
     def __init__(self, token: int) -> None:
         super().__init__()
-        self.query, self.key, self.value = (nn.Linear(token, token) for _ in range(3))
+        self.query_key_value = nn.Linear(token, 3 * token)
         self.feed = nn.Sequential(
             nn.Linear(token, 2 * token), nn.ReLU(), nn.Linear(2 * token, token)
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
-        heads = (part(tokens)[:, None] for part in (self.query, self.key, self.value))
-        tokens = tokens + nn.functional.scaled_dot_product_attention(*heads)[:, 0]
+        query, key, value = self.query_key_value(tokens)[:, None].chunk(3, dim=3)
+        if tokens.shape[1] <= _FEW_TOKENS:
+            attended = (key @ (query / query.shape[3] ** 0.5).mT).softmax(dim=2).mT @ value
+        else:
+            attended = nn.functional.scaled_dot_product_attention(query, key, value)
+        tokens = tokens + attended[:, 0]
         return tokens + self.feed(tokens)
 
 

@@ -1,6 +1,5 @@
 """Trains TabDiff at the size that the effort allows, and draws its rows."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,14 @@ from torch import Tensor
 from gatekeeper.synthesis.models.encoding.compact import compact
 from gatekeeper.synthesis.models.encoding.table import Encoded, encoded_model
 from gatekeeper.synthesis.models.job import Job
-from gatekeeper.synthesis.models.neural import MOST_CODES, average_into, seeded_torch, steps_for
+from gatekeeper.synthesis.models.neural import (
+    MOST_CODES,
+    Adam,
+    Average,
+    batch_sizes,
+    seeded_torch,
+    steps_for,
+)
 from gatekeeper.synthesis.models.tabdiff.diffusion import Denoiser, Diffusion
 
 _PUBLISHED_EPOCHS = 8_000
@@ -58,8 +64,8 @@ def generate(encoded: Encoded, rows: int, job: Job, rng: np.random.Generator) ->
             Diffusion(denoiser).to(device), scores, codes, steps, settings, job.regularisation
         )
         batches = []
-        for done in range(0, rows, _DRAWN_AT_ONCE):
-            scores, codes = model.sample(min(_DRAWN_AT_ONCE, rows - done), settings.sampler_steps)
+        for size in batch_sizes(rows, _DRAWN_AT_ONCE):
+            scores, codes = model.sample(size, settings.sampler_steps)
             batches.append(view.expand(scores.cpu().numpy(), codes.cpu().numpy(), rng))
     return np.vstack(batches)
 
@@ -74,26 +80,16 @@ def _train(
 ) -> Diffusion:
     """Return the weights' moving average. More regularisation stops sooner and decays them."""
     steps = max(steps // 2**regularisation, 1)
-    categories = model.denoiser.categories
-    with torch.no_grad():  # start from the real frequencies
-        counts = torch.bincount((codes + categories.first).flatten(), minlength=categories.width)
-        model.denoiser.label_bias.copy_(((counts + 0.5) / len(codes)).log())
-    optimiser = torch.optim.AdamW(
-        model.parameters(),
-        settings.learning_rate,
-        weight_decay=(0, 0.1, 0.4)[regularisation],
-        fused=True,
-    )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / 20, 1, 2 * (1 - step / steps))
-    )
-    average = deepcopy(model)
-    for _ in range(steps):
+    model.denoiser.label_bias.data[:] = model.denoiser.categories.log_shares(codes)
+    weight_decay = (0, 0.1, 0.4)[regularisation]
+    optimiser = Adam(model.parameters(), weight_decay=weight_decay, decoupled=True)
+    average = Average(model)
+    for step in range(steps):
         picked = torch.randint(len(scores), (settings.batch,), device=scores.device)
         optimiser.zero_grad()
         model.loss(scores[picked], codes[picked]).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(optimiser.weights, 5.0, foreach=True)
+        optimiser.lr = settings.learning_rate * min((step + 1) / 20, 1, 2 * (1 - step / steps))
         optimiser.step()
-        schedule.step()
-        average_into(average, model, decay=min(max(1 - 20 / steps, 0), 0.997))
-    return average
+        average.update(decay=min(max(1 - 20 / steps, 0), 0.997))
+    return average.network
