@@ -14,6 +14,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from tempfile import mkdtemp
@@ -111,7 +112,7 @@ def released(
             code = command([*map(str, words), *chosen * (words[0] == "run"), "--json"])
         assert code in (0, 3), json.loads(output.getvalue())
     record = record_of(folder / "run")
-    return record, record.file and pd.read_csv(folder / "run/release" / record.file.name)
+    return record, record.file and pd.read_csv(next(folder.glob(f"run/*/{record.file.name}")))
 
 
 def summary(record: Record) -> dict[str, Any]:
@@ -154,8 +155,8 @@ def within_one_error(
             return np.array([model.params_, model.standard_errors_])
         terms = rows[right].assign(product=rows[right[0]] * rows[right[1]], one=1)
         terms = terms if kind == "interaction" else terms.drop(columns="product")
-        family = sm.families.Binomial() if kind == "logistic" else None
-        model = sm.GLM(rows[left[0]], terms, family).fit()
+        logistic = partial(sm.GLM, family=sm.families.Binomial())
+        model = (logistic if kind == "logistic" else sm.OLS)(rows[left[0]], terms).fit()
         wanted = ["product"] if kind == "interaction" else right
         return np.array([model.params[wanted], model.bse[wanted]])
 

@@ -15,8 +15,7 @@ import pandas as pd
 from gatekeeper.cohort.clean import as_numbers, clean, from_numbers
 from gatekeeper.core.schema import Schema
 from gatekeeper.evaluation.attacks.control import jittered
-from gatekeeper.evaluation.attacks.views import domains
-from gatekeeper.evaluation.trial import Split, Trial
+from gatekeeper.evaluation.trial import Split, Trial, domains
 
 
 @dataclass(frozen=True)

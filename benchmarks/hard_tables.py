@@ -7,23 +7,27 @@ Only `narrow_releases` runs the command. The others call the attacks in this pro
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import yaml
 from threadpoolctl import threadpool_limits
 
 from benchmarks import calibration_leaks as planting
-from benchmarks import harness
+from benchmarks import harness, in_process
 from benchmarks.calibration import CONTROLLED, failed_rules, verdicts
+from gatekeeper.cli.main import main as command
 from gatekeeper.core.gate import judge
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.evaluation.attacks.control import run_control
 from gatekeeper.evaluation.attacks.copies import copies
 from gatekeeper.evaluation.attacks.views import released
+from gatekeeper.execution import pool
 
 _TABLES = 20
 # From a column's numbers and their standard deviation to the noise that is added.
@@ -136,25 +140,18 @@ def with_noise(
 
 
 def narrow_releases(folder: Path) -> dict[str, Any]:
+    """Run the commands in this process, without the metrics that only inform the report."""
     leaks: Counter[str] = Counter()
+    skipped = ("baseline", "measure", "anonymeter")
+    workers = in_process.workers(partial(in_process.attempt, skipped=skipped))
     for seed in range(_TABLES):
         (place := folder / str(seed)).mkdir()
         (rows, patients), request = narrow(seed), place / "request.yaml"
         rows[:patients].to_csv(place / "data.csv", index=False)
-        harness.timed(
-            harness.GATEKEEPER, "init", place / "data.csv", "--target", "y", "-o", request
-        )
-        terms = {"purpose": "A benchmark", "recipient": "Nobody"}
-        request.write_text(yaml.safe_dump(yaml.safe_load(request.read_text()) | terms))
-        flags = (
-            "--site",
-            harness.trial_site(place, seed),
-            "--models",
-            "boosted",
-            "--effort",
-            "quick",
-        )
-        harness.timed(harness.GATEKEEPER, "run", request, *flags, "-o", place / "run")
+        flags = ["--site", harness.trial_site(place, seed), "--models=boosted", "--effort=quick"]
+        with patch.object(pool, "_local", workers), redirect_stdout(StringIO()):
+            command(["init", str(place / "data.csv"), "--target=y", "-o", str(request)])
+            command([*map(str, ["run", request, *flags, "--out", place / "run"])])
         record = harness.record_of(place / "run")
         leaks[f"{record.decision.status}, {record.control and record.control.leak}"] += 1
     return dict(leaks)

@@ -67,7 +67,7 @@ def record_of(run: Path) -> Record:
 def save(benchmark: str, key: str, result: dict[str, Any]) -> None:
     path = RESULTS / f"{benchmark}.json"
     stored = json.loads(path.read_text()) if path.exists() else {"version": 1, "results": {}}
-    stored["machine"] = f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+    stored["machine"] = f"{platform.machine()}, {os.cpu_count()} cores"
     stored["results"] = dict(sorted((stored["results"] | {key: result}).items()))
     path.write_text(json.dumps(stored, indent=1) + "\n")
     brief = {name: value for name, value in result.items() if name != "candidates"}

@@ -1,12 +1,13 @@
 """Whole runs on chosen patients of a public table, with the workers in the benchmark's process."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 from threading import Lock
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -21,6 +22,7 @@ from gatekeeper.core.record import Record
 from gatekeeper.core.request import Request
 from gatekeeper.execution import pool
 from gatekeeper.execution.options import Options
+from gatekeeper.execution.step import Result, Step
 from gatekeeper.execution.workspace import Workspace
 from gatekeeper.formats.documents import load_request
 from gatekeeper.pipeline import plan
@@ -30,6 +32,20 @@ from gatekeeper.synthesis.models.catalogue import CATALOGUE, Generator
 from gatekeeper.synthesis.models.job import Job, Sample
 
 _ONE_AT_A_TIME = Lock()
+
+
+def attempt(step: Step[Any], skipped: Collection[str] = ()) -> Result[Any]:
+    """Run a step here. `skipped` names what only informs the report: steps, or "anonymeter"."""
+    if step.name in skipped:
+        return step.result_type(value=[] if step.name == "baseline" else {})
+    without = patch("gatekeeper.evaluation.metrics.catalogue.ANONYMETER", ())
+    with _ONE_AT_A_TIME, without if "anonymeter" in skipped else nullcontext():
+        return step.attempt()
+
+
+def workers(attempt: Callable[[Step[Any]], Result[Any]] = attempt) -> Callable[..., object]:
+    """Return a stand-in for `pool._local` that starts no process."""
+    return lambda *_: nullcontext(lambda step: attempt(pickle.loads(step)).model_dump_json())
 
 
 @dataclass(frozen=True)
@@ -71,7 +87,7 @@ class Population:
         alpha = shared_alpha(first_recipes(policy, Options(), None), policy)
         options = options.model_copy(update={"keep_work": True, "fresh": True})
         with (
-            patch.object(pool, "_local", lambda *_: nullcontext(_execute)),
+            patch.object(pool, "_local", workers()),
             patch.object(plan, "shared_alpha", lambda *_: alpha),
         ):
             run = gatekeeper.run(
@@ -104,8 +120,3 @@ def summary(record: Record) -> dict[str, str]:
 
     tested = [c for c in record.candidates if not c.provisional] or record.candidates
     return {candidate.name: line(candidate.name) for candidate in tested}
-
-
-def _execute(step: bytes) -> str:
-    with _ONE_AT_A_TIME:
-        return pickle.loads(step).attempt().model_dump_json()

@@ -1,10 +1,12 @@
-"""Visits and linked tables, from their unedited drafts, and how a run grows with the events.
+"""Visits and linked tables, from their unedited drafts.
 
-    python -m benchmarks.linked --data DIR nafld pbc rwm5yr eicu mimic copies scale
+    python -m benchmarks.linked --data DIR nafld pbc rwm5yr eicu mimic copies
 
-For nafld the members' file is measured here, on one summary row a patient.
+Each release meets an outside attacker, and so does the file that was made from the members alone.
+For nafld that file is measured here too, on one summary row a patient.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,13 @@ import pandas as pd
 from scipy.stats import ks_2samp
 
 from benchmarks import harness
-from benchmarks.calibration_leaks import Population
 from benchmarks.copied_histories import DISGUISES, with_runs
 from benchmarks.dp_curve import quality
 from benchmarks.harness import GATEKEEPER
+from benchmarks.history_attacker import Histories, aucs
 from benchmarks.releases import run_request
 from gatekeeper.cohort.cohort import PATIENT
 from gatekeeper.core.schema import Column, Schema
-from gatekeeper.demo.kidney_clinic import write_linked_demo
-from gatekeeper.evaluation.attacks.findings import screen
-from gatekeeper.evaluation.trial import Split
 
 Tables = dict[str, pd.DataFrame]  # the patients first
 
@@ -53,11 +52,43 @@ def from_draft(
     result = run_request(request, folder, seed, keep_work=True, **flags) | {"flags": flags}
     if result["status"] == "released":
         result["drifting_constants"] = _drifting(folder / "run")
-        if name == "nafld":
-            run = folder / "run"
-            sides = [pd.read_parquet(run / f"work/{s}.parquet")["id"] for s in ("train", "holdout")]
-            result["measures"] = _nafld_measures(_nafld(data), _trial_file(run), sides, run)
+        result |= measures(name, folder / "run")
     return result
+
+
+def measures(name: str, run: Path) -> dict[str, Any]:
+    """Attack and measure a run that kept its work."""
+    record, work = harness.record_of(run), run / "work"
+    layouts = json.loads((work / "inputs.json").read_text())["tables"]
+    chosen, times = str(record.decision.selected), {t["name"]: t["time"] for t in layouts}
+    stems = ("train", "holdout", f"results/{chosen}.tested", f"candidates/{chosen}")
+    train, holdout, tested, released = (_stored(work / f"{s}.parquet", layouts) for s in stems)
+    files = {"members_file": tested, "release": released, "members_themselves": train}
+    found = next(f for f in record.candidate(chosen).findings if f.rule == "membership")
+    result: dict[str, Any] = {
+        "membership_bound": found.upper,
+        "outside_attacker": {key: aucs(train, holdout, file, times) for key, file in files.items()},
+    }
+    if name == "nafld":
+        result["measures"] = _nafld_measures(*map(_as_nafld, (train, holdout, tested)))
+    return result
+
+
+def _stored(main: Path, layouts: list[dict[str, Any]]) -> Histories:
+    tables = {}
+    for place, layout in enumerate(layouts):
+        rows = pd.read_parquet(main.with_suffix(".tables") / f"{place}.parquet")
+        rows = rows if place else pd.read_parquet(main).join(rows)
+        names = [column["name"] for column in layout["table_schema"]["columns"]]
+        tables[layout["name"]] = rows.set_index(PATIENT).filter(names)
+    return tables
+
+
+def _as_nafld(histories: Histories) -> Tables:
+    return {
+        name: rows.rename_axis("id").reset_index()
+        for name, rows in zip(_STEMS, histories.values(), strict=True)
+    }
 
 
 def _drifting(run: Path) -> int:
@@ -100,34 +131,10 @@ def _summaries(tables: Tables) -> pd.DataFrame:
     return rows.fillna(dict.fromkeys(counts, 0)).astype(float).reset_index(drop=True)
 
 
-def _trial_file(run: Path) -> Tables:
-    """The file that was made from the members alone. The release was also steered to the others."""
-    main = run / f"work/results/{harness.record_of(run).decision.selected}.tested.parquet"
-    patients = pd.read_parquet(main).rename_axis("id").reset_index()
-    children = {
-        name: pd.read_parquet(main.with_suffix(".tables") / f"{place}.parquet")
-        for place, name in enumerate(("labs", "diagnoses"), 1)
-    }
-    return {"patients": patients} | {n: r.assign(id=r[PATIENT]) for n, r in children.items()}
-
-
-def _nafld_measures(real: Tables, made: Tables, sides: list[Any], run: Path) -> dict[str, float]:
-    """`sides` are the ids of the members and of the non-members."""
-    train, holdout = (_summaries(_of(real, ids)) for ids in sides)
-    file = _summaries(made).reindex(columns=train.columns)
+def _nafld_measures(members: Tables, others: Tables, made: Tables) -> dict[str, float]:
+    train, holdout, file = map(_summaries, (members, others, made))
+    holdout, file = (rows.reindex(columns=train.columns) for rows in (holdout, file))
     schema = Schema(columns=tuple(Column(name=n, type="number") for n in train), target="status")
-    patients = np.arange(len(train) + len(holdout))
-    split = Split.from_rows(
-        schema=schema,
-        train=train,
-        holdout=holdout,
-        train_patients=patients[: len(train)],
-        holdout_patients=patients[len(train) :],
-        smallest_cell=5,
-        seed=0,
-        scratch=run,
-    )
-    membership = screen(Population(split, file).trial(file, outside=False))[0]
     ours, theirs = (quality(rows, holdout, schema) for rows in (file, train))
     labs = made["labs"].merge(made["patients"], on="id")
     counts = ("labs count", "diagnoses count")
@@ -136,9 +143,8 @@ def _nafld_measures(real: Tables, made: Tables, sides: list[Any], run: Path) -> 
         "rows_a_patient": np.mean([1 - ks_2samp(train[n], file[n]).statistic for n in counts]),
         "task_gap": theirs["task"] - ours["task"],
         "detection": ours["detection"],
-        "member": membership.parts["rarity"],
         "hdl_carry_over": _carry_over(made["labs"]),
-        "real_hdl_carry_over": _carry_over(real["labs"]),
+        "real_hdl_carry_over": _carry_over(members["labs"]),
         "labs_after_follow_up": (labs["days"] > labs["futime"]).sum(),
     }
     return {name: round(float(figure), 3) for name, figure in figures.items()}
@@ -180,22 +186,9 @@ def copies(data: Path, folder: Path) -> dict[str, Any]:
     return result
 
 
-def scale(folder: Path) -> dict[str, Any]:
-    sizes = {}
-    for patients in (5000, 50_000):
-        here = folder / str(patients)
-        run = run_request(
-            write_linked_demo(here, patients, 0), here, models="boosted", effort="quick"
-        )
-        events = sum(table.rows for table in harness.record_of(here / "run").cohort.tables[1:])
-        sizes[events] = {key: run[key] for key in ("status", "seconds", "peak_gb")}
-    small, large = sizes.values()
-    return {"events": sizes, "growth": round(large["seconds"] / small["seconds"], 2)}
-
-
 def main() -> None:
     parser = harness.arguments(__doc__)
-    parser.add_argument("parts", nargs="+", choices=[*DRAFTS, "copies", "scale"])
+    parser.add_argument("parts", nargs="+", choices=[*DRAFTS, "copies"])
     passed_on = [parser.add_argument(f"--{name}").dest for name in ("models", "effort", "workers")]
     parser.add_argument("--seed", type=int, default=0, help="of the split and the models")
     options = parser.parse_args()
@@ -207,7 +200,7 @@ def main() -> None:
             if part in DRAFTS:
                 result = from_draft(part, options.data, folder, options.seed, flags)
             else:
-                result = copies(options.data, folder) if part == "copies" else scale(folder)
+                result = copies(options.data, folder)
             harness.save("linked", f"{part} {options.seed}" if options.seed else part, result)
 
 

@@ -49,7 +49,7 @@ def rehearsed(
         held = rng.permutation(len(cohort)) % folds
         members = [held != fold for fold in range(folds)]
         scores = [recipe(cohort[member], cohort, rng) for member in members]
-        return [Measured(Scored(m, s, s)) for m, s in zip(members, scores, strict=True)]
+        return [Measured(Scored(m, s, s, s)) for m, s in zip(members, scores, strict=True)]
 
     return Rehearsals(round_(2), [round_(FOLDS) for _ in range(rounds)])
 

@@ -1,6 +1,6 @@
 """Whole runs against a yardstick from the same call. Let nothing else run meanwhile.
 
-python -m benchmarks.speed --data DIR aids adult start-up scale columns
+python -m benchmarks.speed --data DIR aids adult start-up scale columns million
 """
 
 import os
@@ -23,13 +23,13 @@ _TRUST = "site/trust/ca.pem"
 
 def main() -> None:
     parser = harness.arguments(__doc__)
-    parser.add_argument("parts", nargs="+", help="a table, start-up, scale or columns")
+    parser.add_argument("parts", nargs="+", help="a table, start-up, scale, columns or million")
     parser.add_argument("--shortcut", action="store_true", help="also time --ranking full")
     options = parser.parse_args()
     with harness.workshop(options.keep) as name:
         place = Path(name)
         for part in options.parts:
-            if part in (own := {"start-up": start_up, "scale": scale, "columns": columns}):
+            if part in (own := {"start-up": start_up, **{f.__name__: f for f in _SIMULATED}}):
                 result = own[part](place / part)
             else:
                 result = against_ctgan(part, options.data, place, options.shortcut)
@@ -72,17 +72,24 @@ def scale(folder: Path) -> dict[str, Any]:
 
 
 def columns(folder: Path) -> dict[str, Any]:
-    """5,000 patients with measurements that follow a few hidden traits, half of them as flags."""
-    rng, requests = np.random.default_rng(0), {}
-    for count in (6, 60):
-        values = rng.normal(size=(5000, 3)) @ rng.normal(size=(3, count))
-        rows = pd.DataFrame(values + rng.normal(size=values.shape)).round(1).add_prefix("x")
-        rows[rows.columns[::2]] = (rows[rows.columns[::2]] > 0).astype(int)
-        (here := folder / str(count)).mkdir(parents=True)
-        rows.to_csv(here / "data.csv", index=False)
-        requests[count] = here / "request.yaml"
-        harness.timed(GATEKEEPER, "init", here / "data.csv", "--target=x0", "-o", requests[count])
-    return _growth(requests)
+    return _growth({count: _measurements(folder / str(count), 5000, count) for count in (6, 60)})
+
+
+def million(folder: Path) -> dict[str, Any]:
+    run = run_request(_measurements(folder, 1_000_000, 20), folder, effort="quick")
+    return {key: run.get(key) for key in ("status", "verifies", "seconds", "peak_gb", "released")}
+
+
+def _measurements(folder: Path, patients: int, count: int) -> Path:
+    """Return the draft for measurements that follow a few hidden traits, half of them as flags."""
+    rng, request = np.random.default_rng(0), folder / "request.yaml"
+    values = rng.normal(size=(patients, 3)) @ rng.normal(size=(3, count))
+    rows = pd.DataFrame(values + rng.normal(size=values.shape)).round(1).add_prefix("x")
+    rows[rows.columns[::2]] = (rows[rows.columns[::2]] > 0).astype(int)
+    folder.mkdir(parents=True)
+    rows.to_csv(folder / "data.csv", index=False)
+    harness.timed(GATEKEEPER, "init", folder / "data.csv", "--target=x0", "-o", request)
+    return request
 
 
 def _growth(requests: dict[int, Path]) -> dict[str, Any]:
@@ -92,6 +99,8 @@ def _growth(requests: dict[int, Path]) -> dict[str, Any]:
     small, large = sizes.values()
     return {"sizes": sizes, "growth": round(large["seconds"] / small["seconds"], 2)}
 
+
+_SIMULATED = (scale, columns, million)
 
 if __name__ == "__main__":
     main()

@@ -6,8 +6,8 @@ After the first month, four more recipients ask for the same file. At the end an
 holds every file. For each month's members they take the best of three scores: under the last file,
 under that month's rows, and under those rows less the file before. Patients who were never in the
 cohort are the non-members, the attacker's reference, and the test of the last file's predictions.
-Of nafld, only the patient table is attacked and scored. With --drift, the events among the last
-month's newcomers are doubled.
+Linked tables are attacked and scored as one summary row a patient. With --drift, the events are
+doubled among the last month's newcomers, and among the non-members whom they are set against.
 """
 
 import json
@@ -25,6 +25,7 @@ from benchmarks.harness import GATEKEEPER
 from benchmarks.outside_attacker import Attacker
 from benchmarks.recognition import Tables, public_tables
 from benchmarks.tables import CHOICES
+from gatekeeper.cohort.linked.writing import stem_of
 from gatekeeper.cohort.split import is_holdout
 
 FIRST, MONTHLY, OUTSIDERS = 2000, 300, 3400
@@ -67,13 +68,38 @@ class Year:
         return result | {"bound": bound, "own": own, "verifies": verified, "seconds": done.seconds}
 
     def file(self, name: str) -> pd.DataFrame:
-        return pd.read_csv(self.folder / name / "release/synthetic.csv")
+        release = self.folder / name / "release"
+        main, *children = (pd.read_csv(release / f"{stem_of(t)}.csv") for t in self.population)
+        return summarised(main, children)
+
+
+def summarised(patients: pd.DataFrame, children: list[pd.DataFrame]) -> pd.DataFrame:
+    """Add each child table's count of rows and mean numbers, in all and for each label."""
+    for number, rows in enumerate(children):
+        means = {name: (name, "mean") for name in rows.select_dtypes("number") if name != "id"}
+        labelled = [
+            part
+            for name in rows.select_dtypes(object)
+            if name != "id"
+            for part in rows.groupby(name)
+        ]
+        for label, own in [("all", rows), *labelled]:
+            each = own.groupby("id").agg(count=("id", "size"), **means)
+            patients = patients.join(each.add_prefix(f"{number} {label} "), on="id")
+    return patients.fillna({name: 0 for name in patients if name.endswith(" count")})
+
+
+def drifted(patients: pd.DataFrame, target: str, event: object) -> pd.DataFrame:
+    """Return the patients with twice as many events."""
+    is_event = patients[target] == event
+    further = (~is_event).cumsum() <= is_event.sum()
+    return patients.assign(**{target: patients[target].mask(further, event)})
 
 
 def numbers_as_in(rows: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
     """Return the rows with the columns of `like`. A pooled number is a missing value."""
-    numeric = like.select_dtypes("number").columns
-    return rows[like.columns].assign(**{n: pd.to_numeric(rows[n], "coerce") for n in numeric})
+    rows, numeric = rows.reindex(columns=like.columns), like.select_dtypes("number").columns
+    return rows.assign(**{name: pd.to_numeric(rows[name], "coerce") for name in numeric})
 
 
 def task_auc(rows: pd.DataFrame, test: pd.DataFrame, target: str) -> float:
@@ -87,12 +113,15 @@ def task_auc(rows: pd.DataFrame, test: pd.DataFrame, target: str) -> float:
 
 
 def attack(
-    groups: list[pd.DataFrame], files: list[pd.DataFrame], others: pd.DataFrame
+    groups: list[pd.DataFrame], files: list[pd.DataFrame], others: pd.DataFrame, last: pd.DataFrame
 ) -> list[float]:
-    """Return the attacker's AUC for each group, whose rows are what its file added."""
-    reference, outsiders = others[::2], others[1::2]
-    attacker = Attacker(pd.concat(groups)[others.columns], outsiders)
-    group = np.repeat([*range(len(groups)), -1], [*map(len, groups), len(outsiders)])
+    """Return the attacker's AUC for each group, whose rows are what its file added.
+
+    `last` are the `others` as they would be in the last month.
+    """
+    reference, outsiders = others[::2], [others[1::2], last[1::2]]
+    attacker = Attacker(pd.concat(groups)[others.columns], pd.concat(outsiders))
+    group = np.repeat([*range(len(groups)), -1, -2], list(map(len, (*groups, *outsiders))))
     usual = attacker.likelihood(reference)
     whole = [attacker.likelihood(numbers_as_in(file, others)) for file in files]
     aucs = []
@@ -102,7 +131,7 @@ def attack(
             added = attacker.likelihood(numbers_as_in(file[len(files[number - 1]) :], others))
             before = whole[number - 1]
             scores += [added - usual, added - before, whole[number] - before]
-        asked = np.isin(group, (number, -1))
+        asked = np.isin(group, (number, -2 if file is files[-1] else -1))
         aucs.append(max(roc_auc_score(group[asked] == number, score[asked]) for score in scores))
     return [round(float(auc), 3) for auc in aucs]
 
@@ -117,10 +146,10 @@ def measure(name: str, folder: Path, given: Any) -> None:
     ends = [FIRST + MONTHLY * month for month in range(given.months + 1)]
     event = everyone[target].value_counts().idxmin()
     if given.drift:
-        is_event = everyone[target][ends[-2] : ends[-1]] == event
-        everyone.loc[is_event.index[~is_event][: is_event.sum()], target] = event
+        everyone[ends[-2] : ends[-1]] = drifted(everyone[ends[-2] : ends[-1]], target, event)
+    real = summarised(everyone, list(population.values())[1:])
     result: dict[str, Any] = {"flags": year.flags, "months": []}
-    groups, files, start = [], [], 0
+    groups, files, start, key = [], [], 0, f"{name} with drift" if given.drift else name
     for month, end in enumerate(ends):
         year.export(everyone[:end])
         found = year.run(f"month{month}")
@@ -128,21 +157,24 @@ def measure(name: str, folder: Path, given: Any) -> None:
         if not month:
             result["reissues"] = [year.run(f"group{n}") for n in range(given.recipients - 1)]
         if found["status"] == "released":
-            own, file = everyone[start:end], year.file(f"month{month}")
+            own, file = real[start:end], year.file(f"month{month}")
             added = file[len(files[-1]) if files and found["basis"] == "extension" else 0 :]
             found["event_rates"] = [round((r[target] == event).mean(), 3) for r in (own, added)]
             held = is_holdout(own["id"].astype(str).to_numpy(), bytes(32))
             groups, files, start = [*groups, own[~held]], [*files, file], end
-        harness.save("year", name, result)
-    others = everyone[-OUTSIDERS:][[column for column in files[-1] if column != "id"]]
-    result["attacker"] = attack(groups, files, others)
+        harness.save("year", key, result)
+    others = real[-OUTSIDERS:][
+        real.columns.intersection(files[-1].columns).drop("id", errors="ignore")
+    ]
+    last = drifted(others, target, event) if given.drift else others
+    result["attacker"] = attack(groups, files, others, last)
     result["task"] = [task_auc(file, others, target) for file in files]
-    result["task_real"] = task_auc(everyone[: ends[-1]], others, target)
+    result["task_real"] = task_auc(real[: ends[-1]], others, target)
     if not given.no_refit:
         (folder / "elsewhere").mkdir()
         if year.run("refit", harness.trial_site(folder / "elsewhere", 0))["status"] == "released":
             result["task_refit"] = task_auc(year.file("refit"), others, target)
-    harness.save("year", name, result)
+    harness.save("year", key, result)
 
 
 if __name__ == "__main__":
