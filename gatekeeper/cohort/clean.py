@@ -30,15 +30,15 @@ class Cleaned:
 
 
 def learn_domains(
-    train: pd.DataFrame, patients: np.ndarray, schema: Schema, smallest_cell: int, released: int = 0
+    train: pd.DataFrame, patients: np.ndarray, schema: Schema, smallest_cell: int, borrowed: int = 0
 ) -> dict[str, Domain]:
     """The labels and ranges that at least `smallest_cell` patients stand behind.
 
-    Patients numbered below `released` are synthetic and public. They never fill a cell together
+    Patients numbered below `borrowed` are synthetic and public. They never fill a cell together
     with real ones, since a recipient could count them and so learn of the rest.
     """
     owners = pd.factorize(np.asarray(patients))[0]
-    is_public = np.asarray(patients) < released if released else np.full(len(owners), False)
+    is_public = np.asarray(patients) < borrowed if borrowed else np.full(len(owners), False)
     domains = {}
     for column in schema.columns:
         cells, present = train[column.name], train[column.name].notna().to_numpy()

@@ -6,7 +6,7 @@ its owner by position. A row's owner is its patient, or a row of another table, 
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -81,6 +81,7 @@ class Cohort:
 
     tables: tuple[Layout, ...]  # the main table first, and each owner before what it owns
     rows: dict[str, pd.DataFrame]  # the schema's columns, PATIENT and OWNER
+    borrowed: int = 0  # how many of the first patients are synthetic, and already out
 
     @classmethod
     def flat(
@@ -151,8 +152,12 @@ class Cohort:
         return np.bincount(self.rows[name][PATIENT], minlength=len(self.first_rows))
 
     def longest(self, name: str, smallest_cell: int) -> int:
-        """The number of rows in a table that a whole cell of patients reaches."""
-        return int(np.sort(self.counts(name))[-smallest_cell:][0])
+        """The number of rows in a table that a whole cell of patients reaches.
+
+        Borrowed patients never fill that cell together with real ones.
+        """
+        parts = np.split(self.counts(name), [self.borrowed])
+        return max(int(np.sort(part)[-smallest_cell:][0]) for part in parts if len(part))
 
     def owners(self, name: str | None) -> pd.DataFrame:
         """A table's rows, or the patients, with the further columns of all that they belong to."""
@@ -221,7 +226,10 @@ def joined(parts: Sequence[Cohort]) -> Cohort:
 
 def with_released(members: Cohort, released: Cohort | None) -> Cohort:
     """Return all who stand behind a value. In an extension, the released patients come first."""
-    return joined([Cohort(members.tables, released.rows), members]) if released else members
+    if not released:
+        return members
+    both = joined([Cohort(members.tables, released.rows), members])
+    return replace(both, borrowed=released.patient_count)
 
 
 def _with_links(rows: pd.DataFrame, patients: np.ndarray, owners: np.ndarray) -> pd.DataFrame:

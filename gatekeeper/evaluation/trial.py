@@ -189,9 +189,8 @@ def _summary_domains(split: Split) -> dict[str, Domain]:
 
 
 def _domains(split: Split, schema: Schema) -> dict[str, Domain]:
-    rows, patients = split.train, split.train_patients
-    if split.released:
-        both = with_released(split.members, split.released)
-        rows, patients = summarised(both, split.schema), both.record_patients
-    public = split.released.patient_count if split.released else 0
-    return learn_domains(rows, patients, schema, split.smallest_cell, public)
+    if not split.released:
+        return learn_domains(split.train, split.train_patients, schema, split.smallest_cell)
+    both = with_released(split.members, split.released)
+    rows, patients = summarised(both, schema), both.record_patients
+    return learn_domains(rows, patients, schema, split.smallest_cell, both.borrowed)

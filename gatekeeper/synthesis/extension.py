@@ -48,9 +48,9 @@ def flagged(released: Cohort, newcomers: Cohort) -> Cohort:
     main = main.model_copy(
         update={"table_schema": schema, "constant": (*main.constant, _FLAG.name)}
     )
-    parts = np.where(rows[PATIENT] < released.patient_count, _OLD, _NEW).astype(object)
+    parts = np.where(rows[PATIENT] < both.borrowed, _OLD, _NEW).astype(object)
     rows = rows.assign(**{_FLAG.name: parts})
-    return Cohort((main, *both.tables[1:]), both.rows | {MAIN_TABLE: rows})
+    return Cohort((main, *both.tables[1:]), both.rows | {MAIN_TABLE: rows}, both.borrowed)
 
 
 def unflagged(drawn: Cohort, like: Cohort) -> Cohort:

@@ -31,7 +31,6 @@ class TrainingHistories:
     real: Cohort
     smallest_cell: int
     effort: Effort  # the run's, whatever a candidate's own
-    borrowed: int = 0  # how many of the first patients are synthetic, and already out
     _models: dict[tuple[int, int], EventModel] = field(default_factory=dict, repr=False)
 
     def event_model(self, regularisation: int, seed: int) -> EventModel:
@@ -60,7 +59,7 @@ class TrainingHistories:
                 rows[PATIENT].to_numpy(),
                 table.table_schema,
                 self.smallest_cell,
-                self.borrowed,
+                self.real.borrowed,
             )
             for table in self.real.tables
             for rows in [self._broadened(table, self.real.rows[table.name])]

@@ -42,7 +42,6 @@ class TrainingSet:
     smallest_cell: int
     effort: Effort = "standard"  # the run's, whatever a candidate's own
     released: Cohort | None = None  # synthetic patients who are already out, in an extension
-    borrowed: int = 0  # how many of the cohort's first patients are such ones
 
     @property
     def schema(self) -> Schema:
@@ -62,12 +61,12 @@ class TrainingSet:
 
     @cached_property
     def histories(self) -> TrainingHistories:
-        return TrainingHistories(self.cohort, self.smallest_cell, self.effort, self.borrowed)
+        return TrainingHistories(self.cohort, self.smallest_cell, self.effort)
 
     @cached_property
     def domains(self) -> dict[str, Domain]:
         return learn_domains(
-            self.rows, self.patients, self.schema, self.smallest_cell, self.borrowed
+            self.rows, self.patients, self.schema, self.smallest_cell, self.cohort.borrowed
         )
 
     @cached_property
@@ -75,8 +74,7 @@ class TrainingSet:
         """What a model learns from."""
         if self.released is None:
             return self
-        both = extension.flagged(self.released, self.cohort)
-        return replace(self, cohort=both, released=None, borrowed=self.released.patient_count)
+        return replace(self, cohort=extension.flagged(self.released, self.cohort), released=None)
 
     @cached_property
     def bounded(self) -> "TrainingSet":

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from gatekeeper.cohort.cohort import Cohort
+from gatekeeper.cohort.cohort import Cohort, with_released
 from gatekeeper.core.record import Record
 from gatekeeper.core.schema import Column, Schema
 from gatekeeper.demo.falls import simulate
@@ -22,7 +22,7 @@ from gatekeeper.release import publish
 from gatekeeper.signing import chain
 from gatekeeper.synthesis.recipe import Recipe
 from gatekeeper.synthesis.synthesise import TrainingSet, synthesise
-from tests.commands import QUICK, edited, gatekeeper, trial_site
+from tests.commands import QUICK, edited, gatekeeper, text_of, trial_site
 from tests.ledger.conftest import FIRST, Hospital, admissions
 from tests.ledger.test_reuse import foreseen, verifies
 
@@ -91,6 +91,15 @@ def test_what_the_released_rows_show_is_no_newcomers_secret(tmp_path):
     assert rare_values(Trial.from_rows(split, added)).upper == 0
     assert rare_values(Trial.from_rows(split, added.replace("icu", "burns"))).lower > 0
     assert rare_values(Trial.from_rows(replace(split, released=None), added)).lower > 0
+
+
+def test_released_histories_and_new_ones_do_not_fill_a_cell_together():
+    def with_visits(*counts):
+        patients = np.repeat(np.arange(len(counts)), counts)
+        return Cohort.flat(_SCHEMA, cohort(len(patients), 0).records, patients)
+
+    released, newcomers = with_visits(9, 9, 9, 9, 4, 1), with_visits(8, 2, 2, 2, 2, 1)
+    assert with_released(newcomers, released).longest("main", 5) == 4
 
 
 def killed(hospital, request, step):
@@ -181,6 +190,8 @@ def test_visits_and_linked_tables_are_extended_by_whole_histories(tmp_path):
         ids.append(set(after["patient_id"][len(before) :]))
         assert not ids[-1] & set(before["patient_id"])
     assert len(ids[0]) == 300 and ids[1] < ids[0]
+    said = text_of(folders[1] / "report.pdf")
+    assert "Visits and linked tables This file was extended. What was measured then" in said
 
     draft["tables"]["drugs"]["history_rules"] = [{"kind": "once", "columns": ["drug"]}]
     stricter = hospital.command("check", edited(request, tables=draft["tables"]))
