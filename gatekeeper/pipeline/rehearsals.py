@@ -252,6 +252,8 @@ class Rehearser:
         self, recipe: Recipe, rules: tuple[str, ...], which: range
     ) -> list[tuple[str, ...]]:
         folds = [Fold(round=1 + r, number=n, of=FOLDS) for r in which for n in range(FOLDS)]
+        # The alarms cost little, and one that the final rows leave undecided then needs no refit.
+        rules = tuple(rule for rule in REHEARSED_RULES if rule in {*rules, *REHEARSED_ALARMS})
         futures = [self._start(recipe, fold, rules) for fold in folds]
         digests = self._wait(recipe.name, "rehearsals", futures)
         return [digests[start : start + FOLDS] for start in range(0, len(digests), FOLDS)]
