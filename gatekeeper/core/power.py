@@ -8,7 +8,7 @@ from gatekeeper.core.policy import Policy
 HOLDOUT_SHARE = 0.2
 FOLDS = 5  # rehearsals in a round, each with another fifth held out
 MOST_ROUNDS = 8
-_CHEAP_PATIENTS = 2400  # a smaller cohort gets as many rounds as one of this size would cost
+_CHEAP_PATIENTS = 2800  # a smaller cohort gets as many rounds as one of this size would cost
 # Rehearsals share patients and references, so their mean errs by more than independent ones would.
 SHARED_ERROR = 1.2
 # The alarms look at the 30 most exposed patients, and a bound needs a few on each side.

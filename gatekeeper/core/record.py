@@ -136,6 +136,10 @@ class Candidate(Frozen):
     seconds: dict[str, float] = {}
 
     @property
+    def is_refit(self) -> bool:
+        return any(f"-{change}" in self.name for change in ("figures", "refit", "rows"))
+
+    @property
     def detection_limit(self) -> DetectionLimit | None:
         """Of the rows that leave."""
         findings = self.final.findings if self.final else self.findings

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from gatekeeper.analyses.figures import aimed_at
 from gatekeeper.cohort.clean import clean, learn_domains
@@ -43,11 +44,11 @@ def plan_run(inputs: Inputs) -> Plan:
     declared = aimed_at(inputs.members.cohort, inputs.smallest_cell, 0).declared
     printed = sum(int(real.answers.sum()) for real in declared)
     history = inputs.known.history(inputs.read)
-    figures = figures_afforded(cohort, history, policy, alpha, printed)
+    afforded = partial(figures_afforded, cohort, history, policy, alpha, printed)
     return Plan(
         cohort=cohort,
         history=history,
-        recipes=[steered(recipe, cohort, figures, policy) for recipe in inputs.recipes],
+        recipes=[steered(recipe, cohort, afforded, policy) for recipe in inputs.recipes],
         rules=planned_for(inputs.request),
         alpha=alpha,
         too_small=bool(too_small),
@@ -81,11 +82,11 @@ def _cohort_facts(inputs: Inputs) -> CohortFacts:
 
 def _treatments(inputs: Inputs) -> Iterator[ColumnTreatment]:
     members, cell = inputs.members, inputs.smallest_cell
-    behind = with_released(members.cohort, inputs.released).rows
+    behind = with_released(members.cohort, inputs.released)
     for name, table in members.tables.items():
         rows, prefix = members.cohort.rows[name], "" if name == MAIN_TABLE else f"{name}."
-        patients = behind[name][PATIENT].to_numpy()
-        domains = learn_domains(behind[name], patients, table.schema, cell, inputs.borrowed)
+        patients = behind.rows[name][PATIENT].to_numpy()
+        domains = learn_domains(behind.rows[name], patients, table.schema, cell, behind.borrowed)
         changed = clean(rows, table.schema, domains).changed
         forms = {column.name: column.forms for column in table.schema.mixed}
         for column in table.treatments:

@@ -1,6 +1,7 @@
 """Which candidates a run makes, from the catalogue of generators and the policy."""
 
 import re
+from collections.abc import Callable
 
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core import pooling
@@ -19,7 +20,7 @@ MOST_REHEARSED = 6  # candidates in one run
 _LOWER_EFFORT = {"quick": "quick", "standard": "quick", "full": "standard"}
 # A file that is large enough to compare models by: its rows in all tables, and its least patients.
 _RACED_ROWS, _RACED_PATIENTS = 50_000, 5_000
-_FOR_OUTSIDE_FILES = "boosted"
+_OWN_MODEL = "boosted"
 # One step to fewer rows keeps at most this share of them, and at least one in so many.
 _LEAST_CUT, _MOST_CUT = 0.8, 10
 _FEWEST_ROWS = 100
@@ -29,6 +30,8 @@ _FEWEST_FIGURES = 10
 # What a model tells about its members by itself, in figures for each column of labels and of
 # numbers. It grows slowly with the members, from this many.
 _A_LABEL, _A_NUMBER, _MEASURED_AT = 2.5, 5, 1700
+_BY_STEP = (1, 0.4)  # of that, what it still tells beside many figures, by step of the ladder
+_WORTH_A_STEP = 0.2  # of the figures for all pairs of columns
 _LUCK = 1.25  # times a bound's reach is left between the expected AUC and the limit
 
 
@@ -70,7 +73,7 @@ def without_guarantee(recipes: list[Recipe], policy: Policy) -> list[Recipe]:
 
 
 def figures_afforded(
-    cohort: CohortFacts, history: History, policy: Policy, alpha: float, declared: int
+    cohort: CohortFacts, history: History, policy: Policy, alpha: float, declared: int, step: int
 ) -> int:
     """Return how many real figures a file may meet, beside the patients' earlier releases.
 
@@ -85,25 +88,34 @@ def figures_afforded(
     # A large cohort gives up a few figures, so that its file can pass without rehearsals.
     on_holdout = holdout_reach(cohort.patients, alpha)
     reach = on_holdout if on_holdout < (headroom - 0.5) / 4 else rehearsed
-    types = [column.type for column in cohort.columns if column.role in RELEASED_ROLES]
-    by_model = sum(_A_LABEL if type in LABEL_TYPES else _A_NUMBER for type in types)
-    by_model = round(by_model * (cohort.train_patients / _MEASURED_AT) ** 0.3)
+    by_model = sum(_A_LABEL if type in LABEL_TYPES else _A_NUMBER for type in _types(cohort))
+    by_model = round(_BY_STEP[step] * by_model * (cohort.train_patients / _MEASURED_AT) ** 0.3)
     spent = by_model + 2 * declared  # the file repeats an estimate, and the report prints it
     all_, half = (
         pooling.figures_for(bound - _LUCK * reach, cohort.train_patients) - spent
         for bound in (headroom, pooling.scaled(headroom, 0.5))
     )
-    return max(half, min(len(types) * (len(types) + 5) // 2, all_))
+    return max(half, min(_for_all_pairs(cohort), all_))
 
 
-def steered(recipe: Recipe, cohort: CohortFacts, figures: int, policy: Policy) -> Recipe:
-    """Give a recipe the whole cohort's size, and real figures. A private model reads neither."""
+def steered(
+    recipe: Recipe, cohort: CohortFacts, afforded: Callable[[int], int], policy: Policy
+) -> Recipe:
+    """Give a recipe the whole cohort's size, and real figures. A private model reads neither.
+
+    Where that affords clearly more pairs of columns, our own model starts a step up the ladder.
+    Those figures give truer estimates than the detail that they cost.
+    """
     if recipe.received or recipe.budget:
         return recipe
     # Rounded, since the exact sizes of two releases could be subtracted.
     rows = recipe.rows or about(cohort.rows, policy.privacy.smallest_cell.limit)
-    figures = 0 if recipe.unclaimed_budget else min(figures, most_figures(rows) * 4 // 5)
-    return recipe.model_copy(update={"rows": rows, "figures": _rounded(figures)})
+    most = 0 if recipe.unclaimed_budget else most_figures(rows) * 4 // 5
+    figures = [_rounded(min(afforded(step), most)) for step in (0, 1)]
+    gained = (figures[1] - figures[0]) / (pairs := _for_all_pairs(cohort))
+    step = int(recipe.model == _OWN_MODEL and figures[0] < pairs and gained >= _WORTH_A_STEP)
+    changes = {"rows": rows, "figures": figures[step], "regularisation": step}
+    return recipe.model_copy(update=changes)
 
 
 def first_round(recipe: Recipe, recipes: list[Recipe], options: Options, cohort: Cohort) -> Recipe:
@@ -172,7 +184,7 @@ def reference_recipe(recipe: Recipe, training_rows: int) -> Recipe:
     """How the informed attacker makes references: the same way or, for an outside file, ours."""
     rows = max(recipe.rows or 0, training_rows)  # fewer would only make a reference noisier
     if recipe.received:
-        return _plain(_FOR_OUTSIDE_FILES, rows).model_copy(update={"effort": "quick"})
+        return _plain(_OWN_MODEL, rows).model_copy(update={"effort": "quick"})
     return recipe.model_copy(
         update={"name": recipe.model, "rows": rows, "rows_asked": None, "figures": 0}
     )
@@ -209,6 +221,16 @@ def expected_seconds(recipe: Recipe, rows: int, columns: int) -> float:
     if recipe.received:
         return 0
     return CATALOGUE[recipe.model].expected_seconds(rows, columns, recipe.effort)
+
+
+def _types(cohort: CohortFacts) -> list[str | None]:
+    return [column.type for column in cohort.columns if column.role in RELEASED_ROLES]
+
+
+def _for_all_pairs(cohort: CohortFacts) -> int:
+    """Return about how many figures cover every column's mean, spread and associations."""
+    columns = len(_types(cohort))
+    return columns * (columns + 5) // 2
 
 
 def _plain(model: str, rows: int) -> Recipe:

@@ -50,7 +50,7 @@ def load_runs(folders: Sequence[Path]) -> Runs:
     families: dict[str, str] = {}
     rows, left_out = {}, []
     for run, (record, dataset) in enumerate(zip(records, datasets, strict=True)):
-        measured = {c.name: c.measurements for c in record.candidates if c.rung == 0}
+        measured = {c.name: c.measurements for c in record.candidates if not c.is_refit}
         for model, measurements in (measured | {ORIGINAL: record.baseline}).items():
             if not measurements or any(m.status == "failed" for m in measurements):
                 left_out.append(f"{model} on {dataset}: it, or one of its metrics, failed.")

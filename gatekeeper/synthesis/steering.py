@@ -19,10 +19,11 @@ _MOST_CELLS = 120_000_000  # of the matrix of patients by figures
 _MOST_CORRELATED = 30_000  # patients from whom the figures' correlations are taken
 _ROWS_A_FIGURE = 4  # a file cannot meet more
 _FURTHEST = 0.5  # standard deviations of the drawn patients, by which a figure is moved
+_FIRST_FIGURES = 20  # weigh about alike. Where not all can be met, the later ones give way.
 _ROUNDS = 12
 _BROAD_STEPS = 30
 _FINE_SWAPS, _FINE_PATIENTS = 150, 3_000  # in a round
-# How near is near enough, in standard errors. Where not all can be met, they give way alike.
+# How near is near enough, in standard errors.
 _ANSWERS, _OTHER_TERMS, _FIGURES = 0.05, 0.2, 0.15
 
 
@@ -118,8 +119,9 @@ def _figure_moves(drawn: Cohort, wanted: int, aims: Aims, more_columns: int) -> 
     # Triangular, so that no real figure's value reaches a figure before it.
     weights = _whitening((sample.T @ sample).astype(float) / len(sample), 0.01)
     shift = np.clip(weights @ centre, -_FURTHEST, _FURTHEST) * (np.arange(len(centre)) < aims.count)
-    unit = np.sqrt(aims.real.patient_count) / wanted
-    strmm(unit, weights, values, side=1, lower=1, trans_a=1, overwrite_b=1)
+    importance = 1 / (_FIRST_FIGURES + np.arange(len(centre)))
+    unit = np.sqrt(aims.real.patient_count * importance / importance.mean()) / wanted
+    strmm(1, unit[:, None] * weights, values, side=1, lower=1, trans_a=1, overwrite_b=1)
     values += (unit * shift).astype(np.float32)
     return moves
 

@@ -11,7 +11,7 @@ from gatekeeper.core import pooling
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import EarlierRelease, History
 from gatekeeper.pipeline.policies import load_policy
-from gatekeeper.pipeline.recipes import figures_afforded, safer
+from gatekeeper.pipeline.recipes import figures_afforded, safer, steered
 from gatekeeper.synthesis.recipe import Recipe
 from gatekeeper.synthesis.steering import choose
 from tests.analyses.trial import cohort_of, simulated
@@ -59,12 +59,39 @@ def test_any_table_can_be_steered_and_questioned(odd):
     assert len(list(battery(real, drawn.of(chosen), 5, 0))) == 5
 
 
-def afforded(patients, *earlier):
-    facts = make_record().cohort
-    facts = facts.model_copy(update={"patients": patients, "train_patients": patients * 4 // 5})
+def test_a_rare_group_keeps_its_size_however_many_figures_rest_on_it():
+    def table(patients, share, seed):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame(rng.integers(0, 4, (patients, 14)).astype(float)).add_prefix("x")
+        return cohort_of(rows.assign(rare=1.0 * (np.arange(patients) % round(1 / share) == 0)))
+
+    drawn = table(9000, 1 / 65, 1)
+    chosen = choose(drawn, 5000, aimed_at(table(5000, 1 / 50, 0), 5, 700), 0)
+    assert drawn.records["rare"].iloc[chosen].sum() == pytest.approx(100, abs=10)  # one error
+
+
+POLICY = load_policy("controlled-research")
+
+
+def facts_of(patients):
+    sizes = {"rows": patients, "patients": patients, "train_patients": patients * 4 // 5}
+    return make_record().cohort.model_copy(update=sizes)
+
+
+def afforded(patients, *earlier, step=0):
     releases = [EarlierRelease.model_construct(membership_upper=bound) for bound in earlier]
     history = History.model_construct(releases=releases, release_count=len(releases))
-    return figures_afforded(facts, history, load_policy("controlled-research"), 0.002, 0)
+    return figures_afforded(facts_of(patients), history, POLICY, 0.002, 0, step)
+
+
+def test_where_room_is_tight_our_model_gives_way_to_more_figures():
+    def planned(model, patients):
+        recipe, facts = Recipe(name=model, model=model, title=""), facts_of(patients)
+        return steered(recipe, facts, lambda step: afforded(patients, step=step), POLICY)
+
+    ours, other = planned("boosted", 1200), planned("arf", 1200)
+    assert (ours.regularisation, other.regularisation) == (1, 0) and ours.figures > other.figures
+    assert planned("boosted", 30_000).regularisation == 0
 
 
 def test_a_large_cohort_leaves_half_for_later_files_and_a_spent_one_reads_nothing():

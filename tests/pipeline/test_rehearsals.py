@@ -38,11 +38,11 @@ def test_a_cohort_too_small_for_one_split_is_decided_by_rehearsals(ward):
     ward.models(fresh=fresh)
     run = ward.run(policy=ward.policy(usefulness={"lift_kept": {"limit": 0.3, "source": "Test"}}))
     rehearsal = run.record.candidate("fresh").rehearsal
-    assert run.status == "released" and rehearsal.rehearsals == 20
+    assert run.status == "released" and rehearsal.rehearsals == 25
     own = rehearsal.own[0]
     assert own.upper > 0.6 > membership(run).upper and not rehearsal.contradicted
     assert {"informed", "calibrated"} < set(membership(run).parts)
-    assert "rehearsed 20 times" in pages.html(run.record)
+    assert "rehearsed 25 times" in pages.html(run.record)
 
 
 def test_earlier_releases_count_and_can_leave_no_room(ward, monkeypatch):

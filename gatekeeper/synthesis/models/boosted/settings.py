@@ -19,6 +19,7 @@ class Settings:
     leaves: int = 10
     leaf_rows: int = 15
     clear_slope: float = 2.5  # standard errors, at which a slope keeps half its size
+    target_slope: float = 1.5
     systematic: bool = True
     least_gain: float = 2.0  # held-out log-likelihood that the trees must add to be used at all
 
@@ -30,7 +31,7 @@ class Settings:
             rounds=self.rounds * 3,
             patience=self.patience * 4,
             bins=255,
-            clear_slope=self.clear_slope - 1,
+            clear_slope=self.target_slope,
             learning_rate=self.learning_rate / 2,
         )
 
@@ -46,13 +47,11 @@ def settings_for(job: Job, patients: np.ndarray) -> Settings:
     plain = _BY_EFFORT[job.effort]
     # LightGBM counts rows. This is how many the patient behind an average row has.
     rows_each = np.bincount(patients)[patients].mean()
-    leaf_patients = max(plain.leaf_rows, job.smallest_cell) * (1, 3, 8)[job.regularisation]
-    return replace(
-        plain,
-        leaves=(plain.leaves, 6, 4)[job.regularisation],
-        leaf_rows=round(leaf_patients * rows_each),
-        depth=plain.depth - job.regularisation,
-        clear_slope=(plain.clear_slope, 3, 4)[job.regularisation],
-        systematic=job.regularisation == 0,
-        least_gain=(plain.least_gain, 6, 15)[job.regularisation],
-    )
+    leaf_rows = max(plain.leaf_rows, job.smallest_cell) * rows_each
+    settings = replace(plain, leaf_rows=round(leaf_rows))
+    if job.regularisation >= 1:  # only what the patients show clearly
+        settings = replace(settings, clear_slope=4, least_gain=6, systematic=False)
+    if job.regularisation >= 2:  # and that coarsely
+        coarse = replace(settings, leaves=4, leaf_rows=round(8 * leaf_rows), least_gain=15)
+        settings = replace(coarse, depth=plain.depth - 2, target_slope=3)
+    return settings
