@@ -174,17 +174,18 @@ def _ceiling(numbers: np.ndarray, owners: np.ndarray, cell: int, decimals: int |
         return edge
     spread = abs(edge - float(np.median(tops))) or abs(edge) or 1.0
     magnitude = max(math.floor(math.log10(spread)), -300)
-    finest = max(magnitude - 2, -300 if decimals is None else -decimals)
+    least = -300 if decimals is None else -decimals
+    finest = max(magnitude - 2, least)
     # The roundest figure that costs little: few more patients clipped, and little of the range.
     limit = max(tops[min(3 * cell, len(tops)) - 1], edge - spread / 5)
     steps = [
         factor * 10.0**power for power in range(magnitude, finest - 1, -1) for factor in (5, 1)
     ]
     near = [figure for step in steps if (figure := below(edge, step)) >= limit]
-    figure = edge
-    for _ in range(10):
-        figure = below(figure, 10.0**finest)
-        near.append(figure)
+    # Then one digit finer, since ten round steps could clip a crowded end by hundreds of patients.
+    near.append(below(edge, 10.0**finest))
+    for _ in range(9):
+        near.append(below(near[-1], 10.0 ** max(magnitude - 3, least)))
     # In a run of consecutive values every figure is someone's, and so says nothing about anyone.
     unowned = (figure for figure in near if not 0 < holders(figure) < cell)
     return min(edge, next(unowned, near[0]))

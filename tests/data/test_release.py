@@ -31,6 +31,12 @@ def test_cells_are_counted_by_patient():
     assert (ROWS["creatinine"] >= cleaned["creatinine"].max()).sum() >= 4
 
 
+def test_a_crowded_end_is_clipped_by_a_few_patients_only():
+    days = pd.DataFrame({"days": [*range(7, 105), *range(111, 7000, 2)]}, dtype=float)
+    schema = Schema(columns=(Column(name="days", type="integer"),))
+    assert learn_domains(days, np.arange(len(days)), schema, 5)["days"].low == 20
+
+
 def test_every_row_is_made_to_keep_the_rules(tmp_path):
     rules, rng = load_request(write_demo(tmp_path, 10, 0)).rules, np.random.default_rng(0)
     noise = ROWS.apply(lambda column: rng.permutation(column.to_numpy()))
