@@ -133,13 +133,19 @@ class Trial(Caching):
         return replace(self, split=split.holding_out(np.zeros_like(split.held_out), split.alpha))
 
     @cached_property
+    def uncapped(self) -> pd.DataFrame:
+        """The synthetic records, with the summaries that a recipient would compute."""
+        if self.synthetic is vars(self.split).get("members"):
+            return self.split.train
+        return summarised(self.synthetic, self.split.schema)
+
+    @cached_property
     def rows(self) -> pd.DataFrame:
         """The synthetic records. Summaries are capped like real ones, so a copy stays equal."""
-        split = self.split
-        if self.synthetic is vars(split).get("members"):
-            return split.train
-        rows, summaries = summarised(self.synthetic, split.schema), _summaries(split)
-        capped = clean(rows, summaries, split.cached(_summary_domains)).rows
+        split, rows = self.split, self.uncapped
+        if rows is vars(split).get("train"):
+            return rows
+        capped = clean(rows, _summaries(split), split.cached(_summary_domains)).rows
         return pd.DataFrame({**rows, **capped}, copy=False)
 
     @cached_property

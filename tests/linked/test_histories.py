@@ -4,7 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gatekeeper.cohort.extract import read_extract
+from gatekeeper.cohort.summaries import with_summaries
+from gatekeeper.core.schema import POOLED
 from gatekeeper.demo.kidney_clinic import simulate_histories
+from gatekeeper.evaluation.metrics.usefulness.prediction import detection_auc
+from gatekeeper.evaluation.trial import Split, Trial
 from tests.linked.clinic import draft, drawn, hospital
 
 CLINIC = simulate_histories(1500, 0)
@@ -139,3 +144,37 @@ def test_a_long_term_drug_stays_with_its_patient_from_stay_to_stay(tmp_path):
     assert len(made) == pytest.approx(len(drugs), rel=0.15)
     # A real patient has two drugs. Stays that knew nothing of each other would give them over six.
     assert made.merge(stays).groupby("patient_id").drug.nunique().mean() < 3.5
+
+
+def test_the_tests_of_a_panel_come_together(tmp_path):
+    rng, people = np.random.default_rng(0), CLINIC["patients"][:800]
+    visits = people.loc[people.index.repeat(rng.geometric(0.25, 800)), ["patient_id", "follow_up"]]
+    visits = visits.assign(day=rng.integers(0, visits.pop("follow_up") + 1)).drop_duplicates()
+    is_lipids = rng.random(len(visits)) < 0.7
+    panels = {"hdl": is_lipids, "chol": is_lipids, "sbp": ~is_lipids}
+    labs = pd.concat(visits[taken].assign(test=test) for test, taken in panels.items())
+    labs["value"] = rng.normal(100, 15, len(labs)).round()
+    made = drawn(draft(tmp_path, {"people": people, "labs": labs}, ["labs=day"]).request)[1]
+    counts = pd.crosstab(made.patient_id, made.test)
+    assert (counts.hdl == counts.chol).mean() > 0.98
+
+
+def prescriptions(folder):
+    """Of many drugs, each is some patients' first. Four in ten have no name."""
+    rng, people = np.random.default_rng(0), CLINIC["patients"][:600].drop(columns="follow_up")
+    drugs = people.loc[people.index.repeat(8), ["patient_id"]].assign(day=np.arange(4800) % 8)
+    drugs["drug"] = [f"Drug {n}" if n < 180 else None for n in rng.integers(0, 300, 4800)]
+    drugs["dose"] = [f"Dose {n}" for n in rng.integers(0, 60, 4800)]
+    return read_extract(draft(folder, {"people": people, "drugs": drugs}, ["drugs=day"]).request)
+
+
+def test_metrics_see_the_summaries_of_a_history_as_a_recipient_would(tmp_path):
+    cohort = prescriptions(tmp_path).cohort
+    assert cohort.table("drugs").kind == "drug"
+    real, fresh = (cohort.of(part) for part in np.split(np.arange(600), [400]))
+    settings = {"smallest_cell": 5, "seed": 0, "scratch": tmp_path}
+    held_out, schema = np.arange(400) >= 200, with_summaries(real, 5)
+    split = Split(cohort=real, held_out=held_out, schema=schema, **settings)
+    trial = Trial(split=split, synthetic=fresh)
+    assert POOLED in set(trial.rows["drugs: drug, first kind"])
+    assert detection_auc(trial) < 0.6

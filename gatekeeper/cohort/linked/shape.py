@@ -182,7 +182,9 @@ def _kind(table: Layout, rows: pd.DataFrame, labels: list[str]) -> str | None:
         return None
 
     def entropy(name: str) -> float:
-        shares = rows[name].value_counts(normalize=True, dropna=False)
+        """A drug's name may often be missing, and still says more than its dose."""
+        is_usual = rows[name].notna().mean() > 0.5
+        shares = rows[name].value_counts(normalize=True, dropna=is_usual)
         return float(-(shares * np.log(shares)).sum())
 
     return max(labels, key=entropy)

@@ -117,7 +117,7 @@ def _synthetic(trial: Trial) -> np.ndarray:
         return real.train
     if trial.rows.empty:
         raise NotApplicable("The candidate has no rows.")
-    return as_values(trial.rows, split.schema.columns, real.labels)
+    return as_values(trial.uncapped, split.schema.columns, real.labels)
 
 
 def _holders(split: Split, column: Column) -> pd.Series:

@@ -116,7 +116,7 @@ def _validities(trial: Trial) -> list[float]:
             scores.append(float(first.isna().all()))
         elif column.is_categorical:
             # The label for pooled categories is put there on purpose.
-            second = second.mask(trial.rows[column.name].to_numpy() == POOLED, first.min())
+            second = second.mask(trial.uncapped[column.name].to_numpy() == POOLED, first.min())
             scores.append(CategoryAdherence.compute(first.drop_duplicates(), second))
         else:
             scores.append(BoundaryAdherence.compute(first, second))

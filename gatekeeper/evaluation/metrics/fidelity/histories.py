@@ -61,7 +61,7 @@ def relations(trial: Trial) -> tuple[Correlation, ...]:
     fewest = max(_FEWEST_PATIENTS, split.smallest_cell)
     real, made = (
         _ranked(pd.DataFrame({c.name: as_numbers(rows[c.name]) for c in columns}), least)
-        for rows, least in ((split.train, fewest), (trial.rows, 2))
+        for rows, least in ((split.train, fewest), (trial.uncapped, 2))
     )
     pairs = [
         (a, b)

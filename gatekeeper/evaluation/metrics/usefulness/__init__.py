@@ -54,7 +54,7 @@ def describe(measured: Trial, released: Trial | None = None) -> Usefulness:
 def _implausible(trial: Trial) -> Iterator[Implausible]:
     """Of the records, and of each history table, whose columns are named `table.column`."""
     real, made, cell = trial.split, trial.synthetic, trial.split.smallest_cell
-    yield from implausible(real.train, trial.rows, real.schema, cell)
+    yield from implausible(real.train, trial.uncapped, real.schema, cell)
     for table in (table for table in made.history_tables if len(made.rows[table.name])):
         ours, theirs = real.members.rows[table.name], made.rows[table.name]
         for found in implausible(ours, theirs, table.own_schema, cell):

@@ -25,7 +25,7 @@ def distributions(trial: Trial) -> tuple[Distribution, ...]:
     for column, cells in split.cached(safe_cells).items():
         values, name = synthetic[:, column], split.schema.names[column]
         if cells.labels:
-            cells = _with_the_files_rest(cells, trial.rows[name])
+            cells = _with_the_files_rest(cells, trial.uncapped[name])
         held = _shares(cells.shown(real.train[:, column]), cells)
         # A candidate that copies its training rows would show their few gaps.
         gaps_shown = np.isnan(values).sum() >= split.smallest_cell

@@ -100,10 +100,13 @@ class State:
             return events
         to_come = self._to_come[owners]
         to_come = np.where(self.outlook.rows[owners] >= _OPEN_ENDED, to_come.clip(0.5), to_come)
-        spent = (events != END) & (to_come[np.arange(len(owners)), self._plan_of[events]] <= 0)
+        each, previous = np.arange(len(owners)), self.previous[owners]
+        spent = (events != END) & (to_come[each, self._plan_of[events]] <= 0)
+        # A visit that began beyond the plan goes on as such visits do.
+        spent &= (previous == END) | (to_come[each, self._plan_of[previous]] >= 0)
         commonest = np.unique(self._plan_of, return_index=True)[1][1:]
         due = commonest[to_come.clip(0).argmax(axis=1)]
-        return np.where(spent, np.where(self.previous[owners] == END, due, END), events)
+        return np.where(spent, np.where(previous == END, due, END), events)
 
     def recency(self, owners: np.ndarray) -> np.ndarray:
         """Owners × events: 0 if it never came, and then 1 for an earlier owner, 2 for this owner,

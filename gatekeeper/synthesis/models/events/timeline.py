@@ -160,8 +160,8 @@ def fit_timeline(
         habits = fit_owner_columns(_HABITS, given, owners[is_first(patients)], settings)
         given = [*given, *_HABITS]
     planned = _planned_rows(tracks, rows, len(owners))
-    plans = [Column(name=name, type="integer") for name in planned]
-    owners, settled = owners.assign(**planned), [_VISITS, *plans]
+    plans = [Column(name=_first_alike(planned, name), type="integer") for name in planned]
+    owners, settled = owners.assign(**planned), [_VISITS, *dict.fromkeys(plans)]
     for table, own in zip(tables, rows, strict=True):
         for name in (name for name in table.constant if name not in table.inherited):
             held = table.table_schema.column(name).model_copy(
@@ -214,6 +214,12 @@ def _planned_rows(tracks: Tracks, rows: list[pd.DataFrame], owners: int) -> dict
         np.add.at(counts, (tracks.plan_of[track.events[track.kinds(own)]], own[OWNER]), 1)
     several = counts.any(axis=1).sum() > 1
     return {f" planned rows {n}": each for n, each in enumerate(counts)} if several else {}
+
+
+def _first_alike(planned: dict[str, np.ndarray], name: str) -> str:
+    """Kinds that come together, such as the tests of one panel, share one drawn count."""
+    own = planned[name]
+    return next(n for n, other in planned.items() if (other != own).sum() <= 0.01 * (own > 0).sum())
 
 
 def _lookback(
