@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from gatekeeper.analyses.features import Feature, features_of
+from gatekeeper.analyses.figures import Aims
 from gatekeeper.analyses.fitting import fit
 from gatekeeper.analyses.kinds import cox, glm
 from gatekeeper.analyses.protocol import Cases, Estimator, Fit
-from gatekeeper.analyses.values import numbers
+from gatekeeper.analyses.values import labels, numbers
 from gatekeeper.cohort.cohort import PATIENT, Cohort
 from gatekeeper.core.formula import column
 from gatekeeper.core.request import MAIN_TABLE
@@ -59,12 +60,12 @@ def battery(
     plain = [f for f in features if f.form in ("level", "number") and f.common]
     flags = [f for f in plain if f.label is not None or held[f.column].nunique() == 2]
     amounts = [f for f in plain if f not in flags]
+    designs = (declared.plan.design for declared in Aims(real, cell, 0).declared)
     follow_up = [
-        (time, event)
-        for analysis in schema.analyses
-        for time in amounts
-        for event in flags
-        if analysis.outcomes == (time.column, event.column)
+        (Feature(time.text, "number"), Feature(event.text, "level", label=marked))
+        for (time, *events), marked in dict.fromkeys((d.formula.outcomes, d.event) for d in designs)
+        for event in events
+        if time.op == event.op == "column"
     ]
 
     def question(name: str) -> _Question | None:
@@ -103,7 +104,8 @@ def battery(
 def _as_it_stands(feature: Feature, rows: pd.DataFrame) -> np.ndarray:
     """Return a level's flag, or a number without a cap. One of two values is a flag too."""
     if feature.label is not None:
-        return feature.raw(rows)
+        is_level = labels(column(feature.column), rows) == feature.label
+        return np.where(rows[feature.column].isna(), np.nan, is_level)
     values = numbers(column(feature.column), rows)
     if feature.points and np.ptp(feature.points[0]) == 1:
         return values - feature.points[0][0]

@@ -30,12 +30,13 @@ class RealFit:
     @property
     def reported(self) -> np.ndarray:
         """Flags the estimates that exist, and have whole cells of patients behind them."""
-        return np.isfinite(self.fit.errors) & [e.reportable for e in self.plan.estimands]
+        reportable = np.array([e.reportable for e in self.plan.estimands], bool)
+        return np.isfinite(self.fit.errors) & reportable
 
     @property
     def answers(self) -> np.ndarray:
         """Flags those of them that the analysis was declared for."""
-        return self.reported & [e.asked for e in self.plan.estimands]
+        return self.reported & np.array([e.asked for e in self.plan.estimands], bool)
 
     @property
     def withholds(self) -> bool:

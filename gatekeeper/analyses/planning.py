@@ -125,6 +125,7 @@ class _Planner:
             )
         for node in (*model.outcomes, *model.factors, *model.offsets, *model.strata):
             self._check_values(node)
+            self._check_parts(node)
         if len(model.outcomes) > 1 and not (self._amounts(model.outcomes[0]) >= 0).all():
             raise self._error(
                 f"`{model.outcomes[0]}` is not a length of time in every row",
@@ -261,9 +262,8 @@ class _Planner:
             for name in names:
                 yield name, cases.terms, shown & [e.term == name for e in estimands], self.cell
             yield " + ".join(names), cases.terms, shown, self.cell
-            for node in (*self.model.outcomes, *self.model.offsets):
-                values = numbers(node, self.rows)[:, None]
-                yield str(node), values, np.array([node.op != "column"]), self.cell
+            if self.kind.outcome == "count":
+                yield str(self.model.outcomes[0]), cases.outcome[:, None], np.array([True]), 2
             if not self.kind.ratio:
                 values = (cases.outcome - cases.offset)[:, None]
                 yield str(self.model.outcomes[0]), values, np.array([True]), 2
@@ -274,10 +274,16 @@ class _Planner:
 
         for name, matrix, shown, cell in suspects():
             if shown.any() and isolates(matrix, shown, self.patients, cell):
-                raise self._error(
-                    f"`{name}` rests on fewer than {self.cell} patients",
-                    "Remove the term, join small groups, or take the logarithm of a skewed column.",
-                )
+                raise self._too_few(name)
+
+    def _check_parts(self, node: Node) -> None:
+        """Refuse any part that picks out a few patients. The model without it can be subtracted."""
+        for part in node.walk():
+            if part.arguments and part.op not in ("C", *BASES):
+                values = numbers(part, self.rows)[:, None]
+                varies = np.isfinite(values).all() and np.ptp(values) > 0
+                if varies and isolates(values, np.array([True]), self.patients, self.cell):
+                    raise self._too_few(str(part))
 
     def _check_values(self, node: Node) -> None:
         if len(pd.unique(labels(node, self.rows))) < 2 and node not in self.model.offsets:
@@ -329,6 +335,12 @@ class _Planner:
 
     def _count(self, rows: np.ndarray) -> int:
         return len(pd.unique(self.patients[rows]))
+
+    def _too_few(self, name: str) -> Unfittable:
+        return self._error(
+            f"`{name}` rests on fewer than {self.cell} patients",
+            "Remove the term, join small groups, or take the logarithm of a skewed column.",
+        )
 
     def _too_many(self, terms: int) -> Unfittable:
         return self._error(

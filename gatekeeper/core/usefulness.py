@@ -77,6 +77,11 @@ class AnalysisResult(Frozen):
     def label(self) -> str:
         return f"{self.kind}: {self.formula}"
 
+    @property
+    def key(self) -> str:
+        """What is printed. One formula may show all its terms or one, of all visits or one."""
+        return f"{self.label} ({len(self.contrasts)} of {self.visits or 'all'})"
+
 
 class TermType(Frozen):
     """Random undeclared estimates of one type, and how many the file gives nearly rightly."""

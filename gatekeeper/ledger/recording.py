@@ -61,7 +61,7 @@ def enter(
         builds_on=reuse.builds_on if reuse else None,
         parts=parts if selected else (),
         copy_sha256=copy_sha256,
-        analyses=tuple(result.label for result in analyses),
+        analyses=tuple(result.key for result in analyses),
         expires=record.expires,
         signoff=policy.signoff,
         reasons=reasons_of(record),

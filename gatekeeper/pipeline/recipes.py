@@ -113,7 +113,8 @@ def steered(
     most = 0 if recipe.unclaimed_budget else most_figures(rows) * 4 // 5
     figures = [_rounded(min(afforded(step), most)) for step in (0, 1)]
     gained = (figures[1] - figures[0]) / (pairs := _for_all_pairs(cohort))
-    step = int(recipe.model == _OWN_MODEL and figures[0] < pairs and gained >= _WORTH_A_STEP)
+    may_step = recipe.model == _OWN_MODEL and not cohort.tables  # it would coarsen histories too
+    step = int(may_step and figures[0] < pairs and gained >= _WORTH_A_STEP)
     changes = {"rows": rows, "figures": figures[step], "regularisation": step}
     return recipe.model_copy(update=changes)
 

@@ -100,6 +100,10 @@ def test_a_prediction_is_the_target(drafted):
         ("formula: 'linear: change ~ exp(age)'", "rests on fewer than 5"),
         ("formula: 'linear: change ~ I(age + (age > 79.5) * (age > 82) / 9) + age'", "rests on"),
         ("formula: 'linear: I(change * (age > 84)) ~ sex'", "rests on fewer than 5"),
+        ("formula: 'linear: I(change + (age > 84)) ~ sex'", "`age > 84` rests on fewer than 5"),
+        ("formula: 'cox: d.time, died ~ sex + strata(I(age > 84))'", "rests on fewer than 5"),
+        ("formula: 'km: d.time, died ~ I(age > 84)'", "rests on fewer than 5"),
+        ("formula: 'km: d.time, died ~ change'", "no finite estimate"),
     ],
 )
 def test_check_names_what_cannot_be_fitted(drafted, entry, cause):

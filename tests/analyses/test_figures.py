@@ -8,6 +8,7 @@ from benchmarks.analyses import made_up
 from gatekeeper.analyses.battery import battery
 from gatekeeper.analyses.figures import aimed_at
 from gatekeeper.core import pooling
+from gatekeeper.core.analysis import Analysis
 from gatekeeper.core.measurement import Finding
 from gatekeeper.core.record import EarlierRelease, History
 from gatekeeper.pipeline.policies import load_policy
@@ -26,6 +27,18 @@ def test_undeclared_logistic_estimates_come_near_the_real_ones():
         return next(np.mean(off <= 1) for name, off, _ in found if name == "logistic")
 
     assert near(choose(drawn, 1500, aimed_at(real, 5, 80), 0)) > 0.9 > 0.7 > near(np.arange(1500))
+
+
+def test_the_battery_takes_the_declared_event_and_not_the_commonest_label():
+    def with_status(rows, others):
+        status = np.where(rows["age"] > 66, "dead", np.resize(others, len(rows)))
+        ended = Analysis(kind="cox", time="d.time", event="end", event_value="dead", exposure="sex")
+        return cohort_of(rows.assign(end=status.astype(object)).drop(columns="age"), ended)
+
+    rows = simulated(600, 0)
+    real, alike = with_status(rows, ["alive"]), with_status(rows, ["alive", "moved"])
+    off = next(off for name, off, _ in battery(real, alike, 5, 0) if name == "cox")
+    assert len(off) and off.max() < 1e-6
 
 
 def test_no_figure_rests_on_a_few_patients_or_is_moved_far_by_one():

@@ -185,6 +185,7 @@ def test_of_many_small_levels_only_the_commonest_are_repeated():
         ("linear: change ~ age", {"age": ROWS["age"].mask(ROWS.index == 7, 9999)}),
         ("linear: change ~ sex", {"change": ROWS["change"].mask(ROWS.index == 7, 9999)}),
         ("linear: change ~ age + d.time", {"d.time": ROWS["age"] + (ROWS.index == 7)}),
+        ("poisson: change ~ sex", {"change": np.append(5000.0, np.arange(299) % 2)}),
     ],
 )
 def test_a_difference_that_is_one_patients_value_is_refused(formula, changes):

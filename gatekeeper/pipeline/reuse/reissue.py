@@ -41,8 +41,10 @@ class Retest(OnCandidate[Retested]):
         answering = self.trial.against_everyone() if self.whole_cohort else self.trial
         if not self.floors:
             from gatekeeper.evaluation.metrics.agreement import analysis_results
+            from gatekeeper.evaluation.weighting import against_bounded
 
-            return Retested(usefulness=Usefulness(analyses=analysis_results(answering)))
+            results = analysis_results(against_bounded(answering))
+            return Retested(usefulness=Usefulness(analyses=results))
         from gatekeeper.evaluation.metrics.floors import floor_findings
         from gatekeeper.evaluation.metrics.usefulness import describe
 
@@ -162,9 +164,9 @@ def _new_figures(chosen: Reusing, usefulness: Usefulness) -> int:
     printed: set[str] = set()
     if not (reuse.departed or reuse.opted_out or any(part.changed for part in reuse.parts)):
         if len(reuse.parts) == 1:  # an extension's are of its newcomers
-            printed.update(result.label for result in then)
+            printed.update(result.key for result in then)
         for run in chosen.file.inputs.known.runs.values():
             if run.facts.builds_on == chosen.builds_on and run.counts_as_release:
                 printed.update(run.facts.analyses)
     new = (found for found in usefulness.analyses if found not in then)
-    return sum(len(found.contrasts) for found in new if found.label not in printed)
+    return sum(len(found.contrasts) for found in new if found.key not in printed)
