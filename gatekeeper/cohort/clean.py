@@ -134,7 +134,7 @@ def _learn_labels(labels: pd.Series, owners: np.ndarray, column: Column, cell: i
     if column.type == "boolean" or len(pd.unique(owners[rare])) < cell:
         return Domain(categories=tuple(common))
     coded = bool(common) and all(label.lstrip("-").isdigit() for label in holders.index)
-    if coded and rare.mean() <= _NEGLIGIBLE:
+    if coded and not column.says_what and rare.mean() <= _NEGLIGIBLE:
         return Domain(categories=tuple(common))
     return Domain(categories=(*common, POOLED))
 

@@ -5,7 +5,7 @@ its owner by position. A row's owner is its patient, or a row of another table, 
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,6 +56,16 @@ class Layout(Frozen):
     @property
     def time_bounds(self) -> list[Bound]:
         return [r for r in self.history_rules if isinstance(r, Bound) and r.column == self.time]
+
+    def saying_what(self, names: Collection[str | None]) -> "Layout":
+        """Mark these columns, so that no rare code of theirs passes for a common one."""
+        schema = self.table_schema
+        columns = tuple(
+            c.model_copy(update={"says_what": True}) if c.name in names else c
+            for c in schema.columns
+        )
+        schema = schema.model_copy(update={"columns": columns})
+        return self.model_copy(update={"table_schema": schema})
 
     def time_limits(self, side: str) -> tuple[str, ...]:
         """The columns that bound the time on one side, `after` or `until`, without their tables."""

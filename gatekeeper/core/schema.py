@@ -55,6 +55,7 @@ class Column(Frozen):
     period: Period | None = None  # of a coarsened date, which is always the start of one
     forms: tuple[Form, ...] = ()  # of the mixed column whose first number this is
     summary: Summary | None = None  # set for a column that is attacked but not released
+    says_what: bool = False  # its label gives the row's other cells their meaning, as a test's does
 
     @property
     def is_categorical(self) -> bool:

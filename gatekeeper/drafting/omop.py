@@ -1,5 +1,6 @@
 """A request for an OMOP CDM: linked tables whose roles, links and rules the CDM itself gives."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,11 +25,12 @@ from gatekeeper.drafting.compose import Choices, Draft, settle
 from gatekeeper.drafting.linked import completed
 from gatekeeper.drafting.propose.roles import Suggestion
 from gatekeeper.formats.parse import name_columns
-from gatekeeper.formats.reading.cells import Cells
+from gatekeeper.formats.reading.cells import Cells, counted
 from gatekeeper.formats.reading.labels import MISSING
 from gatekeeper.formats.reading.sources import read_sheet
 
 _VOCABULARY = ("concept", "concept_ancestor")
+_NO_END = r"9999.*|\d\d?\D\d\d?\D9999.*"
 _SENSITIVE = ("condition_concept_id", "cause_concept_id")
 
 
@@ -62,7 +64,7 @@ def compose_omop(
     if vocabulary and "concept" not in words:
         raise InputError(f"{vocabulary} has no table `concept`.", "Correct --vocabulary.")
     omop = Omop.model_validate(
-        {name: words.get(name) for name in _VOCABULARY}
+        {name: words[name] for name in _VOCABULARY if name in words and _has_bytes(words[name])}
         | {
             "version": version,
             "left_out": sorted(set(sources) - {*found, *cdm.DERIVED, *_VOCABULARY}),
@@ -126,9 +128,13 @@ def _tables_in(place: Source, database: str | None) -> dict[str, Source]:
     return sources
 
 
+def _has_bytes(source: Source) -> bool:
+    return not source.path or Path(source.path).stat().st_size > 0
+
+
 def _read(name: str, source: Source) -> _Found | None:
     """Return a table's columns as text, or None if it has no rows."""
-    if source.path and not Path(source.path).stat().st_size:
+    if not _has_bytes(source):
         return None
     fields = cdm.fields_of(name, "5.3") | cdm.fields_of(name, "5.4")
     with naming(name):
@@ -157,11 +163,20 @@ def _problems(
         if name not in known
     ]
     return unknown + [
-        cdm.missing_field(name, field, len(next(iter(table.columns.values())).codes))
-        for name, table in found.items()
-        for field in cdm.fields_of(name, version).values()
-        if field.required and field.name not in table.columns
+        problem for name, table in found.items() for problem in _unusable(name, table, version)
     ]
+
+
+def _unusable(name: str, table: _Found, version: str) -> Iterator[Problem]:
+    for field in cdm.fields_of(name, version).values():
+        cells = table.columns.get(field.name)
+        if cells is None and field.required:
+            yield cdm.missing_field(name, field, len(next(iter(table.columns.values())).codes))
+        elif cells is not None and field.required and field.name.endswith("_end_date"):
+            rows = counted(count := int(cells.matches(_NO_END)[cells.codes].sum()), "row")
+            cause = f"Table `{name}`: `{field.name}` lies in the year 9999 in {rows}."
+            if count:
+                yield Problem(cause=cause, fix="Give what has not ended the date of the export.")
 
 
 def _by_visit(table: str, found: dict[str, _Found]) -> bool:

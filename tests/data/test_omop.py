@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import frictionless
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy
 
@@ -14,8 +16,12 @@ from gatekeeper.cohort.linked.writing import released_tables
 from gatekeeper.cohort.omop.fields import MODELLED, fields_of, span_of
 from gatekeeper.cohort.omop.release import as_cdm
 from gatekeeper.core.errors import GatekeeperError
+from gatekeeper.core.schema import POOLED
 from gatekeeper.demo.cdm import CONCEPT_IDS, simulate_cdm, write_cdm
+from gatekeeper.evaluation.attacks.rare_values import RealValues
+from gatekeeper.evaluation.trial import Split
 from gatekeeper.formats.documents import load_request
+from gatekeeper.synthesis.histories import TrainingHistories
 from tests.commands import QUICK, edited, gatekeeper, text_of, trial_site
 
 pytestmark = pytest.mark.usefixtures("unsteered")
@@ -168,6 +174,22 @@ def as_parquet(folder, monkeypatch):
     return [folder]
 
 
+def with_decimal_ids(folder, monkeypatch):
+    """As Spark writes Oracle's NUMBER."""
+    folder.mkdir()
+    for name, rows in SMALL.items():
+        table = pa.Table.from_pandas(rows, preserve_index=False)
+        ids = (
+            [] if name.startswith("concept") else rows.filter(regex="_id$").select_dtypes("number")
+        )
+        types = dict.fromkeys(ids, pa.decimal128(38, 10))
+        schema = pa.schema(
+            (field.name, types.get(field.name, field.type)) for field in table.schema
+        )
+        pq.write_table(table.cast(schema), folder / f"{name}.parquet")
+    return [folder]
+
+
 def as_schema(folder, monkeypatch):
     url = os.environ.get("GATEKEEPER_TEST_DATABASE_URL", f"sqlite:///{folder}.db")
     schema = "main" if url.startswith("sqlite") else "gatekeeper_test_cdm"
@@ -197,7 +219,7 @@ def plain(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("stored", [as_parquet, as_schema, with_athena])
+@pytest.mark.parametrize("stored", [as_parquet, with_decimal_ids, as_schema, with_athena])
 def test_every_way_to_store_it_gives_the_same_cdm(stored, plain, tmp_path, monkeypatch):
     cdm, *flags = stored(tmp_path / "cdm", monkeypatch)
     made = passed_through(draft(cdm, tmp_path, *flags))
@@ -253,3 +275,49 @@ def test_an_absent_field_and_a_source_value_are_refused(plain, tmp_path):
         request.read_text().replace(f"drug_source_value: {drop}", f"drug_source_value: {keep}")
     )
     assert "`drug_source_value` cannot leave" in gatekeeper("check", request, code=2).text
+
+
+def test_a_few_rare_tests_do_not_pass_for_the_commonest_one(tmp_path):
+    tables = simulate_cdm(500, 1)
+    tests = tables["measurement"]
+    rare = tests[tests["visit_occurrence_id"] > 0].drop_duplicates("person_id").index[:6]
+    tests.loc[rare, "measurement_concept_id"] = range(7001, 7007)
+    cohort = read_extract(draft(saved(tmp_path / "cdm", tables), tmp_path)).cohort
+    table, rows = cohort.table("measurement"), cohort.rows["measurement"]
+    cleaned = TrainingHistories(cohort, 5, "quick").cleaned(table, rows)[table.kind]
+    assert len(rows) > 600 and list(cleaned[rows[table.kind].str.len() == 4]) == [POOLED] * 6
+
+
+def test_an_ancestor_that_equals_a_real_key_is_no_leak(plain, tmp_path):
+    cohort, ancestor = read_extract(load_request(plain / "request.yaml")).cohort, "Neuropathy"
+    table, rows = cohort.table("condition_occurrence"), cohort.rows["condition_occurrence"]
+    keys = frozenset([str(CONCEPT_IDS[ancestor]), "4711"])
+    settings = {"smallest_cell": 5, "seed": 0, "scratch": tmp_path, "identifiers": keys}
+    split = Split(cohort=cohort, held_out=None, schema=cohort.schema, **settings)
+    schema = table.own_schema.model_copy(update={"columns": (table.own_schema.column(table.kind),)})
+    real = RealValues(rows[[table.kind]], rows[" patient"].to_numpy(), schema, split, None)
+    shown = pd.DataFrame({table.kind: [*keys]})
+    assert real.shown_in(shown, shown.index.to_numpy()).value == 1
+
+
+def test_an_exports_empty_and_stray_files_do_no_harm(tmp_path):
+    cdm = saved(tmp_path / "cdm", SMALL | {"concept_ancestor": SMALL["concept_ancestor"][:0]})
+    for name in ("SECRET_1956_optout.txt", "note.csv"):
+        (cdm / name).write_text("")
+    made = passed_through(draft(cdm, tmp_path))
+    assert len(made["drug_era"]) and made["cdm_source"]["source_description"][0].endswith(": note.")
+    (cdm / "concept.csv").write_text("")
+    assert draft(cdm, tmp_path).omop.concept is None
+
+
+def test_what_could_never_be_written_is_refused_at_once(tmp_path):
+    visits = SMALL["visit_occurrence"]
+    details = visits[:3].rename(columns=lambda name: name.replace("visit_", "visit_detail_"))
+    details = details.assign(visit_detail_id=[1, 2, 3], visit_occurrence_id=0)
+    ongoing = visits.assign(visit_end_date=["9999-12-31", *visits["visit_end_date"][1:]])
+    for changed, cause in (
+        ({"visit_occurrence": ongoing}, "`visit_end_date` lies in the year 9999 in 1 row"),
+        ({"visit_detail": details}, "`visit_occurrence_id` names no released visit in 3 rows"),
+    ):
+        cdm = saved(tmp_path / "cdm", SMALL | changed)
+        assert cause in gatekeeper("init", cdm, "--omop", "-o", tmp_path / "r", code=2).text

@@ -77,7 +77,7 @@ def _with_columns(cohort: Cohort, table: Layout, requests: Mapping[str, Request]
     )
     kind = said.kind_column if said.kind_column in labels else _kind(table, rows, labels)
     parents = {n: code_parents(rows[n], way) for n, way in hierarchies.items() if n in others}
-    return table.model_copy(update={"kind": kind, "code_parents": parents})
+    return table.model_copy(update={"kind": kind, "code_parents": parents}).saying_what([kind])
 
 
 def _with_rules(cohort: Cohort, table: Layout, requests: Mapping[str, Request]) -> Layout:

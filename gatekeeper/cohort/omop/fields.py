@@ -83,6 +83,11 @@ _FIELDS = {
 }
 DERIVED = ("condition_era", "drug_era", "cdm_source")
 MODELLED = tuple(name for name in _FIELDS if name not in DERIVED)
+# The CDM's other tables. Any further name is the hospital's own text, and stays there.
+OTHERS = """attribute_definition care_site cohort cohort_definition concept_class
+    concept_relationship concept_synonym cost domain dose_era drug_strength episode episode_event
+    fact_relationship location metadata note note_nlp payer_plan_period provider relationship
+    source_to_concept_map specimen vocabulary"""
 
 # The first pattern that fits a field's name gives its type.
 _TYPES: dict[str, ColumnType] = {
@@ -166,6 +171,10 @@ def misfits(request: Request, read: Mapping[str, pd.DataFrame]) -> Iterator[Prob
         fields = fields_of(cdm_name(name), request.omop.version)
         yield from _unfit_fields(cdm_name(name), read[name], fields, released)
         yield from _broken_keys(cdm_name(name), read[name], persons)
+    if (details := request.tables.get("visit_detail")) and details.link.to != VISITS:
+        rows = counted(len(read["visit_detail"]), "row")
+        cause = f"The required field `{VISIT_ID}` names no released visit in {rows}"
+        yield _about("visit_detail", cause, "Fill it in, or pass `--drop visit_detail` to `init`")
 
 
 def missing_field(table: str, field: Field, rows: int) -> Problem:

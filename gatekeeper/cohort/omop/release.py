@@ -78,12 +78,13 @@ def _derived(
                 rows = rows.assign(concept=ingredients).explode("concept")
             names = [cdm.concept_of(era), *cdm.span_of(era), f"{table}_count", "gap_days"]
             yield era, _eras(rows).set_axis([PATIENT, *names], axis=1)
+    left_out = [name for name in (*cdm.MODELLED, *cdm.OTHERS.split()) if name in omop.left_out]
     source = {
         "cdm_source_name": "Synthetic patient data",
         "cdm_source_abbreviation": "synthetic",
         "cdm_holder": "See report.pdf",
         "source_description": "No row describes a real patient."
-        + f" Left out: {' '.join(omop.left_out)}." * bool(omop.left_out),
+        + f" Left out: {' '.join(left_out)}." * bool(left_out),
         "source_release_date": whole["start"].max(),
         "cdm_release_date": whole["start"].max(),
         "cdm_version": f"v{omop.version}",

@@ -39,7 +39,8 @@ def with_vocabulary(cohort: Cohort, omop: Omop) -> tuple[Cohort, Vocabulary]:
     tables = []
     for table in cohort.tables:
         parents = dict.fromkeys(coded[table.name], vocabulary.parents) if vocabulary.parents else {}
-        tables.append(table.model_copy(update={"code_parents": parents | table.code_parents}))
+        marked = table.saying_what(coded[table.name])
+        tables.append(marked.model_copy(update={"code_parents": parents | table.code_parents}))
     return Cohort(tuple(tables), cohort.rows), vocabulary
 
 
@@ -63,7 +64,7 @@ def _read(omop: Omop, used: set[str]) -> Vocabulary:
     concepts = _select(omop.concept, _CONCEPT, used | above)
     concepts = concepts.drop_duplicates("concept_id").set_index("concept_id")
     names = {id: name for id, name in concepts["concept_name"].items() if name}
-    if not omop.concept_ancestor:
+    if pairs.empty:
         return Vocabulary(names)
     below = pairs["ancestor_concept_id"].value_counts()
     pairs = pd.concat([pairs, _select(omop.concept_ancestor, _ANCESTOR, above)], ignore_index=True)

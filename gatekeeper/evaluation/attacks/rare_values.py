@@ -62,6 +62,7 @@ class RealValues:
     ) -> None:
         self._schema, self._cell = schema, split.smallest_cell
         self._identifiers = split.cached(_identifiers)
+        self._broader = split.cached(_broader_codes)
         self._held = held_values(rows, patients, self._cell, schema, released)
         self._ranges = {}
         for name in (column.name for column in schema.columns if not column.is_categorical):
@@ -76,7 +77,7 @@ class RealValues:
             cells, held = rows[column.name], self._held[column.name]
             flagged = held.pointing(cells, counted)
             if column.is_categorical:
-                flagged |= self._identifiers.among_labels(cells, held.usual)
+                flagged |= self._identifiers.among_labels(cells, held.usual.append(self._broader))
             else:
                 numbers, (low, high) = as_numbers(cells), self._ranges[column.name]
                 if not column.is_temporal:
@@ -123,6 +124,12 @@ def _range(cells: pd.Series, patients: np.ndarray, cell: int) -> tuple[float, fl
     if len(each) < cell:
         return np.inf, -np.inf
     return np.sort(each["min"])[cell - 1], np.sort(each["max"])[-cell]
+
+
+def _broader_codes(split: Split) -> pd.Index:
+    """They come from a hierarchy and not from a patient, whichever key they happen to equal."""
+    ways = (way for table in split.cohort.tables for way in table.code_parents.values())
+    return pd.Index({parent for way in ways for parent in way.values()}, dtype=object)
 
 
 def _identifiers(split: Split) -> Identifiers:

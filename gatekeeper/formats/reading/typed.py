@@ -46,7 +46,9 @@ def spelled(value: object) -> str:
     if isinstance(value, float):
         # Fifteen digits leave out the noise of binary arithmetic, as in 0.30000000000000004.
         return EXACT + (f"{value + 0.0:.0f}" if value.is_integer() else f"{value:.15g}")
-    if isinstance(value, int | Decimal | date):
+    if isinstance(value, Decimal):
+        return f"{EXACT}{value:f}"
+    if isinstance(value, int | date):
         return f"{EXACT}{value}"
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
