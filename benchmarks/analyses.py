@@ -6,19 +6,22 @@ declared: a run with formulas of every kind, and the published Cox coefficients.
 coverage: made-up cohorts with known effects, and the recipient's corrected intervals. It makes
   and chooses the rows in this process, without the gate.
 tracing: runs on made-up cohorts, against an attacker who knows their population.
+cost: the processor time of a run, over that of the same run without any choice of rows.
 
 Files are analysed with statsmodels and lifelines, and none of the product's coding.
 """
 
 import json
+import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
 from functools import partial
 from io import StringIO
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -40,6 +43,7 @@ from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.evaluation.metrics.agreement import analysis_results
 from gatekeeper.evaluation.metrics.usefulness.undeclared import undeclared
 from gatekeeper.evaluation.trial import Split, Trial
+from gatekeeper.pipeline import plan
 from gatekeeper.synthesis.recipe import Recipe
 from gatekeeper.synthesis.synthesise import Synthetic, TrainingSet, synthesise
 
@@ -283,9 +287,20 @@ def traced(real: pd.DataFrame, file: pd.DataFrame, figures: int, columns: int) -
     return round(roc_auc_score(np.arange(len(scores)) < len(inside), scores), 3)
 
 
+def cost(run: Callable[[], tuple[Record, Any]]) -> dict[str, Any]:
+    def timed() -> tuple[float, dict[str, Any]]:
+        started, (record, _) = sum(os.times()[:4]), run()
+        return sum(os.times()[:4]) - started, summary(record)
+
+    seconds, chosen = timed()  # first, so that it pays for the imports
+    with patch.object(plan, "figures_afforded", lambda *_: 0):
+        without, plain = timed()
+    return {"ratio": round(seconds / without, 2), "chosen": chosen, "plain": plain}
+
+
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("part", choices=["undeclared", "declared", "coverage", "tracing"])
+    parser.add_argument("part", choices=["undeclared", "declared", "coverage", "tracing", "cost"])
     parser.add_argument("names", nargs="*", help="tables, or cohort sizes; default: all")
     parser.add_argument("--models", help="default: all")
     parser.add_argument("--effort", default="standard")
@@ -300,7 +315,7 @@ def main() -> None:
         found = pd.DataFrame(covered(seed, 600, 20) for seed in range(options.cohorts)).mean()
         save("analyses", f"coverage, {options.cohorts} cohorts", found.round(3).to_dict())
         return
-    everything = {"undeclared": set(TABLES) - {"pbc"}, "declared": DECLARED}
+    everything = {"undeclared": set(TABLES) - {"pbc"}, "declared": DECLARED, "cost": ["aids"]}
     with workshop(options.keep) as place:
         for name in names or sorted(everything.get(part, ("500", "2000", "20000"))):
             for seed in range(options.seeds):
@@ -311,7 +326,8 @@ def main() -> None:
 
 def measure(name: str, seed: int, place: Path, options: Any) -> dict[str, Any]:
     if options.part == "tracing":
-        real, flags = made_up(int(name), seed, 14), ["--target", "relapsed"]
+        markers = min(int(name) // 140, 14)  # a small cohort is released only if it is narrow
+        real, flags = made_up(int(name), seed, markers), ["--target", "relapsed"]
     elif options.part == "declared":
         real = as_published(name, table(name, options.data))
         flags = [word for text in DECLARED[name] for word in ("--analysis", text)]
@@ -319,12 +335,14 @@ def measure(name: str, seed: int, place: Path, options: Any) -> dict[str, Any]:
         real, flags = table(name, options.data), ["--target", TABLES[name][1]]
     if options.file:
         return within_one_error(real, pd.read_csv(options.file), TABLES[name][2], options.battery)
+    if options.part == "cost":
+        return cost(partial(released, real, flags, place, options, seed))
     record, file = released(real, flags, place, options, seed)
     found = summary(record)
     if file is None:
         return found
     if options.part == "tracing":
-        return found | {"outside": traced(real, file, max(found["figures"], 20), 14)}
+        return found | {"outside": traced(real, file, max(found["figures"], 20), markers)}
     if options.part == "declared":
         return found | declared(name, real, file)
     return found | within_one_error(real, file, TABLES[name][2], options.battery)

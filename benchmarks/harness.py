@@ -84,4 +84,6 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 def workshop(keep: Path | None) -> contextlib.AbstractContextManager[Any]:
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
     return contextlib.nullcontext(keep) if keep else tempfile.TemporaryDirectory()
