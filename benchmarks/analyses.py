@@ -255,7 +255,7 @@ def covered(seed: int, patients: int, figures: int) -> dict[str, float]:
     drawn = synthesise(recipe, TrainingSet(cohort.of(np.arange(patients * 4 // 5)), CELL), seed)
     assert drawn.drawn
     aims = aimed_at(cohort, CELL, figures * 5 // 4)
-    file = Synthetic(drawn.drawn, 0, 0).steered(patients, aims, seed).cohort
+    file = Synthetic(drawn.drawn(), 0, 0).steered(patients, aims, seed).cohort
     everything, nobody = cohort_of(rows, *models), np.full(patients, False)
     settings = {"smallest_cell": CELL, "seed": seed, "scratch": Path()}
     split = Split(cohort=everything, held_out=nobody, schema=everything.schema, **settings)

@@ -7,8 +7,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
 from typing import TypeVar
 
 import psutil
@@ -24,22 +23,33 @@ T = TypeVar("T")
 Execute = Callable[[bytes], str]  # from a pickled step to its result as JSON
 
 
-@dataclass(frozen=True)
 class Pool:
-    work: Workspace
-    execute: Execute
-    threads: ThreadPoolExecutor
+    def __init__(self, work: Workspace, options: Options) -> None:
+        self.work, self._options, self._workers = work, options, ExitStack()
+        # Each thread only waits for a worker, so a cluster can have every step at once.
+        self._threads = ThreadPoolExecutor(64 if options.scheduler else options.worker_count())
+        self.clear()
+
+    def clear(self) -> None:
+        """End the workers, and so free their memory. A further step starts new ones."""
+        self._workers.close()
+        workers = cluster.workers if self._options.scheduler else _local
+        self._execute = self._workers.enter_context(workers(self.work, self._options))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._workers.close()
 
     def start(self, step: Step[T]) -> Future[Result[T]]:
         """Start a step, or answer from `work` if it is already done."""
-        return self.threads.submit(self._resume_or_execute, step)
+        return self._threads.submit(self._resume_or_execute, step)
 
     def _resume_or_execute(self, step: Step[T]) -> Result[T]:
         path = self.work.result(step.key)
         finished = read_if_whole(path, step.result_type)
         if finished and finished.value is not None and step.is_intact(finished.value):
             return finished
-        answer = self.execute(pickle.dumps(step))
+        answer = self._execute(pickle.dumps(step))
         result = step.result_type.model_validate_json(answer)
         if result.disk_full:  # no fault of the candidate's, so not held against it
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.work.folder))
@@ -48,16 +58,8 @@ class Pool:
         return result
 
 
-@contextmanager
-def open_pool(work: Workspace, options: Options) -> Iterator[Pool]:
-    workers = cluster.workers if options.scheduler else _local
-    with workers(work, options) as execute:
-        # Each thread only waits for a worker, so a cluster can have every step at once.
-        threads = ThreadPoolExecutor(64 if options.scheduler else options.worker_count())
-        try:
-            yield Pool(work, execute, threads)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+def open_pool(work: Workspace, options: Options) -> closing[Pool]:
+    return closing(Pool(work, options))
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from typing import Any
 from gatekeeper.core.decision import decide, reached_caps
 from gatekeeper.core.errors import GatekeeperError, InputError, explain
 from gatekeeper.core.record import Candidate, Control, Ranking, Record
+from gatekeeper.core.usefulness import Usefulness
 from gatekeeper.execution.options import Options
 from gatekeeper.execution.pool import open_pool
 from gatekeeper.execution.step import Result
@@ -204,13 +205,12 @@ def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Liste
         shown = decision.selected or nearest_miss(conclusion.candidates, decision.assessments)
         if shown is None:
             raise _every_model_failed(conclusion.candidates)
-        baseline = pool.start(Baseline(context=context))
-        charts = runner.describe(shown)
+        baseline, charts = _describe(runner, shown)
         if options.keep_work:
             runner.show_released_rows(shown)
         results: dict[str, Result[Any]] = {
             "control": control.result(),
-            "baseline": baseline.result(),
+            "baseline": baseline,
             "charts": charts,
         }
     for what, result in results.items():
@@ -219,7 +219,7 @@ def _try_candidates(inputs: Inputs, plan: Plan, work: Workspace, listener: Liste
     seconds = {what: result.seconds for what, result in results.items()}
     return replace(
         conclusion,
-        baseline=baseline.result().value or (),
+        baseline=baseline.value or (),
         shown=shown,
         usefulness=charts.value,
         seconds=seconds | {"total": round(time.monotonic() - started, 2)},
@@ -259,11 +259,20 @@ def _select(
             return conclusion
         if runner.choose_for_all(name, policy):
             continue  # those rows may have sounded an alarm
+        _describe(runner, name)  # the workers' last task, since writing needs their memory
+        runner.pool.clear()
         chosen = runner.candidate(name)
         checked = write_and_check(inputs, runner.pool.work, chosen, *runner.rows_to_release(name))
         if isinstance(checked, Approved):
             return replace(conclusion, approved=checked)
         runner.overrule(name, checked)
+
+
+def _describe(runner: CandidateRunner, name: str) -> tuple[Result[Any], Result[Usefulness]]:
+    """Return the real rows' own metrics, and the candidate's figures for the report."""
+    baseline = runner.pool.start(Baseline(context=runner.context))
+    charts = runner.describe(name)
+    return baseline.result(), charts
 
 
 def _refuse_untried(inputs: Inputs, plan: Plan) -> Conclusion:

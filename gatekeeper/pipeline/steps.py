@@ -89,7 +89,7 @@ class Fit(Step[Made]):
         work, name = self.context.work, self.recipe.name
         return Made(
             digest=write_cohort(made.cohort, work.candidate(name)),
-            drawn=write_cohort(made.drawn, work.drawn(name)) if made.drawn else None,
+            drawn=write_cohort(made.drawn(), work.drawn(name)) if made.drawn else None,
             rows=made.cohort.patient_count,
             changed_cells=made.changed_cells,
             rule_breaks=made.rule_breaks,

@@ -44,6 +44,8 @@ class ChooseForAll(OnCandidate[Chosen]):
         drawn = Synthetic(read_cohort(work.drawn(name), split.cohort.tables, self.drawn), 0, 0)
         aims = aimed_at(split.cohort, cell, figures)
         made = drawn.steered(trial.synthetic.patient_count, aims, self.context.seed)
+        made = replace(made, drawn=None)
+        del drawn
         final = replace(trial, synthetic=made.cohort)
         findings = list(with_linked_rows(measured(final, _ALARMS), final))
         if any(analysis.required for analysis in split.schema.analyses):

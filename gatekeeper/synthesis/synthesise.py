@@ -5,8 +5,9 @@ repeats it on other patients repeats the whole recipe.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,8 @@ class Synthetic:
     cohort: Cohort
     changed_cells: int
     rule_breaks: int
-    drawn: Cohort | None = None  # where these patients were chosen: they, and then the others
+    # Where these patients were chosen, it gives them and then the others.
+    drawn: Callable[[], Cohort] | None = None
 
     def steered(self, wanted: int, aims: Aims, seed: int) -> "Synthetic":
         """Keep `wanted` of these patients, chosen to meet the aims."""
@@ -102,7 +104,7 @@ class Synthetic:
             changed_cells=math.ceil(self.changed_cells * wanted / self.cohort.patient_count),
             rule_breaks=clinical.violations(kept.records, kept.schema, main.rules)
             + rule_breaks(kept),
-            drawn=self.cohort.of(np.concatenate([chosen, spare])),
+            drawn=partial(self.cohort.of, np.concatenate([chosen, spare])),
         )
 
 

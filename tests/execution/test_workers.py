@@ -55,6 +55,15 @@ def test_steps_that_do_not_fit_side_by_side_take_turns(work, monkeypatch):
     assert len({path.name.partition("-")[2] for path in work.scratch.glob("done?-*")}) == 1
 
 
+def test_a_cleared_pool_holds_no_worker_until_the_next_step(work):
+    with open_pool(work, Options(workers=1)) as pool:
+        assert pool.start(Do(code="open(f'pid-{os.getpid()}', 'w').close()")).result().value
+        (noted,) = work.scratch.glob("pid-*")
+        pool.clear()
+        assert not psutil.pid_exists(int(noted.name.removeprefix("pid-")))
+        assert pool.start(Do(code="pass")).result().value
+
+
 def test_a_full_disk_stops_the_run_instead_of_costing_a_candidate(work):
     with open_pool(work, Options(workers=1)) as pool, pytest.raises(OSError, match="No space"):
         pool.start(Do(code="raise OSError(errno.ENOSPC, 'full')")).result()
