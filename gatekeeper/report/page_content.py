@@ -1,6 +1,7 @@
 """The record, arranged as the pages read it. Nothing is decided here."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.core.advice import Advice, advice_on, circumstances_of
@@ -194,14 +195,27 @@ def plotted(spreads: Sequence[Distribution]) -> list[Distribution]:
 
 def worded(spread: Distribution, record: Record) -> Distribution:
     """Put the codebook's label before each code that has one, such as an OMOP concept's name."""
+    labels = _labels(record, lambda name: name == spread.column or f": {name}, " in spread.column)
+    categories = tuple(labels.get(code, code) for code in spread.categories)
+    return spread.model_copy(update={"categories": categories})
+
+
+def titled(column: str, record: Record) -> str:
+    """Name the concept that a history's summary is about."""
+
+    def named(found: re.Match[str]) -> str:
+        return _labels(record, lambda name: name.endswith("_concept_id")).get(found[0], found[0])
+
+    return re.sub(r"(?<=: )\d+(?=[ ,])", named, column, count=1)
+
+
+def _labels(record: Record, wanted: Callable[[str], bool]) -> dict[str, str]:
     resources = record.codebook.package.resources if record.codebook else ()
-    labels = {
+    return {
         str(code.value): f"{code.label} ({code.value})"
         for resource in resources
         for field in resource.table_schema.fields
-        if field.name == spread.column or f": {field.name}, " in spread.column  # or its summary
+        if wanted(field.name)
         for code in field.categories or field.value_labels or ()
         if code.label and not code.source_code
     }
-    categories = tuple(labels.get(code, code) for code in spread.categories)
-    return spread.model_copy(update={"categories": categories})

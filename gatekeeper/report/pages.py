@@ -99,6 +99,7 @@ def environment(
         component_map=plots.component_map,
         heatmap=plots.heatmap,
         worded=page_content.worded,
+        titled=page_content.titled,
         most_categories=plots.MOST_CATEGORIES,
         table_one_size=(TABLE_ONE_COLUMNS, TABLE_ONE_LEVELS),
         released_roles=RELEASED_ROLES,

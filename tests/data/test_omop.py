@@ -124,6 +124,7 @@ def test_concepts_keep_their_meaning_and_are_named(released):
     assert conditions - {0} == {CONCEPT_IDS[name] for name in common}
     report = text_of(released.folder / "report.pdf")
     assert "= Neuropathy" in report and "FEMALE (8532)" in report
+    assert "Hypertension (2000000001), rows" in report
     assert "Hereditary" not in (released.folder / "datapackage.json").read_text()
 
 

@@ -63,15 +63,18 @@ def find_rules(cohort: Cohort) -> dict[str, tuple[HistoryRule, ...]]:
 
 def unkept_rules(real: Cohort, made: Cohort) -> Iterator[UnkeptRule]:
     """Yield each rule that the real histories keep, the request lacks and `made` breaks."""
-    real = sampled(real)
-    for name, found in find_rules(real).items():
+    sample = sampled(real)
+    for name, found in find_rules(sample).items():
         table, rules = real.table(name), list(found)
         for side in ("after", "until") if table.time else ():
-            rules += time_bounds(real, table, side)
+            rules += time_bounds(sample, table, side)
         for rule in (rule for rule in rules if rule not in table.history_rules):
             broken = breach(made, table, rule)
-            if broken.rows.sum() > 2 * _exceptions(real, table, rule) * len(broken.rows):
-                yield UnkeptRule(table=name, form=rule.form, patients=len(broken.patients(made)))
+            if broken.rows.any():
+                usual = _exceptions(real, table, rule)  # among all the patients
+                if usual <= 2 * _MOST_EXCEPTIONS and broken.rows.mean() > 2 * usual:
+                    patients = len(broken.patients(made))
+                    yield UnkeptRule(table=name, form=rule.form, patients=patients)
 
 
 def time_bounds(sample: Cohort, table: Layout, side: str) -> list[HistoryRule]:
