@@ -15,7 +15,7 @@ import yaml
 from gatekeeper.cohort.cohort import Cohort
 from gatekeeper.core.measurement import Finding
 from gatekeeper.demo.falls import simulate
-from gatekeeper.evaluation.attacks import findings
+from gatekeeper.evaluation.attacks import alarms, findings
 from gatekeeper.pipeline import last_check, steps
 from gatekeeper.pipeline.candidates import CandidateRunner
 from gatekeeper.synthesis.synthesise import Synthetic
@@ -104,8 +104,10 @@ def test_a_crashed_measurement_does_not_pass(here, monkeypatch):
 def test_an_undecided_alarm_on_the_final_rows_needs_rehearsals(here, monkeypatch):
     undecided = Finding(rule="outliers", lower=1.7, value=6.9, upper=68)
     monkeypatch.setitem(findings._MEASURES, "outliers", lambda *_: undecided)
-    monkeypatch.setattr(steps, "synthesise", crash)
-    assert refusal(here)["outliers"] == "inconclusive"
+    monkeypatch.setattr(alarms, "pooled", lambda _: undecided)
+    monkeypatch.setattr(steps, "synthesise", crash)  # the stored rehearsals have measured it
+    missed = refusal(here)
+    assert missed["outliers"] == "inconclusive" and "membership" not in missed
 
 
 def test_a_real_id_in_the_written_bytes_is_found(here, monkeypatch):
