@@ -206,9 +206,10 @@ def declared(name: str, real: pd.DataFrame, file: pd.DataFrame) -> dict[str, Any
     bounds, worst = real.get("wtkg", pd.Series([0])), {}
     for text in DECLARED[name]:
         truth, found = (recipients_fit(text, rows, bounds) for rows in (real, file))
-        worst[text.split(":")[0]] = round(
-            ((found.value - truth.value) / truth.error).abs().max(), 3
-        )
+        off = ((found.value - truth.value) / truth.error).abs()
+        if "bs(" in text:  # a few patients' coefficient, which the product neither shows nor meets
+            worst["spline_tail"] = round(off.pop(off.index[-1]), 3)
+        worst[text.split(":")[0]] = round(off.max(), 3)
     if name in PUBLISHED:
         nearest = [(truth.value - value).abs().idxmin() for value in PUBLISHED[name]]
         off = (found.value[nearest] - PUBLISHED[name]) / truth.error[nearest]
@@ -270,6 +271,9 @@ def covered(seed: int, patients: int, figures: int) -> dict[str, float]:
         )
         key = "declared" if is_declared else f"undeclared {result.kind}"
         found[key] = float(abs(estimate.value - 0.4) <= reach)
+        if is_declared:
+            real = result.contrasts[0].real
+            found["the real rows"] = float(real.lower <= 0.4 <= real.upper)
     return found
 
 
@@ -312,7 +316,8 @@ def main() -> None:
     options = parser.parse_args()
     part, names = options.part, options.names
     if part == "coverage":
-        found = pd.DataFrame(covered(seed, 600, 20) for seed in range(options.cohorts)).mean()
+        seeds = range(1000, 1000 + options.cohorts)  # none of those that the factor was chosen on
+        found = pd.DataFrame(covered(seed, 600, 20) for seed in seeds).mean()
         save("analyses", f"coverage, {options.cohorts} cohorts", found.round(3).to_dict())
         return
     everything = {"undeclared": set(TABLES) - {"pbc"}, "declared": DECLARED, "cost": ["aids"]}
@@ -326,8 +331,9 @@ def main() -> None:
 
 def measure(name: str, seed: int, place: Path, options: Any) -> dict[str, Any]:
     if options.part == "tracing":
-        markers = min(int(name) // 140, 14)  # a small cohort is released only if it is narrow
-        real, flags = made_up(int(name), seed, markers), ["--target", "relapsed"]
+        # A small cohort is released only if it is narrow, and its target easy to predict.
+        markers, target = (14, "relapsed") if int(name) > 1000 else (3, "died")
+        real, flags = made_up(int(name), seed, markers), ["--target", target]
     elif options.part == "declared":
         real = as_published(name, table(name, options.data))
         flags = [word for text in DECLARED[name] for word in ("--analysis", text)]

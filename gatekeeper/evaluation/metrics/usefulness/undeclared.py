@@ -10,6 +10,8 @@ from gatekeeper.evaluation.trial import Trial
 
 _FEWEST = 5  # estimates of a type, for a share to say anything
 _FACTORS = np.arange(1, 10.05, 0.1)
+# Of the battery. A model shrinks modest effects most, and at 95% overall those fall short.
+_COVERED = 0.99
 
 
 def undeclared(trial: Trial) -> tuple[tuple[TermType, ...], float]:
@@ -32,5 +34,5 @@ def undeclared(trial: Trial) -> tuple[tuple[TermType, ...], float]:
         np.mean(ndtr(factor * reach - distances) - ndtr(-factor * reach - distances))
         for factor in _FACTORS
     )
-    enough = (factor for factor, share in zip(_FACTORS, covered, strict=True) if share >= 0.95)
+    enough = (factor for factor, share in zip(_FACTORS, covered, strict=True) if share >= _COVERED)
     return types, round(float(next(enough, _FACTORS[-1])), 1)
