@@ -109,7 +109,7 @@ def test_the_report_words_the_rules_in_both_languages(hospital):
     measured = {m.metric: m for m in record.candidate(record.decision.selected).measurements}
     assert all(measured[name].score > 0.85 for name in ("rows_per_patient", "table_relations"))
     text = text_of(next((hospital / "run/release").glob("*.pdf")))
-    assert "main.all_nights is the sum of nights" in text and "breaks none that was found" in text
+    assert "main.all_nights is the sum of nights" in text and "break none that was found" in text
     german = pages.html(cut(record).model_copy(update={"language": "de"}))
     assert "<b>main.all_nights</b> ist die Summe von <b>nights</b>" in german
     assert all(file.sha256 in german for file in record.files)
